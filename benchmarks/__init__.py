@@ -1,0 +1,1 @@
+"""Measures hopmatch beside its peers. Run `python -m benchmarks --help` in a clone."""

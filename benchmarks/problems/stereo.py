@@ -1,0 +1,60 @@
+"""Stereo pairs."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    name: str
+    left: NDArray[Any]  # (H, W, 3) uint8
+    right: NDArray[Any]
+    truth: NDArray[Any]  # (H, W), not finite where it is unknown
+    disparities: tuple[int, int]
+
+
+def motorcycle() -> Scene:
+    """The Middlebury 2014 pair that ships with scikit-image."""
+    from skimage.data import stereo_motorcycle
+
+    return Scene("motorcycle", *stereo_motorcycle(), (0, 63))  # type: ignore[call-arg, arg-type]
+
+
+def generated(height: int, width: int, labels: int, low: int = 0, seed: int = 0) -> Scene:
+    """Textured discs in front of a wall that leans back, with true occlusions and a little noise."""
+    random = np.random.default_rng(seed)
+    y, x = np.mgrid[:height, :width]
+    left, right, truth = np.zeros((height, width, 3)), np.zeros((height, width, 3)), np.zeros((height, width))
+    for layer, depth in enumerate([0.1, 0.5, 0.7, 0.9]):
+        disparity = np.round(low + (labels - 1) * (depth + (layer == 0) * 0.25 * y / height)).astype(int)
+        grain = ndimage.gaussian_filter(random.normal(size=(height, width + labels, 1)), (1, 1, 0))
+        texture = 90 * grain + random.uniform(80, 170, 3)
+        centre, radius = random.uniform(0.2, 0.8, 2) * (height, width), 0.2 * min(height, width) if layer else np.inf
+        for image, seen in (left, x), (right, x + disparity):
+            inside = np.hypot(y - centre[0], seen - centre[1]) < radius
+            image[inside] = texture[y, seen % texture.shape[1]][inside]
+            if image is left:
+                truth[inside] = disparity[inside]
+    views = (np.clip(image + random.normal(0, 2, image.shape), 0, 255).astype(np.uint8) for image in (left, right))
+    return Scene(f"{width} x {height} x {labels}", next(views), next(views), truth, (low, low + labels - 1))
+
+
+def public(folder: Path) -> Iterator[Scene]:
+    """The scenes in Middlebury's evaluation layout, at any depth below `folder`."""
+    from hopmatch.io.images import read_disparity, read_image
+
+    for truth in sorted(folder.rglob("disp0GT.pfm")):
+        count = re.search(r"ndisp\s*=\s*(\d+)", truth.with_name("calib.txt").read_text())
+        if count is None:
+            raise ValueError(f"{truth.with_name('calib.txt')} has no line ndisp=...")
+        left, right = (read_image(truth.with_name(name)) for name in ("im0.png", "im1.png"))
+        if left.ndim == 2:  # OpenCV's baseline is set up for three channels.
+            left, right = np.dstack([left] * 3), np.dstack([right] * 3)
+        yield Scene(truth.parent.name, left, right, read_disparity(truth), (0, int(count[1]) - 1))

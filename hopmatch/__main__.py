@@ -1,0 +1,3 @@
+from hopmatch.cli import main
+
+main()

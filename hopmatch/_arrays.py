@@ -1,0 +1,115 @@
+"""The boundary between the caller's arrays and the tensors that hopmatch computes on."""
+
+import copy
+import warnings
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Array: TypeAlias = Any  # A torch tensor or a NumPy array: results are of the kind that came in.
+Device: TypeAlias = str | torch.device | None
+T = TypeVar("T")
+
+_WORK_THAT_PAYS = 2_000_000  # Neurons. For fewer, launches and copies outweigh what a GPU saves.
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Where a call computes, and in what form its results go back."""
+
+    device: torch.device
+    home: torch.device | None  # Where the caller's tensors are, or None for NumPy.
+
+    @staticmethod
+    def of(*inputs: Any, device: Device, work: float) -> "Boundary":
+        """Tensors stay where they are. Anything else goes to CUDA if `work`, in neurons, is enough to pay for it."""
+        homes = {value.device for value in inputs if isinstance(value, Tensor)}
+        if len(homes) > 1 and device is None:
+            raise ValueError(f"The inputs are on {sorted(map(str, homes))}. Move them to one device or pass `device`.")
+        home = next((value.device for value in inputs if isinstance(value, Tensor)), None)
+        if device is not None:
+            return Boundary(find_device(device), home)
+        if home is not None:
+            return Boundary(home, home)
+        return Boundary(find_device("cuda") if work >= _WORK_THAT_PAYS and torch.cuda.is_available() else _CPU, None)
+
+    def take(self, value: Any, name: str) -> Tensor:
+        """`value` as a real tensor on the computing device. It may share the caller's memory: never write to it."""
+        return as_tensor(value, name).to(self.device)
+
+    def give(self, tensor: Tensor) -> Array:
+        """`tensor` in the caller's form."""
+        return tensor.numpy(force=True)[()] if self.home is None else tensor.to(self.home)
+
+
+def as_tensor(value: Any, name: str) -> Tensor:
+    """View a tensor, a NumPy array or nested lists as a tensor of real numbers, copying only where torch must."""
+    if not isinstance(value, Tensor):
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"`{name}` must be a rectangular array of numbers: {error}") from None
+        if array.dtype.kind not in "biuf":
+            given = f"dtype {array.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+            raise TypeError(f"`{name}` must be an array or tensor of real numbers, got {given}.")
+        if array.itemsize > 8 or not array.dtype.isnative:
+            array = array.astype(f"{array.dtype.kind}{min(array.itemsize, 8)}")
+        if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+            array = array.copy()
+        if array.flags.writeable:
+            return torch.from_numpy(array)
+        with warnings.catch_warnings(action="ignore"):  # torch warns that it could write, which nothing here does.
+            return torch.from_numpy(array)
+    if value.is_complex():
+        raise TypeError(f"`{name}` must hold real numbers, got {value.dtype}.")
+    return value
+
+
+def find_device(device: str | torch.device) -> torch.device:
+    """The device of that name, or an error if this machine has none."""
+    try:
+        found = torch.device(device)
+    except (RuntimeError, TypeError):
+        raise ValueError(f"{device!r} is not a device. Use 'cpu', 'cuda' or 'cuda:N'.") from None
+    if found.type == "cpu":
+        return _CPU
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator is None or accelerator.type != found.type or (found.index or 0) >= torch.accelerator.device_count():
+        raise ValueError(f"The device '{found}' is not available to torch {torch.__version__} here. Use 'cpu'.")
+    return found if found.index is not None else torch.device(found.type, torch.accelerator.current_device_index())
+
+
+def moved(value: T, device: torch.device) -> T:
+    """A copy of a tensor, a tuple or one of hopmatch's objects with every tensor on `device`."""
+    source: Any = value
+    result: Any = source
+    if isinstance(source, Tensor):
+        result = source.to(device)
+    elif isinstance(source, Boundary):
+        result = Boundary(device, source.home)
+    elif isinstance(source, tuple):
+        result = getattr(source, "_make", tuple)(moved(item, device) for item in source)
+    elif type(source).__module__.startswith("hopmatch."):
+        result = copy.copy(source)
+        vars(result).update({name: moved(item, device) for name, item in vars(source).items()})
+    return result
+
+
+def whole_number(value: Any, name: str, least: int, most: float = float("inf")) -> int:
+    """`value` as an int, or an error if it is none or out of range."""
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        bounds = f"of at least {least}" if most == float("inf") else f"from {least} to {most}"
+        raise ValueError(f"`{name}` must be a whole number {bounds}, got {value!r}.")
+    return int(value)
+
+
+def positive_number(value: Any, name: str) -> float:
+    """`value` as a float, or an error if it is not finite and above zero."""
+    if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
+        raise ValueError(f"`{name}` must be a finite number above 0, got {value!r}.")
+    return float(value)

@@ -1,0 +1,32 @@
+"""Refuses work that cannot fit in memory before any of it is allocated."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+_ALWAYS_FITS = 2**28
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+def require_memory(needed: float, device: torch.device, what: str, remedy: str) -> None:
+    """Raise a MemoryError that names `what` and `remedy` if `device` does not have `needed` bytes."""
+    if needed > _ALWAYS_FITS and needed > (capacity := memory_of(device)):
+        raise MemoryError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {device} has {capacity / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def memory_of(device: torch.device) -> float:
+    """The bytes that this process can hope to use on `device`, or infinity if the system does not say."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    limits = [float("inf")]
+    with suppress(AttributeError, ValueError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)

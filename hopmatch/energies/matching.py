@@ -1,0 +1,233 @@
+"""The rows x columns array: a column, or none, for each row, and no column twice."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._memory import require_memory
+from hopmatch.assignment import assign
+from hopmatch.energies.base import GradedEnergy, competitive_sigmoid, flatten_batch, or_one, per_item, typical_gap
+from hopmatch.energies.pairwise import Pairwise, Product, no_edges
+from hopmatch.energies.sinkhorn import balance
+from hopmatch_kernels.exchange import Problem, exchange
+
+_EXCITATION = 0.025  # Of each neuron by itself in mean-field dynamics, as a share of the pair terms' strength.
+
+
+class MatchingEnergy(GradedEnergy):
+    """Choose a different column p_i for each row i so as to minimise
+
+        sum unary[i, p_i] + the pair terms + the NULL costs of the rows and columns that stay unmatched
+
+    Without NULL costs, min(n, m) pairs are matched. With either, any number may be, and the other one is 0.
+
+    Args:
+        unary: (..., n, m), of any real dtype. +inf forbids a pair.
+        row_null: The cost of leaving a row unmatched: a number, or (..., n). +inf forbids it.
+        column_null: The cost of leaving a column unmatched: a finite number, or (..., m).
+        device: Where to compute.
+    """
+
+    def __init__(
+        self,
+        unary: Array,
+        *,
+        row_null: float | Array | None = None,
+        column_null: float | Array | None = None,
+        device: Device = None,
+    ) -> None:
+        shape = tuple(np.shape(unary))
+        if len(shape) < 2:
+            raise ValueError(f"`unary` must be (..., rows, columns), got the shape {shape}.")
+        self.boundary = Boundary.of(unary, device=device, work=math.prod(shape))
+        what = f"An array of {' x '.join(map(str, shape))} neurons"
+        require_memory(40 * math.prod(shape), self.boundary.device, what, "Match fewer items at a time.")
+        self.batch_shape, self.sites, self.columns = shape[:-2], shape[-2:-1], shape[-1]
+        given = self.boundary.take(unary, "unary")
+        self._unary = _checked(flatten_batch(given, 2).double(), "unary", finite=False)
+        self._optional = row_null is not None or column_null is not None
+        self._row_null = self._take_null(row_null, shape[-2], "row_null", finite=False)
+        self._column_null = self._take_null(column_null, shape[-1], "column_null", finite=True)
+        self.pairwise: Pairwise | None = None
+
+    @classmethod
+    def from_qap(cls, flow: Array, distance: Array, *, device: Device = None) -> "MatchingEnergy":
+        """The sum over i and j of flow[i, j] * distance[p_i, p_j], for (..., n, n) and (..., m, m)."""
+        boundary = Boundary.of(flow, distance, device=device, work=np.prod(np.shape(flow)))
+        first, second = square(boundary, flow, "flow"), square(boundary, distance, "distance")
+        diagonals = first.diagonal(0, -2, -1), second.diagonal(0, -2, -1)
+        try:
+            energy = cls(diagonals[0][..., None] * diagonals[1][..., None, :])
+        except RuntimeError:
+            shapes = f"{tuple(first.shape)} and {tuple(second.shape)}"
+            raise ValueError(f"`flow` and `distance` must have the same batch shape, got {shapes}.") from None
+        energy.boundary = boundary
+        matrices = (matrix - own.diag_embed() for matrix, own in zip((first, second), diagonals, strict=True))
+        energy.pairwise = Product(*(energy.per_batch(matrix, 2) for matrix in matrices))
+        return energy
+
+    def per_batch(self, tensor: Tensor, axes: int) -> Tensor:
+        """Flatten the batch axes of a tensor with `axes` axes of its own to B, or to 1 if it has none."""
+        own = tensor.shape[tensor.ndim - axes :]
+        return flatten_batch(tensor if tensor.ndim == axes else tensor.expand(*self.batch_shape, *own), axes)
+
+    def check_state(self, state: Tensor, name: str) -> Tensor:
+        ordered = state.sort(1).values
+        if ((state < -1) | (state >= self.columns)).any():
+            raise ValueError(f"`{name}` must hold columns from 0 to {self.columns - 1}, or -1.")
+        if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
+            raise ValueError(f"`{name}` gives one column to several rows.")
+        if not self._optional and ((state >= 0).sum(1) != (pairs := min(*self.sites, self.columns))).any():
+            raise ValueError(f"`{name}` must match {pairs} pairs, because the energy has no NULL costs.")
+        if name == "start" and not self.evaluate(state).isfinite().all():
+            raise ValueError("`start` holds a forbidden pair, or leaves a row unmatched that must be matched.")
+        return state.int().contiguous()
+
+    def evaluate(self, state: Tensor) -> Tensor:
+        index = self._with_null(state)
+        chosen = pad(self._unary, (0, 1)) if not self.columns else self._unary
+        chosen = chosen.gather(2, state.long().clamp(min=0)[..., None])[..., 0]
+        unmatched = pad(self._column_null, (0, 1)).scatter(1, index, 0)
+        total = torch.where(state >= 0, chosen, self._row_null).sum(1) + unmatched.sum(1)
+        return total if self.pairwise is None else total + self.pairwise.evaluate(state)
+
+    def guess(self) -> Tensor:
+        """The Hungarian method's answer when the pair terms are left out."""
+        costs = self._costs.detach()
+        return assign(costs[..., :-1], costs[..., -1] if self._optional else None)
+
+    def scale(self) -> Tensor:
+        return self._scale
+
+    def potential(self, state: Tensor, *, at_rest: bool) -> Tensor:
+        potential = self._problem.unary.clone()
+        settled = potential if at_rest else exchange(self._problem, state, potential, 1.0, frozen=True)[1]
+        assert settled is not None
+        return settled
+
+    def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
+        new_state, new_potential, restless = exchange(self._problem, state, potential, step, frozen=False)
+        state.copy_(new_state)
+        if potential is not None and new_potential is not None:
+            potential.copy_(new_potential)
+        return restless
+
+    def outputs(self, potential: Tensor, state: Tensor, temperature: Tensor) -> Tensor:
+        return competitive_sigmoid(potential, self._with_null(state), temperature)[..., :-1]
+
+    def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
+        size = max(*self.sites, self.columns, 1)
+        if self.pairwise is not None:
+            gap = typical_gap(self._choices)
+            hot = or_one(self._coupling / size + gap)  # Above coupling / size, undecided outputs are stable.
+            cold = or_one(self._coupling + gap) / (50 * size)
+            return hot, cold, cold / 2
+        nudge = torch.minimum(_runner_up_gap(self._choices), self._scale) / 500
+        return self._scale, nudge / (300 * size), nudge
+
+    def mean_field(self, graded: Tensor | None) -> Tensor:
+        field = pad(self._costs, (0, 0, 0, 1))
+        if graded is None or self.pairwise is None:
+            return field
+        # Self-excitation adds the same to every one-to-one state, but makes undecided outputs unstable.
+        excitation = (0.5 - graded) * per_item(self._coupling * _EXCITATION, graded)
+        return field + pad(self.pairwise.mean_field(graded) + excitation, (0, 1, 0, 1))
+
+    def activate(self, field: Tensor, temperature: Tensor, duals: Tensor | None) -> tuple[Tensor, Tensor]:
+        rows, columns = *self.sites, self.columns
+        slack = (columns, rows) if self._optional else (max(columns - rows, 0), max(rows - columns, 0))
+        return balance(field, slack, temperature, duals)
+
+    def decide(self, graded: Tensor) -> Tensor:
+        """The one-to-one state that agrees most with the outputs."""
+        shares = torch.cat([graded, 1 - graded.sum(2, keepdim=True)], 2)
+        costs = (-shares.clamp(min=1e-300).log()).masked_fill(self._costs.isinf(), torch.inf)
+        return assign(costs[..., :-1], costs[..., -1] if self._optional else None)
+
+    @cached_property
+    def _costs(self) -> Tensor:
+        """(B, n, m + 1) the cost of each column and then of NULL, equal to the energy's up to a constant."""
+        costs = torch.cat([self._unary - self._column_null[:, None], self._row_null[..., None]], 2)
+        if self._optional or not costs[..., :-1].numel():
+            return costs
+        # Where every row, or every column, must be matched, its offset does not matter. NULL then costs 0.
+        offset = self._unary.detach().amin(2 if self.sites[0] <= self.columns else 1, keepdim=True)
+        return pad(self._unary - offset.nan_to_num(0, 0), (0, 1))
+
+    @property
+    def _choices(self) -> Tensor:
+        return self._costs.detach()[..., : None if self._optional else -1]
+
+    @cached_property
+    def _scale(self) -> Tensor:
+        if self.pairwise is None:
+            return or_one(typical_gap(self._choices))
+        # Pair terms spread the fields too. A diagonal state shows by how much.
+        state = torch.eye(*self.sites, self.columns).to(self._costs).expand(len(self._costs), -1, -1)
+        return or_one(typical_gap((self._costs[..., :-1] + self.pairwise.mean_field(state)).detach()))
+
+    @cached_property
+    def _coupling(self) -> Tensor:
+        """(B,) the most by which the pair terms amplify a change in the outputs, found by power iteration."""
+        assert self.pairwise is not None
+        change = torch.randn(self._unary.shape[1:], generator=torch.Generator().manual_seed(0)).to(self._unary)
+        change = change.expand_as(self._unary)
+        for _ in range(6):
+            change = self.pairwise.mean_field(normalize(change.flatten(1), eps=1e-300).view_as(change)).detach()
+            if not self._optional:  # What is common to a row or a column is then absorbed by the competition.
+                change = change - change.mean(1, keepdim=True)
+                change = change - change.mean(2, keepdim=True)
+        return change.flatten(1).norm(dim=1)
+
+    @cached_property
+    def _problem(self) -> Problem:
+        costs = self._costs.detach().contiguous()
+        edges = no_edges(*self.sites, self.columns, costs.device) if self.pairwise is None else self.pairwise.edges
+        size = edges.weight.abs().sum((1, 2)) / max(*self.sites, 1)
+        if not edges.gaussian and edges.table.numel():
+            size = size * edges.table.abs().flatten(1).amax(1)
+        least = costs.amin(2).nan_to_num(0, 0).abs().sum(1) / max(*self.sites, 1)
+        return Problem(costs, edges, self._optional, 1e-11 * (size + least))
+
+    def _with_null(self, state: Tensor) -> Tensor:
+        return state.long() % (self.columns + 1)
+
+    def _take_null(self, cost: float | Array | None, count: int, name: str, *, finite: bool) -> Tensor:
+        if cost is None:
+            return self._unary.new_zeros((len(self._unary), count))
+        given, shape = self.boundary.take(cost, name).double(), (*self.batch_shape, count)
+        if given.shape not in ((), shape[-1:], shape):
+            raise ValueError(f"`{name}` must be a number or have the shape {shape}, got {tuple(given.shape)}.")
+        return _checked(flatten_batch(given.expand(shape), 1), name, finite=finite)
+
+
+def square(boundary: Boundary, matrix: Array, name: str) -> Tensor:
+    """The caller's finite matrices (..., n, n) in float64."""
+    given = boundary.take(matrix, name).double()
+    if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
+        raise ValueError(f"`{name}` must be square in its last two axes, got the shape {tuple(given.shape)}.")
+    return _checked(given, name, finite=True)
+
+
+def _runner_up_gap(costs: Tensor) -> Tensor:
+    """(B,) the typical lead of a row's best cost over its next different one, or infinity if there is none."""
+    if not costs.numel():
+        return costs.new_full((len(costs),), math.inf)
+    costs = costs.mT if costs.shape[1] > costs.shape[2] else costs
+    above = costs - costs.amin(2, keepdim=True)
+    if above.shape[1] == above.shape[2]:
+        above = above - above.amin(1, keepdim=True)
+    gaps = torch.where(above > 0, above, math.inf).amin(2).sort(1).values
+    return gaps[:, gaps.shape[1] // 4]
+
+
+def _checked(costs: Tensor, name: str, *, finite: bool) -> Tensor:
+    if not (costs.isfinite() if finite else costs > -math.inf).all():
+        allowed = "finite numbers" if finite else "finite costs, and +inf to forbid"
+        raise ValueError(f"`{name}` holds NaN or an infinity that has no meaning there. Use only {allowed}.")
+    return costs

@@ -1,0 +1,100 @@
+"""Pair terms of a matching energy, in forms that never build the (nm)^2 array."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from hopmatch_kernels.exchange import Edges
+from hopmatch_kernels.exchange.reference import pair_terms
+
+_AT_ONCE = 2**22
+
+
+class Pairwise(ABC):
+    """Terms between the neurons of different rows and columns, in float64."""
+
+    edges: Edges  # As the kernels take them.
+
+    def evaluate(self, state: Tensor) -> Tensor:
+        """(B,) their sum in `state`."""
+        return pair_terms(self.edges, state).sum((1, 2)) / 2
+
+    @abstractmethod
+    def mean_field(self, graded: Tensor) -> Tensor:
+        """(B, n, m) what graded outputs (B, n, m) add to each neuron's field."""
+
+
+def no_edges(rows: int, columns: int, device: torch.device) -> Edges:
+    """The edges of a linear energy."""
+    slots, table, anchor = (
+        torch.zeros(shape, dtype=torch.float64, device=device)
+        for shape in [(1, rows, 0), (1, 1, 1, 1, columns), (1, columns, 1)]
+    )
+    return Edges(slots.int(), slots[..., None], slots, slots, table, anchor, gaussian=False)
+
+
+def neighbour_lists(adjacent: Tensor) -> Tensor:
+    """(B, n, slots) the columns where each row of (B, n, n) is true, in order, padded with -1."""
+    slots = int(adjacent.sum(-1).max()) if adjacent.numel() else 0
+    present, order = adjacent.to(torch.uint8).sort(dim=-1, descending=True, stable=True)
+    return order[..., :slots].masked_fill(present[..., :slots] == 0, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Pairwise):
+    """The sum over i != j of flow[i, j] * distance[p_i, p_j]. Both are (B or 1, size, size) with a zero diagonal."""
+
+    flow: Tensor
+    distance: Tensor
+
+    @cached_property
+    def sides(self) -> tuple[Tensor, Tensor]:
+        """Both as (B or 1, sides, size, size), such that row i's field is the sum over sides of flow q distance^T."""
+        flow, distance = self.flow, self.distance
+        if torch.equal(distance, distance.mT):
+            return (flow + flow.mT)[:, None], distance[:, None]
+        if torch.equal(flow, flow.mT):
+            return flow[:, None], (distance + distance.mT)[:, None]
+        return torch.stack([flow, flow.mT], 1), torch.stack([distance, distance.mT], 1)
+
+    @cached_property
+    def edges(self) -> Edges:  # type: ignore[override]
+        flow, distance = (side.detach() for side in self.sides)
+        neighbour = neighbour_lists(flow != 0)
+        feature = flow.gather(-1, neighbour.clamp(min=0))
+        neighbour, feature = (lists.transpose(1, 2).flatten(2).contiguous() for lists in (neighbour, feature))
+        anchor = distance.new_zeros((1, distance.shape[-1], 1))
+        table = distance[:, :, :, None].contiguous()
+        return Edges(neighbour.int(), feature[..., None], feature, feature, table, anchor, gaussian=False)
+
+    def mean_field(self, graded: Tensor) -> Tensor:
+        flow, distance = self.sides
+        return (flow @ graded[:, None] @ distance.mT).sum(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Affinity(Pairwise):
+    """Rewards for pairs of edges whose features agree, as `Edges` with `gaussian` states them."""
+
+    edges: Edges
+
+    def mean_field(self, graded: Tensor) -> Tensor:
+        edges = self.edges
+        batch, rows, columns = graded.shape
+        sides, slots = edges.table.shape[1], edges.neighbour.shape[2]
+        column_features = edges.table - edges.anchor[:, None, :, :, None]
+        others = ~torch.eye(columns, dtype=torch.bool, device=graded.device)
+        field = torch.zeros_like(graded)
+        step = max(1, _AT_ONCE // (batch * columns * columns))
+        for slot in range(slots):
+            for first in range(0, rows, step):
+                part = slice(None), slice(first, first + step), slot
+                neighbour = edges.neighbour[part].long().expand(batch, -1)[..., None]
+                sent = graded.gather(1, neighbour.clamp(min=0).expand(-1, -1, columns)) * (neighbour >= 0)
+                apart = edges.feature[part][:, :, None, :, None] - column_features[:, None, slot * sides // slots]
+                reward = torch.exp(-edges.sharpness[part][..., None, None] * apart.square().sum(3)) * others
+                field[part[:2]] -= edges.weight[part][..., None] * (reward @ sent[..., None])[..., 0]
+        return field

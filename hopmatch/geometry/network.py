@@ -1,0 +1,116 @@
+"""The matching energy of two sets of points, given their relative scale and rotation."""
+
+import torch
+from torch import Tensor
+
+from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.energies.pairwise import Affinity, neighbour_lists
+from hopmatch.geometry.hypotheses import nearest
+from hopmatch.geometry.sites import Sites, take
+from hopmatch.geometry.transform import apply, fit, scale_of
+from hopmatch_kernels.exchange import Edges
+
+_LINKED = 6  # Each point is linked to this many of its neighbours, and to those that are linked to it.
+_LINK_REWARD = 1.0
+_LINK_TOLL = 1.0  # Paid by every pair, since some of its links will agree by chance.
+_LEAST_PLACE, _LEAST_LINK, _MOST_LINK = 0.04, 0.1, 0.4  # Tolerances, in spacings.
+_TAIL = 4.0  # The degrees of freedom of Student's t.
+
+
+class Placed:
+    """The one set `first`, carried onto each of the B sets of `second` by a transform."""
+
+    def __init__(self, first: Sites, second: Sites, matrix: Tensor) -> None:
+        self.first, self.second, self.matrix = first, second, matrix
+        self.position = apply(matrix, first.position)  # (B, n, D)
+        self.spacing = first.spacing * scale_of(matrix)[:, None]
+
+    def refitted(self, state: Tensor) -> "Placed":
+        """The same sets under the transforms that fit the pairs of `state`, with little weight on outliers."""
+        misfit = self.misfit(state).norm(dim=-1)
+        weight = (1 + (misfit / (3 * typical(misfit)[:, None] + 1e-6)) ** 2).reciprocal().square().nan_to_num(0)
+        matrix = fit(self.first.position, take(self.second.position, state), weight, self.matrix)
+        return Placed(self.first, self.second, matrix)
+
+    def mutual_nearest(self) -> Tensor:
+        """(B, n) the pairs in which each point is the other's nearest, else -1."""
+        partner = nearest(self.position, self.second)
+        apart = (self.position - take(self.second.position, partner)).norm(dim=-1)
+        least = torch.full_like(self.second.spacing, torch.inf).scatter_reduce(1, partner, apart, "amin")
+        row = torch.arange(partner.shape[1], device=partner.device).expand_as(partner)
+        claim = row.masked_fill(apart > least.gather(1, partner), partner.shape[1])
+        first_claim = torch.full_like(least, partner.shape[1], dtype=torch.int64).scatter_reduce(
+            1, partner, claim, "amin"
+        )
+        return partner.masked_fill(first_claim.gather(1, partner) != row, -1)
+
+    def misfit(self, state: Tensor) -> Tensor:
+        """(B, n, D) from each point to its partner, in spacings. NaN where it has none."""
+        spacing = torch.minimum(self.spacing, take(self.second.spacing, state))
+        offset = (take(self.second.position, state) - self.position) / spacing[..., None]
+        return offset.masked_fill((state < 0)[..., None], torch.nan)
+
+    def energy(self, state: Tensor, unary: Tensor) -> MatchingEnergy:
+        """Add the costs of place to those of the points' own attributes, `unary` (B, n, m).
+
+        Costs are log odds against a chance pair, with tolerances measured on the pairs in `state`. A pair is rewarded
+        for lying where the transform puts it, and for lying where each of its neighbours' pairs puts it. The latter
+        holds however the whole is bent.
+        """
+        noise = typical(self.misfit(self.mutual_nearest()).norm(dim=-1)).clamp(min=_LEAST_PLACE)
+        spacing = torch.minimum(self.spacing[..., None].float(), self.second.spacing[:, None].float())
+        apart = torch.cdist(
+            self.position.float(), self.second.position.float(), compute_mode="donot_use_mm_for_euclid_dist"
+        )
+        cost = odds_against(apart.div_(spacing), noise, 0.4, self.position.shape[2]).add_(unary)
+        cost += (_LINK_TOLL + self._odds_against_pairing(state)).float()[:, None, None]
+        energy = MatchingEnergy(cost.masked_fill_(~self.second.present[:, None], torch.inf), row_null=0.0)
+        energy.pairwise = Affinity(self._links(state))
+        return energy
+
+    def _odds_against_pairing(self, state: Tensor) -> Tensor:
+        """(B,) where nearly every point has a partner, two that are left over probably belong together."""
+        pairs = (state >= 0).sum(1)
+        rows, columns = state.shape[1] + 2, self.second.present.sum(1) + 2
+        return ((rows - pairs) * (columns - pairs) / (rows * columns)).log() * 0.6
+
+    def _links(self, state: Tensor) -> Edges:
+        count = self.position.shape[1]
+        adjacent = torch.zeros((1, count, count), dtype=torch.bool, device=state.device)
+        adjacent.scatter_(2, self.first.neighbour[..., :_LINKED], True)
+        neighbour = neighbour_lists(adjacent | adjacent.mT)
+        linked = neighbour.expand(len(state), -1, -1)
+        offset = take(self.position, linked) - self.position[:, :, None]
+        length = (offset.norm(dim=-1) + (self.spacing[..., None] + take(self.spacing, linked)) / 2) / 2
+
+        target = take(self.second.position, state).masked_fill((state < 0)[..., None], torch.nan)
+        strain = (take(target, linked) - target[:, :, None] - offset).norm(dim=-1) / length
+        tolerance = (2.5 * typical(strain.masked_fill(linked < 0, torch.nan))).clamp(_LEAST_LINK, _MOST_LINK)
+        sharpness = (length * tolerance[:, None, None]) ** -2
+        weight = torch.full_like(sharpness[:1], _LINK_REWARD)
+        table = self.second.position.mT[:, None, None].contiguous()
+        return Edges(
+            neighbour.int(),
+            offset.contiguous(),
+            weight,
+            sharpness,
+            table,
+            self.second.position.contiguous(),
+            gaussian=True,
+        )
+
+
+def typical(errors: Tensor) -> Tensor:
+    """(B,) the median of the errors (B, ...) that are not NaN, or 0."""
+    return torch.nn.functional.pad(errors.flatten(1), (0, 1), value=torch.nan).nanmedian(1).values.nan_to_num(0)
+
+
+def odds_against(error: Tensor, noise: Tensor, spread: Tensor | float, axes: int) -> Tensor:
+    """The log odds that `error` (B, n, m), over `axes` dimensions, comes from chance and not from a true pair.
+
+    True errors follow Student's t with the scale `noise` (B,), and chance ones lie evenly over `spread`. It
+    overwrites `error`.
+    """
+    head_start = axes * (spread / noise).log().clamp(min=0)
+    noise, head_start = noise.to(error.dtype)[:, None, None], head_start.to(error.dtype)[:, None, None]
+    return error.div_(noise * _TAIL**0.5).square_().log1p_().mul_((_TAIL + axes) / 2).sub_(head_start)

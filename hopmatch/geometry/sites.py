@@ -1,0 +1,66 @@
+"""Sets of points with their neighbourhoods, padded into a batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from hopmatch.geometry.transform import homogeneous
+
+NEIGHBOURS = 15
+_FAR = 1e6  # Where padding lies, in a set whose own spread is about 1.
+_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """V sets of up to n points in float64, each moved and scaled to lie around the origin."""
+
+    position: Tensor  # (V, n, D)
+    present: Tensor  # (V, n) bool, False on padding
+    frame: Tensor  # (V, D + 1, D + 1), from the caller's coordinates to these
+    neighbour: Tensor  # (V, n, k) int64, nearest first, with k <= NEIGHBOURS
+    reach: Tensor  # (V, n, k) the distances to them, infinite on padding
+    spacing: Tensor  # (V, n) the side of the square that a point has to itself among its neighbours
+
+    @staticmethod
+    def of(sets: Sequence[Tensor]) -> "Sites":
+        """From the points (n, D) of each set."""
+        points = pad_sequence(list(sets), batch_first=True, padding_value=torch.nan)
+        present = points[..., 0].isfinite()
+        centre = points.nanmedian(1).values
+        size = (points - centre[:, None]).norm(dim=-1).nanmean(1)
+        size = torch.where(size > 0, size, 1)
+        position = ((points - centre[:, None]) / size[:, None, None]).nan_to_num(_FAR)
+        linear = torch.eye(points.shape[2]).to(points) / size[:, None, None]
+        neighbour, reach = _nearest_others(position, present)
+        close = reach[..., :4].masked_fill(reach[..., :4].isinf(), torch.nan)
+        spacing = close.nanmean(-1).nan_to_num(1).clamp(min=1e-6)
+        return Sites(position, present, homogeneous(linear, centre, centre * 0), neighbour, reach, spacing)
+
+    def __getitem__(self, sets: Tensor) -> "Sites":
+        return Sites(*(tensor[sets] for tensor in vars(self).values()))
+
+    def into(self, other: "Sites", matrix: Tensor) -> Tensor:
+        """Transforms from these sites to `other`, restated in the callers' coordinates."""
+        return torch.linalg.solve(other.frame, matrix @ self.frame)
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """`values[v, index[v, ...]]` for values (V or 1, n, ...). An index of -1 gives the last site."""
+    if len(values) == 1:
+        return values[0][index]
+    return values[torch.arange(len(index), device=index.device).view(-1, *[1] * (index.ndim - 1)), index]
+
+
+def _nearest_others(position: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    sets, count, _ = position.shape
+    site, found = torch.arange(count, device=position.device), []
+    for rows in site.split(max(1, _AT_ONCE // (sets * count))):
+        apart = torch.cdist(position[:, rows], position, compute_mode="donot_use_mm_for_euclid_dist")
+        apart.masked_fill_((rows[:, None] == site) | ~present[:, None] | ~present[:, rows, None], torch.inf)
+        found.append(apart.topk(min(NEIGHBOURS, count - 1), largest=False))
+    reach, neighbour = (torch.cat(parts, 1) for parts in zip(*found, strict=True))
+    return neighbour, reach

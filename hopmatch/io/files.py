@@ -1,0 +1,55 @@
+"""Failures that name their file, and outputs that are written whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises while it decodes `path` into one clear error."""
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is {'a folder' if path.is_dir() else 'missing'}, where {kind} was expected.")
+    try:
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        cause = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
+        raise ValueError(
+            f"{path} cannot be read as {kind}: {cause}. Check that it is complete and of that kind."
+        ) from error
+
+
+def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that has none of its suffixes, cannot be written, or is another file's path."""
+    taken = [path for path in inputs if path is not None]
+    for path, suffixes in outputs:
+        if path is None:
+            continue
+        if path.suffix.lower() not in suffixes:
+            raise ValueError(f"The format of {path} is not known. End its name in one of {', '.join(suffixes)}.")
+        if any(_same(path, other) for other in taken):
+            raise ValueError(
+                f"{path} is also an input or another output, and would be overwritten. Choose another name."
+            )
+        if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise ValueError(f"{path} cannot be written. Name a file in a folder that exists and is writable.")
+        taken.append(path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path with the same suffix, which takes the place of `path` only if the block succeeds."""
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix.lower()}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _same(first: Path, second: Path) -> bool:
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()

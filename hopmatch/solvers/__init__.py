@@ -1,0 +1,1 @@
+"""How an energy is minimised."""

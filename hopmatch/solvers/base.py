@@ -1,0 +1,49 @@
+"""What the loop in `minimize` needs from a solver."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from hopmatch.energies.base import Energy
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Tells how much of a time limit is spent."""
+
+    limit: float | None
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    @property
+    def spent(self) -> float:
+        """The share of the limit, or 0 if there is none."""
+        return 0.0 if self.limit is None else self.seconds / self.limit
+
+
+class Network(ABC):
+    """The neurons between two iterations. Their outputs are worked out only when read."""
+
+    converged: Tensor  # (B,) bool
+
+    @abstractmethod
+    def winners(self) -> Tensor:
+        """The state. The next iteration may overwrite it."""
+
+    @abstractmethod
+    def graded(self) -> Tensor:
+        """The sigmoid outputs."""
+
+
+class Solver(ABC):
+    """Dynamics that lower an energy. Solvers are immutable, so one can serve many calls and threads."""
+
+    @abstractmethod
+    def run(self, energy: Energy, start: Tensor | None, seed: int, clock: Clock) -> Iterator[Network]:
+        """Yield the network as it starts and after each iteration. It may write to `start`."""

@@ -1,0 +1,97 @@
+"""The one loop that runs every solver."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hopmatch._arrays import Array, Device, find_device, moved, positive_number, whole_number
+from hopmatch.energies.base import Energy
+from hopmatch.solvers.base import Clock, Network, Solver
+from hopmatch.solvers.hopfield import Hopfield
+from hopmatch.solvers.solution import Solution, Trace
+
+
+def minimize(
+    energy: Energy,
+    solver: Solver | None = None,
+    *,
+    start: Array | None = None,
+    seed: int = 0,
+    time_limit: float | None = None,
+    trace: bool = False,
+    device: Device = None,
+) -> Solution:
+    """Settle the neurons of an energy, or of a batch of them.
+
+    Args:
+        energy: What to minimise.
+        solver: The dynamics. Left out, the best ones for that energy.
+        start: The state to begin from. Left out, the energy proposes one.
+        seed: Decides ties and random moves.
+        time_limit: Seconds after which no further iteration begins.
+        trace: Record the energy and the changed winners of each iteration.
+        device: Where to compute, if not where the energy is.
+    """
+    if not isinstance(energy, Energy):
+        raise TypeError(f"`energy` must be a hopmatch energy, got {type(energy).__name__}. Wrap costs in one first.")
+    limit = None if time_limit is None else positive_number(time_limit, "time_limit")
+    if device is not None:
+        energy = moved(energy, find_device(device))
+    state = None if start is None else energy.import_state(start, "start")
+    seed = whole_number(seed, "seed", 0, 2**63 - 1)
+    return settle(energy, state, solver or best_solver(energy), seed=seed, time_limit=limit, trace=trace).solution()
+
+
+def best_solver(energy: Energy) -> Solver:
+    """What `minimize` uses when it is given no solver."""
+    return Hopfield(step=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished run as tasks see it: tensors with one batch axis, and nothing computed that they may not need."""
+
+    energy: Energy
+    network: Network
+    state: Tensor
+    history: list[tuple[Tensor, Tensor, float]]  # Per entry of a Trace.
+
+    def solution(self) -> Solution:
+        """The run in the caller's form."""
+        energy, trace = self.energy, None
+        if self.history:
+            values, changes, seconds = zip(*self.history, strict=True)
+            shape = len(seconds), *energy.batch_shape
+            columns = torch.stack(values).reshape(shape), torch.stack(changes).reshape(shape), torch.tensor(seconds)
+            trace = Trace(*map(energy.boundary.give, columns))
+        results = self.state.to(torch.int64, copy=True), energy.evaluate(self.state).detach(), self.network.converged
+        state, value, converged = map(energy.export, results)
+        return Solution(state, value, converged, trace, energy, self.network)
+
+
+def settle(
+    energy: Energy,
+    start: Tensor | None,
+    solver: Solver,
+    *,
+    seed: int = 0,
+    time_limit: float | None = None,
+    trace: bool = False,
+) -> Run:
+    """`minimize` for arguments that are known to be good. It may write to `start`."""
+    if not isinstance(solver, Solver):
+        raise TypeError(f"`solver` must be a solver such as hopmatch.Hopfield(), got {solver!r}.")
+    clock, history, before, tracing = Clock(time_limit), [], None, 0.0
+    with torch.no_grad(), torch.autocast(energy.boundary.device.type, enabled=False):
+        for network in solver.run(energy, start, seed, clock):
+            if trace:
+                state = network.winners().clone()
+                changed = (state != (state if before is None else before)).flatten(1).sum(1)
+                changed.tolist()  # Waits for the device, so that the time is true.
+                reached, before = clock.seconds, state
+                history.append((energy.evaluate(state), changed, reached - tracing))
+                tracing += clock.seconds - reached
+            if clock.spent >= 1:
+                break
+        return Run(energy, network, network.winners(), history)

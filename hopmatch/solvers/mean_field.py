@@ -1,0 +1,83 @@
+"""Graded outputs under a falling temperature."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
+
+import torch
+from torch import Tensor
+
+from hopmatch._arrays import whole_number
+from hopmatch.energies.base import Energy, GradedEnergy, per_item
+from hopmatch.solvers.base import Clock, Network, Solver
+
+_DAMPING = 0.5  # All neurons update at once, which oscillates unless the fields lag behind.
+_AT_REST = 0.01  # No output moves by more than this in an iteration of a converged network.
+
+
+@dataclass(frozen=True)
+class MeanField(Solver):
+    """Every neuron sends its graded output, and the temperature falls until the outputs freeze.
+
+    The temperatures follow from the energy's own scale. The first is so high that a `start` would be forgotten, so
+    none is used. The state is the admissible one nearest to the outputs.
+    Converged means that the last iteration moved no output by more than 0.01.
+
+    Args:
+        iterations: The number of temperatures. Under a time limit the cooling speeds up so as to end in time.
+    """
+
+    _: KW_ONLY
+    iterations: int = 100
+
+    def __post_init__(self) -> None:
+        whole_number(self.iterations, "iterations", 1)
+
+    def run(self, energy: Energy, start: Tensor | None, seed: int, clock: Clock) -> Iterator[Network]:
+        if not isinstance(energy, GradedEnergy):
+            raise TypeError(f"MeanField cannot minimise a {type(energy).__name__}. Leave `solver` out.")
+        hot, cold, nudge = energy.temperatures()
+        own = energy.mean_field(None)
+        noise = torch.rand(own.shape[1:], generator=torch.Generator().manual_seed(seed)).to(own.device)
+
+        def schedule() -> Iterator[Tensor]:
+            for iteration in range(self.iterations + 1):
+                progress = min(1.0, max(iteration / self.iterations, 1.2 * clock.spent))
+                yield hot * (cold / hot) ** progress
+                if progress == 1:
+                    return
+
+        before = None
+        for graded in follow(energy, schedule(), noise * per_item(nudge, own)):
+            yield GradedOutputs(energy, graded, before)
+            before = graded
+
+
+def follow(energy: GradedEnergy, temperatures: Iterable[Tensor], bias: Tensor | float) -> Iterator[Tensor]:
+    """The outputs at each of the temperatures (B,) in turn, with `bias` added to every field."""
+    field, graded, duals = energy.mean_field(None), None, None
+    for temperature in temperatures:
+        if graded is not None:
+            field = field * _DAMPING + energy.mean_field(graded) * (1 - _DAMPING)
+        graded, duals = energy.activate(field + bias, temperature, duals)
+        yield graded
+
+
+@dataclass(frozen=True, eq=False)
+class GradedOutputs(Network):
+    """Graded outputs, and those of the iteration before."""
+
+    energy: GradedEnergy
+    outputs: Tensor
+    before: Tensor | None
+
+    @property
+    def converged(self) -> Tensor:  # type: ignore[override]
+        if self.before is None:
+            return self.outputs.new_zeros(len(self.outputs), dtype=torch.bool)
+        return ((self.outputs - self.before).abs() <= _AT_REST).flatten(1).all(1)
+
+    def winners(self) -> Tensor:
+        return self.energy.decide(self.outputs)
+
+    def graded(self) -> Tensor:
+        return self.outputs

@@ -1,0 +1,1 @@
+"""Stereo parallax on a volume of neurons."""

@@ -1,0 +1,1 @@
+"""Matching the regions of a scene with those of a model."""

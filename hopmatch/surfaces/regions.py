@@ -1,0 +1,164 @@
+"""Regions of the plane, reduced to their moments."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hopmatch._arrays import Array, as_tensor
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """n regions. Build them with `from_labels` or `from_polygons`. The fields are NumPy arrays in either case."""
+
+    ids: NDArray[np.int64]  # (n,) each one's label, or its polygon's number
+    areas: Floats  # (n,)
+    centroids: Floats  # (n, 2) as (x, y)
+    covariances: Floats  # (n, 2, 2) of the points inside
+    home: torch.device | None = field(repr=False)  # Where the tensors they came from are, if any.
+    _source: Any = field(repr=False)  # The rings of each region, or the label image.
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @staticmethod
+    def from_labels(label_image: Array) -> "Regions":
+        """One region per positive value of an image (H, W), in rising order. Pixel centres are whole coordinates.
+
+        A boolean image is split into its connected parts.
+        """
+        labels = _whole_labels(label_image)
+        starts = np.ones(labels.shape, bool)
+        np.not_equal(labels[:, 1:], labels[:, :-1], out=starts[:, 1:])
+        at = np.flatnonzero(starts)
+        value, length = labels.ravel()[at], np.diff(at, append=labels.size)
+        at, value, length = at[value > 0], value[value > 0], length[value > 0]
+        if not len(value):
+            raise ValueError("The label image has no regions: no pixel is above 0, which is the background.")
+        # Each run of equal pixels in a row is a rectangle, whose moments are known.
+        ids, region = np.unique(value, return_inverse=True)
+        centre = np.stack([at % labels.shape[1] + (length - 1) / 2, at // labels.shape[1]], 1)
+        own = np.zeros((len(at), 2, 2))
+        own[:, 0, 0], own[:, 1, 1] = length**2 / 12, 1 / 12
+        moments = _pooled(region, length.astype(np.float64), centre, own)
+        return Regions(ids.astype(np.int64), *moments, _home(label_image), labels.copy())
+
+    @staticmethod
+    def from_polygons(polygons: Iterable[Any], *, ids: Iterable[int] | None = None) -> "Regions":
+        """One region per polygon, in their order. Rings may be open or closed, and wound either way.
+
+        Args:
+            polygons: Each is a ring of (x, y) vertices (K, 2). As in GeoJSON, it may also be a list of rings, the
+                outline and then its holes, or a list of such lists for a region in several parts.
+            ids: A number for each. Left out, they count from 0.
+        """
+        polygons = list(polygons)
+        if not polygons:
+            raise ValueError("There are no regions: the list of polygons is empty.")
+        numbers = np.fromiter(range(len(polygons)) if ids is None else ids, np.int64)
+        if len(numbers) != len(polygons):
+            raise ValueError(f"There are {len(polygons)} polygons but {len(numbers)} ids.")
+        shapes = [_rings(polygon, number) for number, polygon in zip(numbers, polygons, strict=True)]
+        rings = [(number, sign, ring) for number, shape in enumerate(shapes) for sign, ring in shape]
+        owners, signs, vertices = zip(*rings, strict=True)
+        # Each edge makes a triangle with its ring's mean. Their signed areas stay right where a ring crosses itself.
+        ring = np.repeat(np.arange(len(rings)), [len(points) for points in vertices])
+        apex = np.array([points.mean(0) for points in vertices])[ring]
+        a, b = np.concatenate(vertices) - apex, np.concatenate([np.roll(points, -1, 0) for points in vertices]) - apex
+        area = (a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
+        area *= (np.sign(np.bincount(ring, area)) * signs)[ring]
+        region = np.array(owners)[ring]
+        flat = np.bincount(region, area) <= 1e-14 * np.bincount(region, (a * a).sum(1))
+        if flat.any():
+            raise ValueError(f"Polygon {numbers[flat.argmax()]} has no area. Leave it out or mend its vertices.")
+        middle = (a + b) / 3
+        own = (_outer(a - middle) + _outer(b - middle) + _outer(middle)) / 12
+        moments = _pooled(region, area, apex + middle, own)
+        outlines = [[points for _, points in shape] for shape in shapes]
+        return Regions(numbers, *moments, _home(polygons[0]), outlines)
+
+    @property
+    def in_image(self) -> bool:
+        """Whether they came from a label image, whose y axis points down."""
+        return isinstance(self._source, np.ndarray)
+
+    @cached_property
+    def outlines(self) -> list[list[Floats]]:
+        """The rings (K, 2) of each region, holes included, without a repeated last vertex."""
+        if not self.in_image:
+            return self._source
+        from scipy.ndimage import find_objects
+        from skimage.measure import find_contours
+
+        numbered = np.where(self._source > 0, np.searchsorted(self.ids, self._source) + 1, 0)
+        outlines = []
+        for number, (rows, columns) in enumerate(find_objects(numbered), 1):
+            contours = find_contours(np.pad(numbered[rows, columns] == number, 1), 0.5)
+            outlines.append([contour[:-1, ::-1] + (columns.start - 1, rows.start - 1) for contour in contours])
+        return outlines
+
+
+def _pooled(region: Any, area: Floats, centre: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
+    """The areas, centroids and covariances of regions, from those of their pieces."""
+    total = np.bincount(region, area)
+
+    def mean(values: Floats) -> Floats:
+        sums = [np.bincount(region, area * column) for column in values.reshape(len(values), -1).T]
+        return (np.stack(sums, 1) / total[:, None]).reshape(-1, *values.shape[1:])
+
+    centroids = mean(centre)
+    return total.astype(np.float64), centroids, mean(own + _outer(centre - centroids[region]))
+
+
+def _outer(vectors: Floats) -> Floats:
+    return vectors[:, :, None] * vectors[:, None]
+
+
+def _home(value: Any) -> torch.device | None:
+    return value.device if isinstance(value, Tensor) else None
+
+
+def _whole_labels(image: Array) -> NDArray[Any]:
+    tensor = as_tensor(image, "label_image")
+    labels = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    if labels.ndim == 3 and isinstance(image, Tensor) and len(labels) == 1:
+        labels = labels[0]
+    if labels.ndim != 2:
+        raise ValueError(f"A label image must be (H, W) with one number per pixel, got the shape {labels.shape}.")
+    if labels.dtype == bool:
+        from scipy.ndimage import label
+
+        return label(labels)[0]
+    if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
+        raise ValueError("A label image must hold whole numbers, but this one has fractions or NaN. Segment it first.")
+    return labels
+
+
+def _rings(polygon: Any, number: int) -> list[tuple[int, Floats]]:
+    """A polygon's rings, each with 1 for an outline or -1 for a hole."""
+    if getattr(polygon, "shape", ())[1:] == (1, 2):  # As OpenCV's findContours gives it.
+        polygon = polygon[:, 0]
+    depth, inner = 0, polygon
+    while isinstance(inner, list | tuple | np.ndarray | Tensor) and getattr(inner, "ndim", 1) and len(inner):
+        depth, inner = depth + 1, inner[0]
+    if depth not in (2, 3, 4):
+        raise ValueError(f"Polygon {number} must be (K, 2) vertices. `polygons` is a list with one entry per region.")
+    parts = [[polygon]] if depth == 2 else [polygon] if depth == 3 else polygon
+    return [(-1 if hole else 1, _ring(ring, number)) for part in parts for hole, ring in enumerate(part)]
+
+
+def _ring(ring: Any, number: int) -> Floats:
+    points = as_tensor(ring, f"polygons[{number}]").to(torch.float64, copy=True).numpy(force=True)
+    if points.ndim != 2 or points.shape[1] != 2 or len(points) < 3:
+        raise ValueError(f"Polygon {number} must have at least three (x, y) vertices, got the shape {points.shape}.")
+    if not np.isfinite(points).all():
+        raise ValueError(f"Polygon {number} has a vertex that is NaN or infinite.")
+    return points[:-1] if (points[0] == points[-1]).all() else points

@@ -1,0 +1,97 @@
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopmatch_kernels.features import CENSUS, GRADIENT_SHIFT, GUIDE_BLACK, HOLE, ZERO_GRADIENT
+from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
+from hopmatch_kernels.numba_tools import vector as v
+from hopmatch_kernels.numba_tools.vector import WORDS, Lanes
+
+_BAND = 32  # Rows per work item.
+_OFFSETS = np.array(CENSUS)
+_BITS = len(CENSUS)
+_TRIPLE = 4 * WORDS  # Holds WORDS interleaved colour pixels. Other lane counts than powers of two compile badly.
+
+
+def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
+    batch, channels, height, width = image.shape
+    interleaved = channels == 3 and image.stride(1) == 1
+    pixels = np.ascontiguousarray(image.numpy().transpose(0, 2, 3, 1) if interleaved else image.numpy())
+    rows = pixels.reshape(batch, -1, height, 3 * width if interleaved else width)
+    codes = empty((batch, height, width), np.int32)
+    guide = empty((batch, 3 if channels == 3 else 1, height, width), np.uint8)
+    bands = batch * -(-height // _BAND)
+    run_parallel(_describe, bands, 2 * codes.size, rows, np.ascontiguousarray(levels.numpy()), codes, guide)
+    return torch.from_numpy(codes), torch.from_numpy(guide)
+
+
+@kernel
+def _describe(queue: Array, rows: Array, levels: Array, codes: Array, guide: Array) -> None:
+    height, width = codes.shape[1:]
+    bands = -(-height // _BAND)
+    grey = np.empty((_BAND + 4, width + 4 + WORDS), np.float32)
+    for item in draw(queue):
+        b, top = item // bands, item % bands * _BAND
+        _describe_band(rows[b], levels[b, 0], levels[b, 1], top, grey, codes[b], guide[b])
+
+
+@helper
+def _describe_band(rows: Array, black: float, gain: float, top: int, grey: Array, codes: Array, guide: Array) -> None:
+    height, width = codes.shape
+    bottom = min(top + _BAND, height)
+    for y in range(top - 2, bottom + 2):
+        line, source = grey[y - top + 2], min(max(y, 0), height - 1)
+        for x in range(0, width, WORDS):
+            if len(guide) == 3:
+                red, green, blue = _colours(rows, source, x, width)
+                total = red + green * 2 + blue
+                if top <= y < bottom:
+                    v.store_clipped(guide[0, y], x, _guide(red * 4, black, gain))
+                    v.store_clipped(guide[1, y], x, _guide(green * 4, black, gain))
+                    v.store_clipped(guide[2, y], x, _guide(blue * 4, black, gain))
+            else:
+                total = v.splat(np.float32(0), WORDS)
+                for band in range(len(rows)):
+                    total += v.load_floats(rows[band, source], x)
+            total += total - total  # Infinity becomes NaN.
+            if len(guide) == 1 and top <= y < bottom:
+                v.store_clipped(guide[0, y], x, _guide(total, black, gain))
+            v.store(line, x + 2, total)
+        line[0] = line[1] = line[2]
+        line[width + 3] = line[width + 2] = line[width + 1]
+    for y in range(top, bottom):
+        for x in range(0, width, WORDS):
+            v.store_clipped(codes[y], x, _codes(grey, (y - top + 2) * grey.shape[1] + x + 2, gain))
+
+
+@inline
+def _colours(rows: Array, y: int, x: int, width: int) -> tuple[Lanes, Lanes, Lanes]:
+    if len(rows) == 3:
+        return v.load_floats(rows[0, y], x), v.load_floats(rows[1, y], x), v.load_floats(rows[2, y], x)
+    pixels = v.load_padded(rows[0, y], 3 * x, _TRIPLE, 0)
+    red, green, blue = v.pick(pixels, 0, 3, WORDS), v.pick(pixels, 1, 3, WORDS), v.pick(pixels, 2, 3, WORDS)
+    return v.cast(red, np.float32), v.cast(green, np.float32), v.cast(blue, np.float32)
+
+
+@inline
+def _guide(values: Lanes, black: float, gain: float) -> Lanes:
+    level = v.minimum(v.maximum((values - black) * gain + GUIDE_BLACK, 0), 255)
+    return v.cast(v.cast(level, np.int32), np.uint8)
+
+
+@inline
+def _codes(grey: Array, at: int, gain: float) -> Lanes:
+    pitch = grey.shape[1]
+    centre = v.load(grey, at, WORDS)
+    sobel = _across(grey, at) * 2 + _across(grey, at - pitch) + _across(grey, at + pitch)
+    gradient = v.where(sobel == sobel, sobel, 0) * (gain * 0.5) + (ZERO_GRADIENT + 0.5)
+    codes = v.cast(v.minimum(v.maximum(gradient, 0), 2 * ZERO_GRADIENT), np.int32) << GRADIENT_SHIFT
+    for bit in range(_BITS):
+        darker = v.load(grey, at + _OFFSETS[bit, 0] * pitch + _OFFSETS[bit, 1], WORDS) < centre
+        codes = v.where(darker, codes | (1 << bit), codes)
+    return v.where(centre == centre, codes, HOLE)
+
+
+@inline
+def _across(grey: Array, at: int) -> Lanes:
+    return v.load(grey, at + 1, WORDS) - v.load(grey, at - 1, WORDS)

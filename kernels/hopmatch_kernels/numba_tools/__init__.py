@@ -1,0 +1,13 @@
+"""What every Numba kernel is built from: compilation, threads and explicit vectors."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hopmatch_kernels.numba_tools.buffers import empty
+from hopmatch_kernels.numba_tools.compiling import helper, inline, kernel
+from hopmatch_kernels.numba_tools.threads import draw, run_parallel
+
+Array = NDArray[Any]
+
+__all__ = ["Array", "draw", "empty", "helper", "inline", "kernel", "run_parallel"]

@@ -1,0 +1,44 @@
+"""Large arrays that reuse memory. Touching fresh pages can take longer than a kernel's whole work on them."""
+
+import math
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+_KEPT_BYTES = 2**28  # The most memory that waits for reuse.
+_SMALL = 2**16  # The C allocator reuses blocks this small by itself.
+_idle: deque[Any] = deque()  # Single operations on a deque need no lock, so finalisers and forks cannot deadlock.
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Any:
+    """Like `np.empty`, starting on a cache line. The memory is kept for reuse once the last view of it is gone."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _SMALL:
+        return np.empty(shape, dtype)
+    grain = 1 << (size.bit_length() - 4)
+    block = _idle_block(-(-size // grain) * grain + 64)
+    start = -block.ctypes.data % 64
+    owner = np.frombuffer(block.data[start : start + size], dtype)  # Every view made of it keeps this one alive.
+    weakref.finalize(owner, _keep, block).atexit = False
+    return owner.reshape(shape)
+
+
+def _idle_block(size: int) -> Any:
+    with suppress(IndexError):
+        for _ in range(len(_idle)):
+            block = _idle.pop()
+            if len(block) == size:
+                return block
+            _idle.appendleft(block)
+    return np.empty(size, np.uint8)
+
+
+def _keep(block: Any) -> None:
+    if len(block) <= _KEPT_BYTES:
+        _idle.append(block)
+    with suppress(IndexError):
+        while len(_idle) > 64 or sum(map(len, _idle.copy())) > _KEPT_BYTES:
+            _idle.popleft()

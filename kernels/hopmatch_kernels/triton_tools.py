@@ -1,0 +1,47 @@
+"""What every Triton kernel is built from.
+
+The interpreter cannot combine a scalar condition with a mask, so kernels fold such conditions into a bound instead.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import triton
+import triton.language as tl
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """`triton.jit` that never compiles again for a new value of an argument annotated `int`."""
+    sizes = [name for name, parameter in inspect.signature(function).parameters.items() if parameter.annotation is int]
+    return triton.jit(function, do_not_specialize=sizes)
+
+
+def launch(function: Any, programs: int, *args: Any, warps: int = 4, **constants: Any) -> None:
+    """Run `programs` programs. Multiplies and adds are not fused, so that floats round as they do on the CPU."""
+    if programs:
+        function[(programs,)](*args, **constants, num_warps=warps, enable_fp_fusion=False)
+
+
+def block_for(count: int, least: int = 32) -> int:
+    """The lanes that hold `count` values."""
+    return max(least, triton.next_power_of_2(count))
+
+
+def warps_for(lanes: int, per_thread: int = 8) -> int:
+    """The warps that hold a tile of `lanes` values at about `per_thread` each."""
+    return min(16, max(1, lanes // (32 * per_thread)))
+
+
+@triton.jit
+def row_tile(height: int, width: int, BLOCK: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """This program's batch item, row and columns, when programs tile the rows of (batch, height, width)."""
+    tiles = tl.cdiv(width, BLOCK)
+    row = tl.program_id(0) // tiles
+    return (row // height).to(tl.int64), row % height, tl.program_id(0) % tiles * BLOCK + tl.arange(0, BLOCK)
+
+
+@triton.jit
+def value_at(values: tl.tensor, chosen: tl.tensor) -> tl.tensor:
+    """The entry of `values` in the one lane of the last axis where `chosen` holds, or 0 if there is none."""
+    return tl.sum(tl.where(chosen, values, 0), axis=-1)

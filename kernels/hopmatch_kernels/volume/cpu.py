@@ -1,0 +1,89 @@
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopmatch_kernels.features import GRADIENT_SHIFT, HOLE
+from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
+from hopmatch_kernels.numba_tools import vector as v
+from hopmatch_kernels.numba_tools.vector import BYTES, WORDS, Lanes
+from hopmatch_kernels.volume import ABSENT, Census
+
+_ROWS = 4  # Rows of cells per work item.
+Terms = tuple[int, int, int, int, int]  # The fields of a Census after its two tensors.
+
+
+def volume(census: Census, cell: int) -> Tensor:
+    batch, height, width = census.own.shape
+    shape = batch, -(-height // cell), -(-width // cell), v.round_up(census.labels, BYTES)
+    out = empty(shape, np.uint8)
+    items = -(-batch * shape[1] // _ROWS)
+    run_parallel(_volume, items, out.size / 10, census.own.numpy(), census.other.numpy(), census[2:], cell, out)
+    return torch.from_numpy(out)
+
+
+@kernel
+def _volume(queue: Array, own: Array, other: Array, terms: Terms, cell: int, out: Array) -> None:
+    batch, rows, _, depth = out.shape
+    planes = np.empty((2, 3, own.shape[2] + depth + WORDS), np.uint8)
+    for item in draw(queue):
+        for row in range(item * _ROWS, min((item + 1) * _ROWS, batch * rows)):
+            b, y = row // rows, row % rows
+            volume_row(own[b], other[b], terms, cell, y * cell, planes, out[b, y], out[b, y])
+
+
+@helper
+def volume_row(
+    own: Array, other: Array, terms: Terms, cell: int, y: int, planes: Array, out: Array, wanted: Array
+) -> None:
+    """Fill `out` (columns, depth) for the cells whose top is row `y`. `planes` is scratch for two unpacked rows.
+
+    This work leaves the memory bus idle, so it also fetches `wanted`, an array like `out` that the caller needs next.
+    """
+    height, width = own.shape
+    columns, depth = out.shape
+    below = min(y + 1, height - 1)
+    first, second = planes[0], planes[1]
+    unpack(other[y], terms, first)
+    if cell == 2:
+        unpack(other[below], terms, second)
+    for z in range(0, depth, BYTES):
+        padding = absent_lanes(terms, z)
+        for column in range(columns):
+            x = column * cell
+            total = costs(own[y], first, terms, x, z)
+            if cell == 2:
+                total += costs(own[below], second, terms, min(x + 1, width - 1), z)
+            v.store(out, column * depth + z, total | padding)
+            v.prefetch(wanted, z * columns + column * BYTES)
+
+
+@helper
+def unpack(codes: Array, terms: Terms, planes: Array) -> None:
+    """Split a row of codes into three planes of bytes, laid so that each pixel's labels are consecutive."""
+    sign, low = terms[:2]
+    for at in range(0, planes.shape[1] - WORDS, WORDS):
+        if sign > 0:
+            words = v.load_padded(codes, low + at, WORDS, HOLE)
+        else:
+            words = v.pick(v.load_padded(codes, len(codes) - low - at - WORDS, WORDS, HOLE), -1, -1, WORDS)
+        for plane in range(3):
+            v.store(planes[plane], at, v.cast(words >> 8 * plane, np.uint8))
+
+
+@inline
+def costs(own: Array, planes: Array, terms: Terms, x: int, z: int) -> Lanes:
+    """The costs of pixel `x` of a row, from label `z` on."""
+    sign, _, _, gradient_cap, blind = terms
+    code, pitch = own[np.uint64(x)], planes.shape[1]
+    at = z + (x if sign > 0 else len(own) - 1 - x)
+    gradient = v.load(planes, at + 2 * pitch, BYTES)
+    own_gradient = v.splat(np.uint8(code >> GRADIENT_SHIFT), BYTES)
+    total = v.popcount(v.load(planes, at, BYTES) ^ code) + v.popcount(v.load(planes, at + pitch, BYTES) ^ (code >> 8))
+    total += v.minimum(v.distance(gradient, own_gradient), gradient_cap)
+    return v.where((gradient | own_gradient) > 127, blind, total)
+
+
+@inline
+def absent_lanes(terms: Terms, z: int) -> Lanes:
+    """ABSENT in the lanes from label `z` on that lie past the last label, else 0."""
+    return v.where(v.lane_numbers(np.uint8, BYTES) < min(terms[2] - z, BYTES), 0, v.splat(np.uint8(ABSENT), BYTES))

@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import hopmatch as hm
+from benchmarks.problems import stereo
+from hopmatch.io.images import read_disparity
+
+
+@pytest.fixture
+def scene(command):
+    scene = stereo.generated(60, 90, 16)
+    Image.fromarray(scene.left).save("left.png")
+    Image.fromarray(scene.right).save("right.png")
+    return scene
+
+
+def test_demo(command):
+    facts = command("demo --json")
+    assert facts["stereo"]["bad-2"] < 6
+    assert facts["surfaces"]["precision"] == 100
+    assert facts["surfaces"]["degrees"] == pytest.approx(50, abs=0.2)
+    assert sorted(path.name for path in Path("hopmatch-demo").iterdir()) == ["stereo.png", "surfaces.png"]
+
+
+def test_stereo_writes_what_the_library_gives(command, scene):
+    assert "90 x 60" in command("stereo left.png right.png -o map.pfm -d -4 15 --picture map.png")
+    assert np.array_equal(read_disparity(Path("map.pfm")), hm.match_stereo(scene.left, scene.right, (-4, 15)).disparity)
+    assert np.asarray(Image.open("map.png")).std() > 20
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("left.png missing.png -o map.pfm -d 0 9", "missing.png is missing"),
+        ("left.png right.png -o left.png -d 0 9", "overwritten"),
+        ("left.png right.png -o map.png -d -3 9", "holds disparities from 0"),
+        ("left.png right.png -o map.doc -d 0 9", ".pfm"),
+        ("left.png right.png -o no/map.pfm -d 0 9", "folder"),
+        ("left.png right.png -o map.pfm -d 9 0", "empty"),
+        ("left.png right.png -o map.pfm -d 0 9 --device gpu", "not a device"),
+    ],
+)
+def test_stereo_refuses_and_writes_nothing(command, scene, arguments, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in command(f"stereo {arguments}", fails=True)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_surfaces_names_regions_by_their_labels(command):
+    seeds = np.random.default_rng(0).uniform(0, 120, (20, 2))
+    labels = np.linalg.norm(np.indices((120, 120)).T[:, :, None] - seeds, axis=-1).argmin(-1).astype(np.uint16) + 1
+    tifffile.imwrite("scene.tif", labels)
+    tifffile.imwrite("model.tif", np.rot90(labels) + 100)
+    tifffile.imwrite("mirror.tif", labels.T)
+    facts = command("surfaces scene.tif model.tif --json -o pairs.csv --picture pairs.svg")
+    assert facts["pairs"] == [[label, label + 100] for label in range(1, 21)]
+    assert Path("pairs.csv").read_text().splitlines()[:2] == ["scene,model", "1,101"]
+    assert "<svg" in Path("pairs.svg").read_text()
+    assert "--allow-mirror" in command("surfaces scene.tif mirror.tif")

@@ -1,0 +1,40 @@
+import os
+from importlib.util import find_spec
+
+import pytest
+import torch
+from hypothesis import settings
+
+from hopmatch_kernels.backends import use_backend
+
+HAS_GPU = torch.cuda.is_available()
+if not HAS_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are imported, which is on first use.
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cuda") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="there is no GPU"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    """Each device, with the back end that users get there."""
+    return request.param
+
+
+@pytest.fixture(params=["reference", "interpreter", pytest.param("gpu", marks=pytest.mark.cuda)])
+def elsewhere(request):
+    """Runs `function(device)` on each back end but Numba's, for a test to compare with Numba's answer."""
+    if request.param == "interpreter" and (HAS_GPU or not find_spec("triton")):
+        pytest.skip("the interpreter stands in for a GPU, and needs Triton")
+
+    def run(function):
+        with use_backend("reference" if request.param == "reference" else "cuda"):
+            return function("cuda" if request.param == "gpu" else "cpu")
+
+    return run

@@ -1,0 +1,133 @@
+"""Numba, Triton and the torch reference give the same answers, at awkward sizes."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import hopmatch as hm
+from benchmarks.problems import regions, stereo
+from hopmatch_kernels import features, paths, proximity, volume
+
+
+def same(first, second, **tolerances):
+    for ours, theirs in zip(first, second, strict=True):
+        assert_close(ours, theirs, check_device=False, equal_nan=True, **({"rtol": 0, "atol": 0} | tolerances))
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "interleaved"),
+    [
+        (torch.uint8, (2, 3, 5, 37), True),
+        (torch.uint8, (1, 3, 35, 3), False),
+        (torch.uint16, (1, 1, 1, 1), False),
+        (torch.float32, (1, 5, 6, 18), False),
+        (torch.float32, (1, 3, 4, 16), True),
+    ],
+)
+def test_features(elsewhere, dtype, shape, interleaved):
+    image = (torch.rand(shape, generator=seeded()) * 40).to(dtype)
+    if dtype.is_floating_point:
+        image[0, 0, 1, 2], image[0, 1, 3, 9] = torch.nan, -torch.inf
+    image = image.contiguous(memory_format=torch.channels_last) if interleaved else image
+    levels = torch.tensor([[3.0, 1.3]]).expand(len(image), 2)
+
+    def run(device):
+        return features.describe(image.to(device), levels.to(device))
+
+    same(run("cpu"), elsewhere(run))
+
+
+@pytest.mark.parametrize(("sign", "low", "labels", "cell"), [(-1, -3, 70, 2), (1, 2, 5, 2), (-1, 40, 3, 1)])
+def test_volume(elsewhere, sign, low, labels, cell):
+    codes = torch.randint(0, 126 << 16, (2, 2, 3, 35), generator=seeded(), dtype=torch.int32)
+    codes[:, :, 1, 4] = features.HOLE
+
+    def run(device):
+        return [volume.volume(volume.Census(*codes.to(device), sign, low, labels, 7, 11), cell)[..., :labels]]
+
+    same(run("cpu"), elsewhere(run))
+
+
+@pytest.mark.parametrize(("shape", "top"), [((2, 3, 5, 7), 40), ((1, 11, 2, 64), 256), ((1, 1, 6, 130), 30)])
+def test_paths(elsewhere, shape, top):
+    cost = torch.randint(0, top, shape, generator=seeded(), dtype=torch.uint8)
+    guide = torch.randint(0, 60, shape[:3], generator=seeded(1), dtype=torch.uint8)
+
+    def run(device):
+        return paths.strongest(cost.to(device), guide.to(device), paths.Penalties(11, 52, 14))
+
+    same(run("cpu"), elsewhere(run))
+
+
+@pytest.mark.parametrize("step", [1, 0.3])
+def test_grid_sweeps(elsewhere, step):
+    cost = torch.rand((2, 3, 5, 19), generator=seeded())
+    cost[0, 1, 2, :9] = torch.inf
+    guide = torch.randint(0, 50, (2, 3, 5), generator=seeded(), dtype=torch.uint8)
+
+    def run(device):
+        energy = hm.GridEnergy(cost, smoothness=0.2, guide=guide, device=device)
+        solution = hm.minimize(energy, hm.Hopfield(step=step, iterations=2), start=cost.argmin(-1))
+        return solution.state, solution.converged, solution.graded
+
+    ours, theirs = run("cpu"), elsewhere(run)
+    same(ours[:2], theirs[:2])
+    assert_close(ours[2], theirs[2])
+
+
+@pytest.mark.parametrize(("preset", "height", "width", "labels"), [("fast", 11, 37, 9), ("classic", 3, 8, 3)])
+def test_stereo(elsewhere, preset, height, width, labels):
+    scene = stereo.generated(height, width, labels, low=-2)
+    left = scene.left.astype(np.float32)
+    left[2, 6] = np.nan
+
+    def run(device):
+        solver = hm.Hopfield(iterations=1) if preset == "classic" else None
+        match = hm.match_stereo(left, scene.right, scene.disparities, preset, solver=solver, device=device)
+        return match.network.state, match.valid, match.disparity, match.confidence
+
+    same(run("cpu"), elsewhere(run), atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns", "step"), [(6, 6, 1), (4, 7, 0.5), (7, 4, 1)])
+def test_matching_sweeps(elsewhere, rows, columns, step):
+    flow, distance = (
+        torch.rand((2, rows, rows), generator=seeded()),
+        torch.rand((columns, columns), generator=seeded(1)),
+    )
+
+    def run(device):
+        energy = hm.MatchingEnergy.from_qap(flow, distance, device=device)
+        solution = hm.minimize(energy, hm.Hopfield(step=step, iterations=2))
+        return solution.state, solution.graded
+
+    same(run("cpu"), elsewhere(run), atol=1e-9)
+
+
+def test_proximity(elsewhere):
+    probes, sharpness, targets = (torch.rand(shape, generator=seeded()) for shape in [(3, 2, 3), (3, 2, 3), (70, 4, 3)])
+
+    def run(device):
+        scores = proximity.overlap(probes.to(device), sharpness.to(device), targets.to(device))
+        return scores, proximity.nearest(targets.view(2, -1, 3).to(device), probes.view(2, -1, 3).to(device))
+
+    same(run("cpu"), elsewhere(run), atol=1e-5)
+
+
+def test_surface_network(elsewhere):
+    case = regions.generated("mosaic", 8, 3, missing=0.1)
+    energy = hm.match_surfaces(case.scene, case.model).network.problem
+    start = np.broadcast_to(np.array([1, -1, 0, 3, -1, 2, 5]), (*energy.batch_shape, 7))
+
+    def run(device):
+        solution = hm.minimize(energy, hm.Hopfield(step=1, iterations=1), start=start, device=device)
+        return solution.state, solution.energy
+
+    ours = run("cpu")
+    assert (ours[0] != start).any()
+    same(ours, elsewhere(run), atol=1e-9)
