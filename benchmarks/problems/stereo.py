@@ -24,7 +24,8 @@ def motorcycle() -> Scene:
     """The Middlebury 2014 pair that ships with scikit-image."""
     from skimage.data import stereo_motorcycle
 
-    return Scene("motorcycle", *stereo_motorcycle(), (0, 63))  # type: ignore[call-arg, arg-type]
+    left, right, truth = stereo_motorcycle()
+    return Scene("motorcycle", left, right, truth, (0, 63))
 
 
 def generated(height: int, width: int, labels: int, low: int = 0, seed: int = 0) -> Scene:

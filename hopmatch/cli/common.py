@@ -49,4 +49,5 @@ def report(as_json: bool, facts: dict[str, Any], text: str) -> None:
 def describe_transform(transform: Transform) -> str:
     """A transform of the plane in words."""
     x, y = transform.translation
-    return f"scale {transform.scale:.4g}, turned by {math.degrees(transform.angle):.1f} degrees, moved by ({x:.4g}, {y:.4g})"
+    degrees = round(math.degrees(transform.angle), 1) + 0
+    return f"scale {transform.scale:.4g}, turned by {degrees} degrees, moved by ({x:.4g}, {y:.4g})"

@@ -41,5 +41,5 @@ def stereo(
     report(
         as_json,
         {"out": out, "width": width, "height": height, "disparities": (low, high), "valid": valid, "seconds": seconds},
-        f"Wrote {out}: {width} x {height} pixels, disparities {low} to {high}, {valid:.0%} measured, in {seconds:.2f} s.",
+        f"Wrote {out}: {width} x {height}, disparities {low} to {high}, {valid:.0%} measured, in {seconds:.2f} s.",
     )

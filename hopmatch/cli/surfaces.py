@@ -52,7 +52,7 @@ def surfaces(
         save(pairs_picture(first, second, match), picture)
 
     lines = [
-        f"{len(pairs)} pairs among {len(first)} and {len(second)} regions, similarity {match.similarity:.3f}: {match.verdict}"
+        f"{len(pairs)} pairs among {len(first)} and {len(second)}, similarity {match.similarity:.3f}: {match.verdict}"
     ]
     if match.verdict == "mirror image":
         lines.append("Pass --allow-mirror to accept it.")

@@ -140,8 +140,10 @@ class GridEnergy(GradedEnergy):
 
     @cached_property
     def _unit(self) -> Tensor:
-        """(B,) the energy of one unit of `_volume`."""
-        return self.scale().detach() if self._cost.dtype == torch.float64 else torch.ones_like(self._smoothness)
+        """(B,) the energy of one unit of `_volume`: a power of two, so that ties stay ties."""
+        if self._cost.dtype != torch.float64:
+            return torch.ones_like(self._smoothness)
+        return self.scale().detach().log2().round().exp2()
 
     @cached_property
     def _volume(self) -> Tensor:

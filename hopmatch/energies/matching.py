@@ -47,7 +47,7 @@ class MatchingEnergy(GradedEnergy):
         self.boundary = Boundary.of(unary, device=device, work=math.prod(shape))
         what = f"An array of {' x '.join(map(str, shape))} neurons"
         require_memory(40 * math.prod(shape), self.boundary.device, what, "Match fewer items at a time.")
-        self.batch_shape, self.sites, self.columns = shape[:-2], shape[-2:-1], shape[-1]
+        self.batch_shape, self.sites, self.rows, self.columns = shape[:-2], shape[-2:-1], shape[-2], shape[-1]
         given = self.boundary.take(unary, "unary")
         self._unary = _checked(flatten_batch(given, 2).double(), "unary", finite=False)
         self._optional = row_null is not None or column_null is not None
@@ -58,7 +58,7 @@ class MatchingEnergy(GradedEnergy):
     @classmethod
     def from_qap(cls, flow: Array, distance: Array, *, device: Device = None) -> "MatchingEnergy":
         """The sum over i and j of flow[i, j] * distance[p_i, p_j], for (..., n, n) and (..., m, m)."""
-        boundary = Boundary.of(flow, distance, device=device, work=np.prod(np.shape(flow)))
+        boundary = Boundary.of(flow, distance, device=device, work=math.prod(np.shape(flow)))
         first, second = square(boundary, flow, "flow"), square(boundary, distance, "distance")
         diagonals = first.diagonal(0, -2, -1), second.diagonal(0, -2, -1)
         try:
@@ -82,7 +82,7 @@ class MatchingEnergy(GradedEnergy):
             raise ValueError(f"`{name}` must hold columns from 0 to {self.columns - 1}, or -1.")
         if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
             raise ValueError(f"`{name}` gives one column to several rows.")
-        if not self._optional and ((state >= 0).sum(1) != (pairs := min(*self.sites, self.columns))).any():
+        if not self._optional and ((state >= 0).sum(1) != (pairs := min(self.rows, self.columns))).any():
             raise ValueError(f"`{name}` must match {pairs} pairs, because the energy has no NULL costs.")
         if name == "start" and not self.evaluate(state).isfinite().all():
             raise ValueError("`start` holds a forbidden pair, or leaves a row unmatched that must be matched.")
@@ -121,7 +121,7 @@ class MatchingEnergy(GradedEnergy):
         return competitive_sigmoid(potential, self._with_null(state), temperature)[..., :-1]
 
     def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
-        size = max(*self.sites, self.columns, 1)
+        size = max(self.rows, self.columns, 1)
         if self.pairwise is not None:
             gap = typical_gap(self._choices)
             hot = or_one(self._coupling / size + gap)  # Above coupling / size, undecided outputs are stable.
@@ -139,7 +139,7 @@ class MatchingEnergy(GradedEnergy):
         return field + pad(self.pairwise.mean_field(graded) + excitation, (0, 1, 0, 1))
 
     def activate(self, field: Tensor, temperature: Tensor, duals: Tensor | None) -> tuple[Tensor, Tensor]:
-        rows, columns = *self.sites, self.columns
+        rows, columns = self.rows, self.columns
         slack = (columns, rows) if self._optional else (max(columns - rows, 0), max(rows - columns, 0))
         return balance(field, slack, temperature, duals)
 
@@ -156,7 +156,7 @@ class MatchingEnergy(GradedEnergy):
         if self._optional or not costs[..., :-1].numel():
             return costs
         # Where every row, or every column, must be matched, its offset does not matter. NULL then costs 0.
-        offset = self._unary.detach().amin(2 if self.sites[0] <= self.columns else 1, keepdim=True)
+        offset = self._unary.detach().amin(2 if self.rows <= self.columns else 1, keepdim=True)
         return pad(self._unary - offset.nan_to_num(0, 0), (0, 1))
 
     @property
@@ -168,7 +168,7 @@ class MatchingEnergy(GradedEnergy):
         if self.pairwise is None:
             return or_one(typical_gap(self._choices))
         # Pair terms spread the fields too. A diagonal state shows by how much.
-        state = torch.eye(*self.sites, self.columns).to(self._costs).expand(len(self._costs), -1, -1)
+        state = torch.eye(self.rows, self.columns).to(self._costs).expand(len(self._costs), -1, -1)
         return or_one(typical_gap((self._costs[..., :-1] + self.pairwise.mean_field(state)).detach()))
 
     @cached_property
@@ -187,11 +187,11 @@ class MatchingEnergy(GradedEnergy):
     @cached_property
     def _problem(self) -> Problem:
         costs = self._costs.detach().contiguous()
-        edges = no_edges(*self.sites, self.columns, costs.device) if self.pairwise is None else self.pairwise.edges
-        size = edges.weight.abs().sum((1, 2)) / max(*self.sites, 1)
+        edges = no_edges(self.rows, self.columns, costs.device) if self.pairwise is None else self.pairwise.edges
+        size = edges.weight.abs().sum((1, 2)) / max(self.rows, 1)
         if not edges.gaussian and edges.table.numel():
             size = size * edges.table.abs().flatten(1).amax(1)
-        least = costs.amin(2).nan_to_num(0, 0).abs().sum(1) / max(*self.sites, 1)
+        least = costs.amin(2).nan_to_num(0, 0).abs().sum(1) / max(self.rows, 1)
         return Problem(costs, edges, self._optional, 1e-11 * (size + least))
 
     def _with_null(self, state: Tensor) -> Tensor:

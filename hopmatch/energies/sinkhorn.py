@@ -16,7 +16,7 @@ def balance(field: Tensor, slack: tuple[int, int], temperature: Tensor, duals: T
         field: (B, n + 1, m + 1). The last row and the last column hold what is unmatched.
         slack: The sums of the last row and of the last column.
         temperature: (B,).
-        duals: The columns' multipliers from the call before, in units of energy. Without them, a few rounds are too few.
+        duals: The columns' multipliers from the call before, in units of energy. With them, few rounds suffice.
 
     Returns:
         The outputs (B, n, m) and the new multipliers.

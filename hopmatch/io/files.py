@@ -24,7 +24,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that has none of its suffixes, cannot be written, or is another file's path."""
+    """Refuse, before any work, an output that has none of its suffixes, cannot be written, or is another file."""
     taken = [path for path in inputs if path is not None]
     for path, suffixes in outputs:
         if path is None:

@@ -28,7 +28,7 @@ def read_image(path: Path) -> NDArray[Any]:
 
 
 def read_labels(path: Path) -> NDArray[Any]:
-    """(H, W) labels. Each colour of a colour image is one, black is the background, and a mask's parts are its labels."""
+    """(H, W) labels. Each colour but black is one label, and so is each part of a mask."""
     pixels, has_alpha = _decode(path, indices=True)
     if has_alpha:
         pixels = pixels[..., :-1] * (pixels[..., -1:] > 0)

@@ -26,13 +26,13 @@ _ALIKE_PLACE, _ALIKE_SIZE = 0.4, 0.3  # At these errors, in spacings and in log 
 class Alignments:
     """R replicas for each of V models. All are (V, R, ...), and `run` has the batch V * R."""
 
+    run: Run
     start: Tensor  # int64 (n): the pairs that the hypothesis alone gives
     state: Tensor  # int64 (n)
     matrix: Tensor  # (3, 3) in the callers' coordinates
     support: Tensor  # How well the pairs fit, summed with more weight on regions that have few look-alikes.
     similarity: Tensor
     false_alarms: Tensor  # A logarithm.
-    run: Run
 
 
 def align(
@@ -71,7 +71,7 @@ def align(
     matrix = first.sites.into(second.sites, placed.matrix)
     matrix[:, 0] *= 1 - 2 * torch.tensor(mirrored, device=device)[model, None]
     results = start, state, matrix, alike @ rarity, 2 * alike.sum(1) / (len(scene) + columns), false_alarms
-    return Alignments(*(result.unflatten(0, shape) for result in results), run=run)
+    return Alignments(run, *(result.unflatten(0, shape) for result in results))
 
 
 def _by_shape_alone(first: Shapes, second: Shapes) -> Tensor:

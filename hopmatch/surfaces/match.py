@@ -130,7 +130,7 @@ def read_match(found: Alignments, model: int, columns: int, boundary: Boundary) 
     verdict: Verdict = "not beyond chance" if not significant else "ambiguous" if len(distinct) > 1 else "found"
     active = boundary.give(_one_hot(states[best], columns))
     start = boundary.give(found.start[model, 0].clone())
-    match = SurfaceMatch(*vars(candidates[0]).values(), verdict, candidates, active, start, found.run)
+    match = _with_details(candidates, verdict, active, start, found.run)
     return match if significant or match.similarity >= _PLAINLY_ALIKE else unmatched(match, verdict, boundary)
 
 
@@ -139,6 +139,13 @@ def unmatched(match: SurfaceMatch, verdict: Verdict, boundary: Boundary) -> Surf
     identity = Transform(boundary.give(torch.eye(3, dtype=torch.float64)))
     cleared = {"assignment": match.assignment * 0 - 1, "active": match.active & False, "transform": identity}
     return replace(match, **cleared, similarity=0.0, verdict=verdict, candidates=())
+
+
+def _with_details(
+    candidates: tuple[Candidate, ...], verdict: Verdict, active: Array, start: Array, run: Run
+) -> SurfaceMatch:
+    best = candidates[0]
+    return SurfaceMatch(best.assignment, best.similarity, best.transform, verdict, candidates, active, start, run)
 
 
 def _one_hot(state: Tensor, columns: int) -> Tensor:
@@ -153,4 +160,4 @@ def _match_classic(scene: Regions, model: Regions, boundary: Boundary, solver: S
     matrix = fit(source, target[state], (state >= 0).double(), torch.eye(3).to(source))
     best = Candidate(boundary.give(state), classic.similarity(active), Transform(boundary.give(matrix)))
     start = boundary.give(classic.assignment(energy.guess()[0]))
-    return SurfaceMatch(*vars(best).values(), "not checked", (best,), boundary.give(active > 0), start, run)
+    return _with_details((best,), "not checked", boundary.give(active > 0), start, run)

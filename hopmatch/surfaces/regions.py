@@ -147,7 +147,7 @@ def _rings(polygon: Any, number: int) -> list[tuple[int, Floats]]:
     if getattr(polygon, "shape", ())[1:] == (1, 2):  # As OpenCV's findContours gives it.
         polygon = polygon[:, 0]
     depth, inner = 0, polygon
-    while isinstance(inner, list | tuple | np.ndarray | Tensor) and getattr(inner, "ndim", 1) and len(inner):
+    while isinstance(inner, list | tuple | np.ndarray | Tensor) and getattr(inner, "shape", None) != () and len(inner):
         depth, inner = depth + 1, inner[0]
     if depth not in (2, 3, 4):
         raise ValueError(f"Polygon {number} must be (K, 2) vertices. `polygons` is a list with one entry per region.")

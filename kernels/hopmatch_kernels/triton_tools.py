@@ -12,8 +12,9 @@ import triton.language as tl
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """`triton.jit` that never compiles again for a new value of an argument annotated `int`."""
-    sizes = [name for name, parameter in inspect.signature(function).parameters.items() if parameter.annotation is int]
+    """`triton.jit` that never compiles again for a new value of an argument annotated `int` (32 bits) or `tl.int64`."""
+    kinds = inspect.get_annotations(function)
+    sizes = [name for name, kind in kinds.items() if kind is int or kind is tl.int64]
     return triton.jit(function, do_not_specialize=sizes)
 
 

@@ -14,7 +14,7 @@ sizes, seeds = st.integers(1, 6), st.integers(0, 999)
 
 
 def partial_matchings(rows, columns):
-    return {state for state in itertools.permutations([*range(columns), *[-1] * rows], rows)}
+    return set(itertools.permutations([*range(columns), *[-1] * rows], rows))
 
 
 @given(seeds, sizes, sizes, st.sampled_from([0.5, 1]))

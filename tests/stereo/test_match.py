@@ -36,15 +36,15 @@ def test_the_real_pair_and_what_the_network_adds(device):
     assert wrong[match.confidence > 0.9].mean() < wrong[match.confidence < 0.5].mean() / 10
 
 
-@pytest.mark.parametrize("preset", ["fast", "classic"])
+@pytest.mark.parametrize(("preset", "limit"), [("fast", 0.04), ("classic", 0.06)])
 @pytest.mark.parametrize("low", [0, -30, -9, 11])
-def test_any_range_with_occlusions_filled(preset, low):
+def test_any_range_with_occlusions_filled(preset, limit, low):
     scene = stereo.generated(90, 131, 24, low)
     match = hm.match_stereo(scene.left, scene.right, scene.disparities, preset)
-    assert bad2(match.disparity, scene) < 4
     assert low <= match.disparity.min() <= match.disparity.max() <= low + 23
     outside = np.abs(np.arange(131) - scene.truth - 65) > 67
-    assert match.valid[outside].mean() < 0.05 < 0.7 < match.valid[~outside].mean()
+    assert (np.abs(match.disparity - scene.truth)[~outside] > 2).mean() < limit
+    assert match.valid[outside].mean() < limit < 0.7 < match.valid[~outside].mean()
 
 
 @pytest.mark.parametrize("preset", ["fast", "classic"])

@@ -49,7 +49,7 @@ def _guide(values: tl.tensor, black: tl.tensor, gain: tl.tensor) -> tl.tensor:
 @kernel
 def _describe(
     image: tl.tensor, levels: tl.tensor, codes: tl.tensor, guide: tl.tensor, height: int, width: int,
-    item_stride: int, band_stride: int, row_stride: int, pixel_stride: int,
+    item_stride: tl.int64, band_stride: tl.int64, row_stride: int, pixel_stride: int,
     CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     b, y, x = row_tile(height, width, BLOCK)

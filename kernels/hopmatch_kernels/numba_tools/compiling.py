@@ -54,8 +54,8 @@ def _source_digest(module: str) -> str:
     for name in names:
         for value in list(vars(sys.modules[name]).values()):
             is_module = isinstance(value, ModuleType)
-            origin = value.__name__ if is_module else getattr(value, "__module__", None)
-            is_own = isinstance(origin, str) and origin.startswith("hopmatch_kernels.")
+            origin = str(getattr(value, "__name__" if is_module else "__module__", ""))
+            is_own = origin.startswith("hopmatch_kernels.")
             # A package gains attributes as its modules are imported, which must not change the hash.
             if is_own and origin not in names and not (is_module and origin.startswith(f"{name}.")):
                 names.append(origin)

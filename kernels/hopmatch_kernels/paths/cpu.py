@@ -170,7 +170,8 @@ def _measure(total: Array, label: Array, own_slope: Array, around: Array, positi
         before, after = v.load_floats(around[0], x), v.load_floats(around[2], x)
         least = v.load_floats(around[1], x)
         steeper = v.maximum(before, after)
-        fraction = v.cast((before - after) * (FRACTIONS // 2) / v.maximum(steeper - least, 1), np.int32)
+        slope = v.maximum(steeper - least + v.distance(before, after) * 2, 1)
+        fraction = v.cast((before - after) * (3 * FRACTIONS // 2) / slope, np.int32)
         offset = v.where(steeper < ABSENT, v.cast(fraction, np.float32) * (1 / FRACTIONS), 0)
         v.store_clipped(position, x, v.load_floats(label, x) + offset)
 

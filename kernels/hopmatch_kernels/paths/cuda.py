@@ -39,7 +39,7 @@ def strongest(cost: Tensor, guide: Tensor, penalties: Penalties) -> Peaks:
 @kernel
 def _pass_messages(
     cost: tl.tensor, guide: tl.tensor, messages: tl.tensor, step: int, jump: int, edge_jump: int,
-    pixels: int, height: int, width: int, groups: int, item_stride: int, row_stride: int, pixel_stride: int,
+    pixels: tl.int64, height: int, width: int, groups: int, item_stride: tl.int64, row_stride: int, pixel_stride: int,
     ALIGNMENT: tl.constexpr, LABELS: tl.constexpr,
 ) -> None:  # fmt: skip
     """One program walks one row or column in one direction, with the beliefs in registers."""
@@ -77,14 +77,14 @@ def _pass_messages(
 @kernel
 def _find_peaks(
     cost: tl.tensor, messages: tl.tensor, label: tl.tensor, position: tl.tensor, margin: tl.tensor,
-    pixels: int, groups: int, ALIGNMENT: tl.constexpr, LABELS: tl.constexpr, PIXELS: tl.constexpr,
+    pixels: tl.int64, groups: int, ALIGNMENT: tl.constexpr, LABELS: tl.constexpr, PIXELS: tl.constexpr,
 ) -> None:  # fmt: skip
     pixel = tl.program_id(0).to(tl.int64) * PIXELS + tl.arange(0, PIXELS)
     depth, z = groups * ALIGNMENT, tl.arange(0, LABELS)[None, :]
     inside = (pixel[:, None] < pixels) & (z < depth)
     total = tl.load(cost + pixel[:, None] * depth + z, mask=inside, other=ABSENT).to(tl.int32)
     for direction in tl.static_range(4):
-        at = (direction * pixels.to(tl.int64) + pixel[:, None]) * depth + z
+        at = (direction * pixels + pixel[:, None]) * depth + z
         total += tl.load(messages + at, mask=inside, other=0).to(tl.int32)
     total = tl.minimum(total, ABSENT)
 
@@ -95,7 +95,8 @@ def _find_peaks(
     after = tl.min(tl.where(away == 1, total, ABSENT), 1)
     rival = tl.min(tl.where(tl.abs(away) >= RIVAL_DISTANCE, total, ABSENT), 1)
     steeper = tl.maximum(before, after)
-    fraction = FRACTIONS // 2 * tl.abs(before - after) // tl.maximum(steeper - least, 1)
+    slope = tl.maximum(steeper - least + 2 * tl.abs(before - after), 1)
+    fraction = 3 * FRACTIONS // 2 * tl.abs(before - after) // slope
     fraction = tl.where(steeper == ABSENT, 0, tl.where(before < after, -fraction, fraction))
     tl.store(label + pixel, best.to(tl.int16), mask=pixel < pixels)
     tl.store(position + pixel, (best * FRACTIONS + fraction).to(tl.float32) * (1 / FRACTIONS), mask=pixel < pixels)

@@ -34,8 +34,10 @@ def _peaks(total: Tensor) -> Peaks:
     padded = pad(total, (1, 1), value=ABSENT)
     before, after = padded.gather(-1, label).int(), padded.gather(-1, label + 2).int()
     steeper = torch.maximum(before, after)
-    # Two lines of equal and opposite slope through the three totals cross here.
-    fraction = (FRACTIONS // 2 * (before - after)).div((steeper - least).clamp(min=1), rounding_mode="trunc")
+    # A V through the three totals would have the slope `steeper - least`. Messages steepen both of its sides and so
+    # draw its tip to whole labels, which a flatter slope undoes.
+    slope = (steeper - least + 2 * (before - after).abs()).clamp(min=1)
+    fraction = (3 * FRACTIONS // 2 * (before - after)).div(slope, rounding_mode="trunc")
     position = label + fraction.masked_fill(steeper == ABSENT, 0).float() / FRACTIONS
     near = (torch.arange(total.shape[-1], device=total.device).short() - label.short()).abs() < RIVAL_DISTANCE
     margin = total.masked_fill(near, ABSENT).amin(-1) - least[..., 0]

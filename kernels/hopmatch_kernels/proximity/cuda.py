@@ -52,7 +52,7 @@ def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
 @kernel
 def _overlap(
     probes: tl.tensor, sharpness: tl.tensor, targets: tl.tensor, scores: tl.tensor, sets: int, size: int, count: int,
-    columns: int, AXES: tl.constexpr, BLOCK: tl.constexpr,
+    columns: tl.int64, AXES: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     _, p, column = row_tile(sets, columns, BLOCK)
     score = tl.zeros((BLOCK,), tl.float32)
@@ -64,7 +64,7 @@ def _overlap(
         while target < count:
             total = tl.zeros((BLOCK,), tl.float32)
             for axis in tl.static_range(AXES):
-                line = targets + (target * AXES + axis) * columns.to(tl.int64)
+                line = targets + (target * AXES + axis) * columns
                 apart = tl.load(line + column, mask=column < columns, other=0.0) - tl.load(probes + at + axis)
                 total += apart * apart * tl.load(sharpness + at + axis)
             least = tl.minimum(total, least)

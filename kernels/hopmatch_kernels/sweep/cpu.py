@@ -27,7 +27,7 @@ def sweep(
         run, labels, dtype = _sweep_census, cost.labels, np.uint8
         source: tuple = cost.own.numpy(), cost.other.numpy(), cost[2:]
     else:
-        run, labels, dtype = _sweep_dense, cost.shape[3], np.float32  # type: ignore[assignment]
+        run, labels, dtype = _sweep_dense, cost.shape[3], np.float32
         potentials = cost[:0] if potential is None else potential
         source = cost.numpy(), coupling.smoothness.numpy(), potentials.numpy(), np.float32(1 - step), np.float32(step)
     table = _link_costs(coupling.truncation, coupling.full_weight, v.round_up(labels, BYTES), dtype)
@@ -59,7 +59,7 @@ def _rows_of(item: int, colour: Colour, height: int) -> tuple[int, range]:
 def _survey(state: Array, links: Links, colour: Colour, b: int, y: int, x: int, depth: int, starts: Array) -> int:
     """Find the pixels to update among _SPAN from (y, x), as bits, and where their links start in the table."""
     offsets, guide, full_weight, dissent = links
-    height, width = state.shape[1:]
+    height = state.shape[1]
     own = v.load_padded(state[b, y], x, _SPAN, -1)
     dissenters = v.splat(np.int16(0), _SPAN)
     for link in range(len(offsets)):
