@@ -170,7 +170,7 @@ def test_a_result_pickles():
 def test_two_bytes_per_neuron_at_the_worst_range():
     scene = stereo.generated(400, 600, 65)
     hm.match_stereo(SCENE.left, SCENE.right, SCENE.disparities, device="cpu")
-    buffers._idle.clear()
+    buffers.release()
     tracemalloc.start()
     hm.match_stereo(scene.left, scene.right, scene.disparities, device="cpu")
     peak = tracemalloc.get_traced_memory()[1]

@@ -42,3 +42,8 @@ def _keep(block: Any) -> None:
     with suppress(IndexError):
         while len(_idle) > 64 or sum(map(len, _idle.copy())) > _KEPT_BYTES:
             _idle.popleft()
+
+
+def release() -> None:
+    """Give the memory that waits for reuse back to the system."""
+    _idle.clear()

@@ -1,0 +1,19 @@
+import pkgutil
+from importlib import import_module
+
+import pytest
+
+from benchmarks import suites
+from benchmarks.problems import stereo
+from benchmarks.suites import stereo as stereo_suite
+from hopmatch.scores import disparity_errors
+
+
+@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(suites.__path__)])
+def test_the_checks_pass(name, device):
+    assert [check for check, passed in import_module(f"benchmarks.suites.{name}").checks(device) if not passed] == []
+
+
+def test_the_opencv_baseline_is_right_on_a_negative_range():
+    scene = stereo.generated(80, 200, 20, low=-12)
+    assert disparity_errors(stereo_suite._filled(stereo_suite._opencv(scene, 1)(0), scene), scene.truth)["bad-2"] < 5
