@@ -40,6 +40,8 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "stereo, fast", lambda: hm.match_stereo(pair.left, pair.right, pair.disparities)
     yield "grid energy", lambda: hm.minimize(hm.GridEnergy(cost), hm.Hopfield(iterations=1))
     yield "surfaces", lambda: hm.match_surfaces(floor.scene, floor.model)
+    yield "assignment", lambda: hm.linear_assignment(torch.rand((16, 300, 300), generator=random))
+    yield "assignment, gated", lambda: hm.linear_assignment((cost * 9).int(), unmatched_cost=2, rows=torch.arange(30))
     yield "QAP, Hopfield", lambda: hm.minimize(hm.MatchingEnergy.from_qap(flow, flow), hm.Hopfield(iterations=1))
 
 

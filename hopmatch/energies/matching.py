@@ -10,7 +10,7 @@ from torch.nn.functional import normalize, pad
 
 from hopmatch._arrays import Array, Boundary, Device
 from hopmatch._memory import require_memory
-from hopmatch.assignment import assign
+from hopmatch.assignment.linear import linear_assignment
 from hopmatch.energies.base import GradedEnergy, competitive_sigmoid, flatten_batch, or_one, per_item, typical_gap
 from hopmatch.energies.pairwise import Pairwise, Product, no_edges
 from hopmatch.energies.sinkhorn import balance
@@ -98,8 +98,7 @@ class MatchingEnergy(GradedEnergy):
 
     def guess(self) -> Tensor:
         """The Hungarian method's answer when the pair terms are left out."""
-        costs = self._costs.detach()
-        return assign(costs[..., :-1], costs[..., -1] if self._optional else None)
+        return self._assign(self._costs.detach())
 
     def scale(self) -> Tensor:
         return self._scale
@@ -147,7 +146,12 @@ class MatchingEnergy(GradedEnergy):
         """The one-to-one state that agrees most with the outputs."""
         shares = torch.cat([graded, 1 - graded.sum(2, keepdim=True)], 2)
         costs = (-shares.clamp(min=1e-300).log()).masked_fill(self._costs.isinf(), torch.inf)
-        return assign(costs[..., :-1], costs[..., -1] if self._optional else None)
+        return self._assign(costs)
+
+    def _assign(self, costs: Tensor) -> Tensor:
+        shaped = costs.reshape(*self.batch_shape, *costs.shape[1:])  # So that an error names the caller's item.
+        found = linear_assignment(shaped[..., :-1], unmatched_cost=shaped[..., -1] if self._optional else None)
+        return flatten_batch(found.assignment, 1).int()
 
     @cached_property
     def _costs(self) -> Tensor:

@@ -71,10 +71,14 @@ def on_host(package: str, name: str) -> Callable[..., Any]:
     """The Numba form of a sequential search, for tensors on any device: torch code would only be a slow copy of it."""
 
     def run(*args: Any) -> Any:
-        device = next(arg.device for arg in args if isinstance(arg, torch.Tensor))
+        device = _first_tensor(args).device
         return map_tensors(implementation(package, "cpu", name)(*map_tensors(args, torch.device("cpu"))), device)
 
     return run
+
+
+def _first_tensor(value: Any) -> torch.Tensor:
+    return value if isinstance(value, torch.Tensor) else _first_tensor(value[0])
 
 
 def map_tensors(value: Any, device: torch.device) -> Any:

@@ -61,3 +61,34 @@ def test_surfaces_names_regions_by_their_labels(command):
     assert Path("pairs.csv").read_text().splitlines()[:2] == ["scene,model", "1,101"]
     assert "<svg" in Path("pairs.svg").read_text()
     assert "--allow-mirror" in command("surfaces scene.tif mirror.tif")
+
+
+def test_assign(command):
+    Path("costs.csv").write_text("Costs\n;a;b;c\nx;4;1,5;3\ny;2;0;inf\n")
+    assert command("assign costs.csv --json") == {"assignment": [2, 1], "cost": 3, "status": "optimal"}
+    assert command("assign costs.csv --unmatched-cost 1 --json")["assignment"] == [-1, 1]
+    np.save("batch.npy", [np.eye(2), [[np.inf, 1], [np.inf, 2]]])
+    assert "batch item 1 is infeasible" in command("assign batch.npy", fails=True)
+    command("assign batch.npy --partial -o pairs.csv")
+    assert Path("pairs.csv").read_text().splitlines() == [
+        "axis0,row,column,cost",
+        "0,0,1,0.0",
+        "0,1,0,0.0",
+        "1,0,1,1.0",
+    ]
+
+
+def test_components_explains_its_pairs(command):
+    image = np.zeros((60, 90), np.uint8)
+    image[10:20, 10:80], image[20:55, 40:50] = 1, 2
+    Image.fromarray(image).save("object.png")
+    Path("ball.json").write_text('{"components": {"ball": {"shape": "circle"}}}')
+    Path("tee.toml").write_text(
+        'relations = [{from = "stem", name = "Below", to = "bar"}]\n'
+        'components = {stem = {shape = "rectangle", dimension = 3.5}, bar = {shape = "rectangle", dimension = 7}}'
+    )
+    text = command("components object.png ball.json tee.toml")
+    assert text.startswith("tee: certainty")
+    assert "2 -> stem" in text
+    assert "below bar: confirmed" in text
+    assert command("components object.png ball.json --json")["ranking"][0]["pairs"] == []

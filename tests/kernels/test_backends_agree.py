@@ -131,3 +131,32 @@ def test_surface_network(elsewhere):
     ours = run("cpu")
     assert (ours[0] != start).any()
     same(ours, elsewhere(run), atol=1e-9)
+
+
+@pytest.mark.parametrize("gate", [None, 0.3])
+@pytest.mark.parametrize("maximize", [False, True])
+def test_assignment(elsewhere, gate, maximize):
+    cost = torch.rand((6, 7, 5), generator=seeded(), dtype=torch.float64)
+    forbidden = -torch.inf if maximize else torch.inf
+    cost[1, :, 1:3], cost[2, 0, 0], cost[3, :2, 1:] = forbidden, torch.nan, forbidden
+    cost[4] *= 1e308 / 8
+    options = {"rows": torch.tensor([7, 7, 4, 4, 5, 9]), "columns": torch.tensor([5, 5, 5, 5, 5, 0])}
+
+    def run(device):
+        found = hm.linear_assignment(
+            cost, maximize=maximize, unmatched_cost=gate, strict=False, device=device, **options
+        )
+        return found.assignment, found.status, found.cost
+
+    same(run("cpu"), elsewhere(run), rtol=1e-12)
+
+
+def test_assignment_of_integers_with_ties(elsewhere):
+    cost = torch.randint(0, 3, (3, 9, 9), generator=seeded())
+    cost[2] += 2**60
+
+    def run(device):
+        found = hm.linear_assignment(cost, device=device)
+        return cost.gather(2, found.assignment[..., None]).remainder(8).sum(1), found.assignment.sort().values
+
+    same(run("cpu"), elsewhere(run))

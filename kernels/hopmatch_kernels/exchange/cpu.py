@@ -32,7 +32,7 @@ def exchange(
 
 def as_arrays(edges: Edges) -> Graphs:
     """The fields of `edges` as a kernel takes them."""
-    return (*(tensor.numpy() for tensor in edges[:-1]), edges.gaussian)  # type: ignore[return-value]
+    return (*(tensor.numpy() for tensor in edges[:-1]), edges.gaussian)
 
 
 @inline

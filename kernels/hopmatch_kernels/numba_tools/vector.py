@@ -293,6 +293,12 @@ def first_bit(typing: Any, number: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(0))
 
 
+@intrinsic
+def count_bits(typing: Any, number: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
 def _shuffle(choose: Callable[[int], Any]) -> Any:
     """A function that takes the lanes `choose(lanes)` from two vectors laid end to end."""
 

@@ -1,0 +1,1 @@
+"""Exact linear assignment, for users and for rounding the networks' graded outputs."""

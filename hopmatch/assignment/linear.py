@@ -1,0 +1,175 @@
+"""The public batched call."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._memory import require_memory
+from hopmatch.assignment.big_integers import solve_exactly
+from hopmatch_kernels import assignment as kernels
+from hopmatch_kernels.backends import map_tensors
+
+_GPU_BATCH = 16  # A GPU gives each matrix one block of threads, so a few large ones are faster on the CPU.
+_SMALL = 64 * 64
+_NO_GATES = np.empty(0)
+_DIRECT = {np.dtype(name) for name in ("float32", "float64", "int32", "int64")}
+_DIRECT_TENSORS = torch.float32, torch.float64, torch.int32, torch.int64
+
+
+class Status(IntEnum):
+    """What became of an item. After any but the first, its pairs are the cheapest of the largest matchings."""
+
+    OPTIMAL = kernels.OPTIMAL
+    INFEASIBLE = kernels.INFEASIBLE  # Too many pairs are forbidden.
+    INVALID = kernels.INVALID  # NaN or the wrong infinity was taken as forbidden, or a size was clamped.
+    ROUNDED = kernels.ROUNDED  # Only on a GPU with strict=False: integers near 2**50 were summed in float64.
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """What `linear_assignment` found. `...` is the batch shape."""
+
+    assignment: Array  # (..., n) int64: each row's column, or -1
+    cost: Array  # (...) float64: the pairs' costs, plus `unmatched_cost` for each row without one
+    status: Array  # (...) int8, a Status
+
+
+def linear_assignment(
+    cost: Array,
+    *,
+    maximize: bool = False,
+    unmatched_cost: float | Array | None = None,
+    rows: Array | None = None,
+    columns: Array | None = None,
+    strict: bool = True,
+    device: Device = None,
+) -> Assignment:
+    """Give each row a different column at the least total cost, exactly. min(n, m) pairs are matched.
+
+    Args:
+        cost: (..., n, m), of any real dtype. +inf forbids a pair, or -inf with `maximize`.
+        maximize: Seek the greatest total.
+        unmatched_cost: A number, or (..., n). Any row may then stay unmatched at this cost, as with a tracker's gate.
+        rows: (...) how many rows of each matrix count. The others are never read, and get -1.
+        columns: (...) the same for the columns.
+        strict: Raise on NaN and on infeasible items. Otherwise see `.status`; the call then never waits for a GPU.
+        device: Where to compute.
+    """
+    sign = -1.0 if maximize else 1.0
+    if rows is None and columns is None and device is None and (found := _solve_small(cost, sign, unmatched_cost)):
+        return found
+
+    shape = tuple(np.shape(cost))
+    if len(shape) < 2:
+        raise ValueError(f"`cost` must be a matrix (n, m) or a batch (..., n, m), got the shape {shape}.")
+    batch_shape, batch, (n, m) = shape[:-2], math.prod(shape[:-2]), shape[-2:]
+    boundary = Boundary.of(cost, device=device, work=math.prod(shape) * (batch >= _GPU_BATCH))
+    require_memory(
+        4 * math.prod(shape), boundary.device, f"A cost array of the shape {shape}", "Solve fewer at a time."
+    )
+    given = boundary.take(cost, "cost").reshape(batch, n, m)
+    gate = _take_gate(boundary, unmatched_cost, (*batch_shape, n))
+    task = kernels.Task(_for_kernels(given.detach()), sign, _take_sizes(boundary, rows, columns, shape), gate)
+    if strict and batch < _GPU_BATCH and n * m > _SMALL:
+        task = map_tensors(task, torch.device("cpu"))
+    pairs, total, status = kernels.solve(task)
+    if (strict or status.is_cpu) and status.any():
+        if strict:
+            _raise_for(task, status, batch_shape)
+        _redo_big_integers(given, task, pairs, total, status)
+    if given.requires_grad and torch.is_grad_enabled() and m:
+        chosen = given.gather(2, pairs.to(given.device).clamp(min=0)[..., None])[..., 0].double()
+        chosen = torch.where((pairs.to(given.device) >= 0) & chosen.isfinite(), chosen, 0)
+        total = total.to(given.device) + (chosen - chosen.detach()).sum(1)
+    results = pairs.view(*batch_shape, n), total.view(batch_shape), status.view(batch_shape)
+    return Assignment(*map(boundary.give, results))
+
+
+def _solve_small(cost: Any, sign: float, gate: Any) -> Assignment | None:
+    """The answer for one ordinary matrix in host memory, with the least overhead. None leaves it to the full path."""
+    is_tensor = type(cost) is Tensor
+    if is_tensor and cost.is_cpu and cost.dtype in _DIRECT_TENSORS and not cost.requires_grad:
+        cost = cost.numpy()
+    if type(cost) is not np.ndarray or cost.ndim != 2 or cost.dtype not in _DIRECT or not cost.flags.carray:
+        return None
+    if gate is not None and type(gate) not in (int, float):
+        return None
+    rows, columns = cost.shape
+    pairs, gates = np.empty(rows, np.int64), _NO_GATES if gate is None else np.array([gate], np.float64)
+    total, status = kernels.solver_of_one()(cost, False, rows, columns, sign, gates, pairs)
+    if status:
+        return None
+    if is_tensor:
+        return Assignment(
+            torch.from_numpy(pairs), torch.from_numpy(np.array(total)), torch.from_numpy(np.zeros((), "i1"))
+        )
+    return Assignment(pairs, np.float64(total), np.int8(0))
+
+
+def _for_kernels(cost: Tensor) -> Tensor:
+    """The costs in a dtype that the kernels read, with no loss that `_redo_big_integers` would not notice."""
+    return cost if cost.dtype in _DIRECT_TENSORS else cost.float() if cost.itemsize <= 2 else _widened(cost)
+
+
+def _widened(unsigned: Tensor) -> Tensor:
+    signed = unsigned.long()
+    return signed.masked_fill(signed < 0, 2**63 - 1)
+
+
+def _take_gate(boundary: Boundary, gate: Any, shape: tuple[int, ...]) -> Tensor | None:
+    if gate is None:
+        return None
+    given = boundary.take(gate, "unmatched_cost").detach().double()
+    if given.ndim > len(shape) or any(
+        size not in (1, own) for size, own in zip(given.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(f"`unmatched_cost` must be a number or broadcast to {shape}, got {tuple(given.shape)}.")
+    return given.expand(shape).reshape(math.prod(shape[:-1]), shape[-1])
+
+
+def _take_sizes(boundary: Boundary, rows: Any, columns: Any, shape: tuple[int, ...]) -> Tensor | None:
+    if rows is None and columns is None:
+        return None
+    sizes = []
+    for name, given, whole in ("rows", rows, shape[-2]), ("columns", columns, shape[-1]):
+        counts = boundary.take(whole if given is None else given, name)
+        if (counts.is_floating_point() and counts.numel()) or counts.shape not in ((), shape[:-2]):
+            raise ValueError(f"`{name}` must hold a whole number for each item of the batch {shape[:-2]}.")
+        sizes.append(counts.long().expand(shape[:-2]).reshape(-1))
+    return torch.stack(sizes, 1)
+
+
+def _raise_for(task: kernels.Task, status: Tensor, batch_shape: tuple[int, ...]) -> None:
+    for item in ((status == Status.INVALID) | (status == Status.INFEASIBLE)).nonzero()[:1, 0].tolist():
+        place = ", ".join(map(str, np.unravel_index(item, batch_shape)))
+        name = f"The cost matrix of batch item {place}" if batch_shape else "The cost matrix"
+        forbid, otherwise = (
+            "+inf" if task.sign > 0 else "-inf",
+            "or pass strict=False for the largest partial matching.",
+        )
+        n, m = task.cost.shape[1:]
+        rows, columns = (n, m) if task.sizes is None else task.sizes[item].tolist()
+        if not (0 <= rows <= n and 0 <= columns <= m):
+            raise ValueError(f"{name} is {n} x {m}, so it cannot have {rows} `rows` and {columns} `columns`.")
+        if status[item] == Status.INFEASIBLE:
+            raise ValueError(f"{name} is infeasible: too many pairs are {forbid}. Give an unmatched cost, {otherwise}")
+        bad = (~(task.cost[item, :rows, :columns] * task.sign > -math.inf)).nonzero()[:1].tolist()
+        where = f"at row {bad[0][0]}, column {bad[0][1]}" if bad else "in its unmatched cost"
+        raise ValueError(
+            f"{name} contains invalid numeric entries: NaN or the wrong infinity {where}. "
+            f"Use {forbid} to forbid a pair, {otherwise}"
+        )
+
+
+def _redo_big_integers(given: Tensor, task: kernels.Task, pairs: Tensor, total: Tensor, status: Tensor) -> None:
+    for item in (status == Status.ROUNDED).nonzero()[:, 0].tolist():
+        rows, columns = given.shape[1:] if task.sizes is None else task.sizes[item].tolist()
+        gates = None if task.gate is None else task.gate[item, :rows].tolist()
+        chosen, value = solve_exactly(given[item, :rows, :columns].numpy(force=True), int(task.sign), gates)
+        pairs[item, :rows], total[item], status[item] = torch.from_numpy(chosen), value, Status.OPTIMAL

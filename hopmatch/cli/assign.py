@@ -1,0 +1,43 @@
+"""hopmatch assign"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from hopmatch.assignment.linear import Status, linear_assignment
+from hopmatch.cli.common import DeviceOption, JsonOption, report, working
+from hopmatch.io.files import check_outputs
+from hopmatch.io.tables import read_table, write_table
+
+
+def assign(
+    costs: Annotated[Path, typer.Argument(help="A CSV matrix, or a .npy matrix or batch. inf forbids a pair.")],
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the pairs to this .csv file.")] = None,
+    maximize: Annotated[bool, typer.Option("--maximize", help="Seek the greatest total. -inf then forbids.")] = False,
+    unmatched_cost: Annotated[float | None, typer.Option(help="Let any row stay unmatched at this cost.")] = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Give the largest partial matching where costs are infeasible or NaN.")
+    ] = False,
+    device: DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give each row a different column at the least total cost. Rows and columns count from 0."""
+    check_outputs([(out, [".csv"])], [costs])
+    with working("Solving"):
+        cost = read_table(costs).values
+        try:
+            found = linear_assignment(
+                cost, maximize=maximize, unmatched_cost=unmatched_cost, strict=not partial, device=device
+            )
+        except ValueError as error:
+            raise ValueError(f"{costs}: {str(error).replace('strict=False', '--partial')}") from error
+    batch = [f"axis{axis}" for axis in range(cost.ndim - 2)]
+    pairs = [[*map(int, at), int(k), cost[(*at, k)].item()] for at, k in np.ndenumerate(found.assignment) if k >= 0]
+    if out:
+        write_table(out, [*batch, "row", "column", "cost"], pairs)
+    status = np.array([kind.name.lower() for kind in Status])[found.status]
+    lines = [f"{len(pairs)} pairs, total {found.cost.sum():.12g}: {', '.join(np.unique(status))}"]
+    lines += [f"{' '.join(map(str, at))} -> {k} ({value:.12g})" for *at, k, value in pairs if not out]
+    report(as_json, {"assignment": found.assignment, "cost": found.cost, "status": status}, "\n".join(lines))
