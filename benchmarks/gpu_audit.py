@@ -37,17 +37,23 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     pair, floor = stereo.generated(440, 1024, 128), regions.generated("floor plan", 100, 0)
     random = torch.Generator().manual_seed(0)
     cost, flow = torch.rand((30, 40, 64), generator=random), torch.rand((20, 20), generator=random)
+    briefly = hm.Annealing(sweeps=4)
     yield "stereo, fast", lambda: hm.match_stereo(pair.left, pair.right, pair.disparities)
     yield "grid energy", lambda: hm.minimize(hm.GridEnergy(cost), hm.Hopfield(iterations=1))
     yield "surfaces", lambda: hm.match_surfaces(floor.scene, floor.model)
     yield "assignment", lambda: hm.linear_assignment(torch.rand((16, 300, 300), generator=random))
     yield "assignment, gated", lambda: hm.linear_assignment((cost * 9).int(), unmatched_cost=2, rows=torch.arange(30))
+    yield (
+        "QAP, Annealing",
+        lambda: hm.minimize(hm.MatchingEnergy.from_qap(*cost.view(-1)[:20_000].view(2, 100, 100)), briefly),
+    )
+    yield "spins, Annealing", lambda: hm.minimize(hm.BinaryEnergy(cost.view(-1)[:62_500].view(250, 250) - 0.5), briefly)
     yield "QAP, Hopfield", lambda: hm.minimize(hm.MatchingEnergy.from_qap(flow, flow), hm.Hopfield(iterations=1))
 
 
 def audit(task: Callable[[], Any]) -> list[Launch]:
     """The launches that `task` would make on a GPU."""
-    launches, implementation, depth = [], backends.implementation, [0]
+    launches, implementation = [], backends.implementation
 
     def compile_instead(function: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> None:
         values = dict(zip(function.arg_names, args, strict=False)) | options
@@ -59,16 +65,12 @@ def audit(task: Callable[[], Any]) -> list[Launch]:
 
     def both(package: str, backend: backends.Backend, name: str) -> Callable[..., Any]:
         def run(*args: Any) -> Any:
-            if depth[0]:  # A launcher that is built from other operations.
-                return implementation(package, "cuda", name)(*args)
-            depth[0] += 1
-            try:
+            with backends.use_backend("cuda"):
                 implementation(package, "cuda", name)(*args)
-            finally:
-                depth[0] -= 1
             return implementation(package, "cpu", name)(*args)
 
-        return run
+        within_a_launcher = backends.choose_backend(torch.device("cpu"))[0] == "cuda"
+        return implementation(package, backend, name) if within_a_launcher else run
 
     with patch.object(JITFunction, "run", compile_instead), patch.object(backends, "implementation", both):
         task()

@@ -5,43 +5,61 @@ from hopmatch.assignment.scipy_compatible import linear_sum_assignment
 from hopmatch.components.from_regions import describe_regions
 from hopmatch.components.match import ComponentMatch, match_components
 from hopmatch.components.net import Component, Relation, SemanticNet
+from hopmatch.energies.binary import BinaryEnergy
+from hopmatch.energies.graphs import Graph
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.geometry.match import Match
 from hopmatch.geometry.transform import Transform
+from hopmatch.io.energies import read_energy
 from hopmatch.io.nets import read_net
+from hopmatch.points.match import match_points
+from hopmatch.solvers.annealing import Annealing
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import minimize
 from hopmatch.solvers.mean_field import MeanField
 from hopmatch.solvers.solution import Solution, Trace
 from hopmatch.stereo.match import StereoMatch, match_stereo
-from hopmatch.surfaces.match import SurfaceMatch, match_surfaces
+from hopmatch.surfaces.match import match_surfaces
+from hopmatch.surfaces.recognize import Recognition, ViewMatch, recognize
 from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Annealing",
     "Assignment",
+    "BinaryEnergy",
     "Component",
     "ComponentMatch",
+    "Graph",
     "GridEnergy",
     "Hopfield",
+    "Match",
     "MatchingEnergy",
     "MeanField",
+    "Recognition",
     "Regions",
     "Relation",
     "SemanticNet",
     "Solution",
     "Status",
     "StereoMatch",
-    "SurfaceMatch",
     "Trace",
     "Transform",
+    "VertexMatch",
+    "ViewMatch",
     "describe_regions",
     "linear_assignment",
     "linear_sum_assignment",
     "match_components",
+    "match_points",
     "match_stereo",
     "match_surfaces",
+    "match_vertices",
     "minimize",
+    "read_energy",
     "read_net",
+    "recognize",
 ]

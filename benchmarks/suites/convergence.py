@@ -92,7 +92,11 @@ def _on_matching(settings: Settings, build: Any, best: float) -> Iterator[Conten
         return {"rows decided %": 100 * np.mean(solution.graded.argmax(1) == solution.state)}
 
     for device in settings.devices:
-        for name, solver in {"Hopfield": hm.Hopfield(), "MeanField": hm.MeanField()}.items():
+        for name, solver in {
+            "Hopfield": hm.Hopfield(),
+            "MeanField": hm.MeanField(),
+            "Annealing": hm.Annealing(sweeps=3000),
+        }.items():
             yield traced(name, "ours", partial(settle, device, solver), best, _WITHIN, device, decided)
 
 

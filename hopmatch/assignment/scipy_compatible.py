@@ -22,5 +22,7 @@ def linear_sum_assignment(cost_matrix: Array, maximize: bool = False, *, device:
     if cost.ndim != 2:
         raise ValueError(f"expected a matrix (2-D array), got a {cost.ndim} array. For batches, use linear_assignment.")
     pairs = linear_assignment(cost, maximize=maximize, device=device).assignment
+    if not isinstance(pairs, Tensor) and cost.shape[0] <= cost.shape[1]:
+        return np.arange(len(pairs)), pairs
     rows = (pairs >= 0).nonzero()[:, 0] if isinstance(pairs, Tensor) else (pairs >= 0).nonzero()[0]
-    return rows, pairs if len(rows) == len(pairs) else pairs[rows]
+    return rows, pairs[rows]

@@ -5,7 +5,7 @@ import sys
 import torch
 import typer
 
-from hopmatch.cli import assign, components, demo, stereo, surfaces
+from hopmatch.cli import assign, components, demo, minimize, points, stereo, surfaces
 
 app = typer.Typer(
     help="Find correspondences by lowering an energy on an array of neurons.",
@@ -14,7 +14,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, stereo.stereo, surfaces.surfaces, assign.assign, components.components):
+for command in (
+    demo.demo,
+    stereo.stereo,
+    surfaces.surfaces,
+    assign.assign,
+    components.components,
+    minimize.minimize,
+    points.points,
+    surfaces.recognize,
+):
     app.command()(command)
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import typer
 
 from hopmatch.assignment.linear import Status, linear_assignment
-from hopmatch.cli.common import DeviceOption, JsonOption, report, working
+from hopmatch.cli.common import DeviceOption, JsonOption, PairsOption, report, working
 from hopmatch.io.files import check_outputs
 from hopmatch.io.tables import read_table, write_table
 
 
 def assign(
     costs: Annotated[Path, typer.Argument(help="A CSV matrix, or a .npy matrix or batch. inf forbids a pair.")],
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the pairs to this .csv file.")] = None,
+    out: PairsOption = None,
     maximize: Annotated[bool, typer.Option("--maximize", help="Seek the greatest total. -inf then forbids.")] = False,
     unmatched_cost: Annotated[float | None, typer.Option(help="Let any row stay unmatched at this cost.")] = None,
     partial: Annotated[

@@ -12,7 +12,9 @@ import typer
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from hopmatch.geometry.match import Match
 from hopmatch.geometry.transform import Transform
+from hopmatch.io.tables import write_table
 
 T = TypeVar("T")
 PICTURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".svg", ".pdf"
@@ -21,6 +23,7 @@ DeviceOption = Annotated[
     str | None, typer.Option(help="cpu, cuda or cuda:N. Left out, a GPU is used if there is one and it pays.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+PairsOption = Annotated[Path | None, typer.Option("--out", "-o", help="Write the pairs to this .csv file.")]
 PictureOption = Annotated[Path | None, typer.Option(help="Draw the result into this .png, .jpg, .svg or .pdf file.")]
 
 
@@ -47,7 +50,25 @@ def report(as_json: bool, facts: dict[str, Any], text: str) -> None:
 
 
 def describe_transform(transform: Transform) -> str:
-    """A transform of the plane in words."""
-    x, y = transform.translation
-    degrees = round(math.degrees(transform.angle), 1) + 0
-    return f"scale {transform.scale:.4g}, turned by {degrees} degrees, moved by ({x:.4g}, {y:.4g})"
+    """A transform in words."""
+    shift, degrees = (
+        ", ".join(f"{value:.4g}" for value in transform.translation),
+        round(math.degrees(transform.angle), 1),
+    )
+    return f"scale {transform.scale:.4g}, turned by {degrees + 0} degrees, moved by ({shift})"
+
+
+def report_match(as_json: bool, match: Match, ids: tuple[Any, Any], out: Path | None, header: list[str]) -> None:
+    """Print a match between items with these `ids`, and write its pairs to `out`."""
+    pairs = [(int(own), int(ids[1][k])) for own, k in zip(ids[0], match.assignment, strict=True) if k >= 0]
+    if out:
+        write_table(out, header, pairs)
+    lines = [
+        f"{len(pairs)} pairs among {len(ids[0])} and {len(ids[1])}, similarity {match.similarity:.3f}: {match.verdict}"
+    ]
+    if pairs:
+        lines.append(f"{header[0].capitalize()} to {header[1]}: {describe_transform(match.transform)}")
+        lines += [f"{own} -> {other}" for own, other in pairs if not out]
+    lines += ["Pass --allow-mirror to accept it."] * (match.verdict == "mirror image")
+    facts = {"found": match.found, "verdict": match.verdict, "similarity": match.similarity}
+    report(as_json, facts | {"transform": match.transform.matrix, "pairs": pairs}, "\n".join(lines))

@@ -25,7 +25,9 @@ def describe_regions(regions: Regions, *, directions: bool = True, name: str = "
         raise ValueError(
             f"There are {len(regions)} regions, and the limit is {MOST_COMPONENTS}. Leave out the smallest."
         )
-    solid = Regions.from_polygons(map(_outer, regions.outlines))  # A wall is a rectangle whatever its windows.
+    solid = Regions.from_polygons(
+        map(regions.outer, range(len(regions)))
+    )  # A wall is a rectangle whatever its windows.
     fits = list(map(fit_shapes, [rings[0] for rings in solid.outlines], solid.centroids, solid.covariances))
     relations, nearby = [], [set[int]() for _ in fits]
     for i, j, gap in _neighbours(regions):
@@ -72,11 +74,6 @@ def _neighbours(regions: Regions) -> Iterator[tuple[int, int, float]]:
     yield from ((i, j, gap) for (i, j), gap in sorted(gaps.items()))
 
 
-def _outer(rings: list[Floats]) -> Floats:
-    """The outline of a region's largest part."""
-    return max(rings, key=lambda ring: np.ptp(ring, axis=0).sum())
-
-
 def _resampled(rings: list[Floats]) -> Floats:
     starts, ends = np.concatenate(rings), np.concatenate([np.roll(ring, -1, 0) for ring in rings])
     lengths = np.hypot(*(ends - starts).T)
@@ -90,7 +87,7 @@ def _resampled(rings: list[Floats]) -> Floats:
 def _is_inside(regions: Regions, i: int, j: int) -> bool:
     """Whether region i lies within the outer outline of region j, or in a hole of it."""
     shrunk = regions.centroids[i] + 0.9 * (regions.outlines[i][0] - regions.centroids[i])
-    return bool(contains(_outer(regions.outlines[j]), shrunk[:: len(shrunk) // 12 + 1]).all())
+    return bool(contains(regions.outer(j), shrunk[:: len(shrunk) // 12 + 1]).all())
 
 
 def _relations(regions: Regions, i: int, j: int, gap: float) -> dict[str, float]:

@@ -1,11 +1,29 @@
 """What a solver needs to know about an array of neurons."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch_kernels.chains import Chains, Segment
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """How chains are annealed on an energy."""
+
+    advance: Callable[[Chains, Segment], Chains]
+    state: Tensor  # (B, n) int32, admissible: where the first chains start
+    temperature: Tensor  # (B,) a high one, in the units of `advance`
+    sweeps: int  # That one good anneal takes.
+    nanoseconds: float  # Of one sweep of one chain on a CPU core, roughly.
+    rates: tuple[float, float]  # Uphill moves per site and sweep, when an anneal begins and when it ends.
+    labels: int  # The most choices of a site, or 0 for single flips.
+    to_chain: Callable[[Tensor], Tensor] = lambda state: state
+    from_chain: Callable[[Tensor], Tensor] = lambda state: state
 
 
 class Energy(ABC):
@@ -68,11 +86,19 @@ class Energy(ABC):
 
 
 class GradedEnergy(Energy):
-    """An energy that extends to graded outputs, as mean-field dynamics need."""
+    """An energy that extends to graded outputs, as mean-field dynamics need, and that can be annealed."""
 
     @abstractmethod
     def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
         """(B,) each: where the outputs are undecided, where they have frozen, and a bias that only breaks ties."""
+
+    @abstractmethod
+    def search(self) -> Search:
+        """The discrete search for annealing."""
+
+    def hints(self) -> list[Tensor]:
+        """Admissible states that the energy's structure suggests, to which a search might never find its way."""
+        return []
 
     @abstractmethod
     def mean_field(self, graded: Tensor | None) -> Tensor:

@@ -10,8 +10,17 @@ from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device, whole_number
 from hopmatch._memory import require_memory
-from hopmatch.energies.base import GradedEnergy, competitive_sigmoid, flatten_batch, or_one, per_item, typical_gap
+from hopmatch.energies.base import (
+    GradedEnergy,
+    Search,
+    competitive_sigmoid,
+    flatten_batch,
+    or_one,
+    per_item,
+    typical_gap,
+)
 from hopmatch_kernels import paths, sweep, volume
+from hopmatch_kernels.chains import Chains, Segment
 from hopmatch_kernels.sweep import Coupling, Offsets
 from hopmatch_kernels.sweep import reference as fields
 from hopmatch_kernels.volume.reference import cost_at
@@ -116,6 +125,36 @@ class GridEnergy(GradedEnergy):
     def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
         scale = self.scale()
         return scale / 2 + self._smoothness * len(self.offsets) * self.truncation / 8, scale / 50, scale / 5000
+
+    def search(self) -> Search:
+        self._require_volumes(4)
+        neurons = math.prod(self.sites) * self.labels
+        heat = self.scale() / self._unit / 4
+        return Search(
+            self._anneal, self.guess().flatten(1).int(), heat, 100, 15.0 * neurons + 2e5, (0.1, 0.003),
+            self.labels, lambda state: state.flatten(1).int(), lambda state: state.short().unflatten(1, self.sites),
+        )  # fmt: skip
+
+    def _anneal(self, chains: Chains, segment: Segment) -> Chains:
+        """A winner sweep on costs less Gumbel noise samples each pixel from the heat bath."""
+        random = torch.Generator(chains.state.device).manual_seed(segment.seed)
+        for replica in range(chains.state.shape[1]):
+            state, rate = chains.state[:, replica].short().unflatten(1, self.sites), segment.rate
+            temperature, held = chains.temperature[:, replica], segment.held[:, replica].view_as(state)
+            for _ in range(segment.sweeps):
+                noise = torch.empty_like(self._volume).exponential_(generator=random).clamp_(min=1e-30).log_()
+                noise.mul_(per_item(temperature, noise)).add_(self._volume)
+                before = state.clone()
+                noise.scatter_add_(-1, state.long()[..., None], held[..., None] * -1e30)
+                sweep.sweep(noise, self._coupling, state, None, 1.0, 0)
+                made = (state != before).sum((1, 2)) / (rate * (~held).sum((1, 2)) + 1)
+                temperature *= (made + 0.01).pow(-0.2).clamp(0.5, 2)
+                rate *= segment.decay
+            energy = self.evaluate(state)
+            lower = energy < chains.lowest[:, replica]
+            chains.state[:, replica] = state.flatten(1)
+            chains.best[lower, replica], chains.lowest[lower, replica] = chains.state[lower, replica], energy[lower]
+        return chains
 
     def mean_field(self, graded: Tensor | None) -> Tensor:
         if graded is None:

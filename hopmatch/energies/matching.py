@@ -2,21 +2,41 @@
 
 import math
 from functools import cached_property
+from typing import TypedDict, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._arrays import Array, Boundary, Device, positive_number
 from hopmatch._memory import require_memory
 from hopmatch.assignment.linear import linear_assignment
-from hopmatch.energies.base import GradedEnergy, competitive_sigmoid, flatten_batch, or_one, per_item, typical_gap
-from hopmatch.energies.pairwise import Pairwise, Product, no_edges
+from hopmatch.energies.base import (
+    GradedEnergy,
+    Search,
+    competitive_sigmoid,
+    flatten_batch,
+    or_one,
+    per_item,
+    typical_gap,
+)
+from hopmatch.energies.graphs import Graph, GraphAffinity
+from hopmatch.energies.isomorphism import isomorphism
+from hopmatch.energies.matching_search import matching_search
+from hopmatch.energies.pairwise import PairList, Pairwise, Product, no_edges
 from hopmatch.energies.sinkhorn import balance
 from hopmatch_kernels.exchange import Problem, exchange
 
 _EXCITATION = 0.025  # Of each neuron by itself in mean-field dynamics, as a share of the pair terms' strength.
+
+
+class Options(TypedDict, total=False):
+    """The constructor's arguments that the other ways to build a MatchingEnergy pass on."""
+
+    row_null: float | Array | None
+    column_null: float | Array | None
+    fixed: Array | None
 
 
 class MatchingEnergy(GradedEnergy):
@@ -30,6 +50,7 @@ class MatchingEnergy(GradedEnergy):
         unary: (..., n, m), of any real dtype. +inf forbids a pair.
         row_null: The cost of leaving a row unmatched: a number, or (..., n). +inf forbids it.
         column_null: The cost of leaving a column unmatched: a finite number, or (..., m).
+        fixed: (P, 2) rows and the columns that they must have, in any order.
         device: Where to compute.
     """
 
@@ -39,6 +60,7 @@ class MatchingEnergy(GradedEnergy):
         *,
         row_null: float | Array | None = None,
         column_null: float | Array | None = None,
+        fixed: Array | None = None,
         device: Device = None,
     ) -> None:
         shape = tuple(np.shape(unary))
@@ -54,21 +76,85 @@ class MatchingEnergy(GradedEnergy):
         self._row_null = self._take_null(row_null, shape[-2], "row_null", finite=False)
         self._column_null = self._take_null(column_null, shape[-1], "column_null", finite=True)
         self.pairwise: Pairwise | None = None
+        if fixed is not None:
+            self._fix(*self._take_indices(fixed, "fixed", 2).unbind(1))
 
     @classmethod
-    def from_qap(cls, flow: Array, distance: Array, *, device: Device = None) -> "MatchingEnergy":
+    def from_qap(
+        cls,
+        flow: Array,
+        distance: Array,
+        *,
+        unary: Array | None = None,
+        device: Device = None,
+        **options: Unpack[Options],
+    ) -> "MatchingEnergy":
         """The sum over i and j of flow[i, j] * distance[p_i, p_j], for (..., n, n) and (..., m, m)."""
         boundary = Boundary.of(flow, distance, device=device, work=math.prod(np.shape(flow)))
         first, second = square(boundary, flow, "flow"), square(boundary, distance, "distance")
+        shape = _joint_shape(first.shape[:-1], second.shape[:-1], unary)
         diagonals = first.diagonal(0, -2, -1), second.diagonal(0, -2, -1)
-        try:
-            energy = cls(diagonals[0][..., None] * diagonals[1][..., None, :])
-        except RuntimeError:
-            shapes = f"{tuple(first.shape)} and {tuple(second.shape)}"
-            raise ValueError(f"`flow` and `distance` must have the same batch shape, got {shapes}.") from None
-        energy.boundary = boundary
+        energy = cls._with(
+            boundary, (diagonals[0][..., None] * diagonals[1][..., None, :]).expand(shape), unary, options
+        )
         matrices = (matrix - own.diag_embed() for matrix, own in zip((first, second), diagonals, strict=True))
         energy.pairwise = Product(*(energy.per_batch(matrix, 2) for matrix in matrices))
+        return energy
+
+    @classmethod
+    def from_graphs(
+        cls, first: Graph | Array, second: Graph | Array, *, width: float | None = None, unary: Array | None = None,
+        device: Device = None, **options: Unpack[Options],
+    ) -> "MatchingEnergy":  # fmt: skip
+        """An edge with the feature f, laid on one with g, adds -exp(-|f - g|^2 / width^2): half per direction.
+
+        Args:
+            first: A Graph, or a matrix as `Graph.from_matrix` takes it. Its nodes are the rows.
+            second: The same for the columns.
+            width: Left out, a third of the features' standard deviation.
+            unary: (..., n, m) the costs of pairing nodes.
+            device: Where to compute.
+            options: As for the constructor.
+        """
+        features = [
+            (graph if isinstance(graph, Graph) else Graph.from_matrix(graph)).features for graph in (first, second)
+        ]
+        boundary = Boundary.of(*features, device=device, work=0)
+        own, other = (boundary.take(part, "features") for part in features)
+        if own.shape[-1] != other.shape[-1]:
+            raise ValueError(
+                f"The graphs' edges must have as many features, got {own.shape[-1]} and {other.shape[-1]}."
+            )
+        energy = cls._with(
+            boundary, own.new_zeros(_joint_shape(own.shape[:-2], other.shape[:-2], unary)), unary, options
+        )
+        width = None if width is None else positive_number(width, "width")
+        energy.pairwise = GraphAffinity.of(energy.per_batch(own, 3), energy.per_batch(other, 3), width)
+        return energy
+
+    @classmethod
+    def from_pairs(
+        cls, unary: Array, pairs: Array, costs: Array, *, device: Device = None, **options: Unpack[Options]
+    ) -> "MatchingEnergy":
+        """Each line (i, k, j, l) of `pairs` adds its one of `costs` (..., P) if row i has column k and row j has l."""
+        energy = cls(unary, device=device, **options)
+        i, k, j, q = energy._take_indices(pairs, "pairs", 4).unbind(1)
+        given = _checked(energy.boundary.take(costs, "costs").double(), "costs", finite=True)
+        if given.shape not in (i.shape, (*energy.batch_shape, len(i))):
+            raise ValueError(f"`costs` must have one value for each of the {len(i)} pairs, got {tuple(given.shape)}.")
+        given, alone, apart = energy.per_batch(given, 1), (i == j) & (k == q), (i != j) & (k != q)
+        own = given[:, alone].expand(len(energy._unary), -1)  # A neuron paired with itself has a unary cost.
+        energy._unary = (
+            energy._unary.flatten(1).index_add(1, (i * energy.columns + k)[alone], own).view_as(energy._unary)
+        )
+        ends = torch.stack([i * (energy.columns + 1) + k, j * (energy.columns + 1) + q])
+        energy.pairwise = PairList(ends[:, apart], given[:, apart], (energy.rows, energy.columns))
+        return energy
+
+    @classmethod
+    def _with(cls, boundary: Boundary, own: Tensor, unary: Array | None, options: Options) -> "MatchingEnergy":
+        energy = cls(own if unary is None else own + boundary.take(unary, "unary"), **options)
+        energy.boundary = boundary
         return energy
 
     def per_batch(self, tensor: Tensor, axes: int) -> Tensor:
@@ -128,6 +214,24 @@ class MatchingEnergy(GradedEnergy):
             return hot, cold, cold / 2
         nudge = torch.minimum(_runner_up_gap(self._choices), self._scale) / 500
         return self._scale, nudge / (300 * size), nudge
+
+    def search(self) -> Search:
+        return matching_search(self._problem, self.pairwise, self.guess())
+
+    def hints(self) -> list[Tensor]:
+        """An isomorphism, for the items whose pair terms have one."""
+        if self.pairwise is None or self.rows != self.columns:
+            return []
+        found = [
+            (patterns := self.pairwise.patterns(item)) and isomorphism(*patterns) for item in range(len(self._unary))
+        ]
+        if not any(found):
+            return []
+        guess = self.guess()
+        state = torch.stack(
+            [guess.new_tensor(pairs) if pairs else own for pairs, own in zip(found, guess, strict=True)]
+        )
+        return [torch.where(self.evaluate(state).isfinite()[:, None], state, guess)]
 
     def mean_field(self, graded: Tensor | None) -> Tensor:
         field = pad(self._costs, (0, 0, 0, 1))
@@ -195,11 +299,37 @@ class MatchingEnergy(GradedEnergy):
         size = edges.weight.abs().sum((1, 2)) / max(self.rows, 1)
         if not edges.gaussian and edges.table.numel():
             size = size * edges.table.abs().flatten(1).amax(1)
+        listed = None if self.pairwise is None else self.pairwise.listed
+        if listed is not None:
+            size = size + listed.cost.abs().sum(1) / max(self.rows * self.columns, 1)
         least = costs.amin(2).nan_to_num(0, 0).abs().sum(1) / max(self.rows, 1)
-        return Problem(costs, edges, self._optional, 1e-11 * (size + least))
+        return Problem(costs, edges, listed, self._optional, 1e-11 * (size + least))
 
     def _with_null(self, state: Tensor) -> Tensor:
         return state.long() % (self.columns + 1)
+
+    def _take_indices(self, indices: Array, name: str, count: int) -> Tensor:
+        given = self.boundary.take(indices, name)
+        if given.numel() and (given.is_floating_point() or given.shape[1:] != (count,)):
+            raise ValueError(f"`{name}` must be integers of the shape (P, {count}), got {tuple(given.shape)}.")
+        given = given.long().reshape(-1, count)
+        for line in ((given < 0) | (given >= given.new_tensor([self.rows, self.columns] * (count // 2)))).nonzero()[
+            :1, 0
+        ]:
+            raise ValueError(
+                f"`{name}` holds {given[line].tolist()}, outside {self.rows} rows and {self.columns} columns."
+            )
+        return given
+
+    def _fix(self, rows: Tensor, columns: Tensor) -> None:
+        pairs = len((rows * self.columns + columns).unique())
+        if len(rows.unique()) < pairs or len(columns.unique()) < pairs:
+            raise ValueError("`fixed` gives a row two columns, or a column two rows.")
+        barred = torch.zeros(self._unary.shape[1:], dtype=torch.bool, device=rows.device)
+        barred[rows], barred[:, columns] = True, True
+        barred[rows, columns] = False
+        self._unary = self._unary.masked_fill(barred, math.inf)
+        self._row_null = self._row_null.index_fill(1, rows, math.inf)
 
     def _take_null(self, cost: float | Array | None, count: int, name: str, *, finite: bool) -> Tensor:
         if cost is None:
@@ -216,6 +346,14 @@ def square(boundary: Boundary, matrix: Array, name: str) -> Tensor:
     if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
         raise ValueError(f"`{name}` must be square in its last two axes, got the shape {tuple(given.shape)}.")
     return _checked(given, name, finite=True)
+
+
+def _joint_shape(first: tuple[int, ...], second: tuple[int, ...], unary: Array | None) -> tuple[int, ...]:
+    """(..., n, m) for the nodes (..., n) and (..., m) and the unary costs."""
+    sizes, own = (first[-1], second[-1]), () if unary is None else tuple(np.shape(unary))
+    if own and own[-2:] != sizes:
+        raise ValueError(f"`unary` must be (..., {sizes[0]}, {sizes[1]}), got {own}.")
+    return (*np.broadcast_shapes(first[:-1], second[:-1], own[:-2]), *sizes)
 
 
 def _runner_up_gap(costs: Tensor) -> Tensor:

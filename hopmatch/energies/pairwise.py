@@ -6,8 +6,9 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from hopmatch_kernels.exchange import Edges
+from hopmatch_kernels.exchange import Edges, Listed
 from hopmatch_kernels.exchange.reference import pair_terms
 
 _AT_ONCE = 2**22
@@ -16,7 +17,8 @@ _AT_ONCE = 2**22
 class Pairwise(ABC):
     """Terms between the neurons of different rows and columns, in float64."""
 
-    edges: Edges  # As the kernels take them.
+    edges: Edges  # As the kernels take them ...
+    listed: Listed | None = None  # ... together with these.
 
     def evaluate(self, state: Tensor) -> Tensor:
         """(B,) their sum in `state`."""
@@ -25,6 +27,10 @@ class Pairwise(ABC):
     @abstractmethod
     def mean_field(self, graded: Tensor) -> Tensor:
         """(B, n, m) what graded outputs (B, n, m) add to each neuron's field."""
+
+    def patterns(self, item: int) -> tuple[Tensor, Tensor] | None:
+        """Integers (n, n) and (m, m) such that a state that makes them equal minimises these terms, or None."""
+        return None
 
 
 def no_edges(rows: int, columns: int, device: torch.device) -> Edges:
@@ -74,6 +80,14 @@ class Product(Pairwise):
         flow, distance = self.sides
         return (flow @ graded[:, None] @ distance.mT).sum(1)
 
+    def patterns(self, item: int) -> tuple[Tensor, Tensor] | None:
+        """A sum of products is least when the factors are in opposite order."""
+        pair = -self.flow[item % len(self.flow)].detach(), self.distance[item % len(self.distance)].detach()
+        if pair[0].shape != pair[1].shape:
+            return None
+        first, second = (matrix.clone().fill_diagonal_(torch.inf).unique(return_inverse=True)[1] for matrix in pair)
+        return first, second
+
 
 @dataclass(frozen=True, eq=False)
 class Affinity(Pairwise):
@@ -98,3 +112,34 @@ class Affinity(Pairwise):
                 reward = torch.exp(-edges.sharpness[part][..., None, None] * apart.square().sum(3)) * others
                 field[part[:2]] -= edges.weight[part][..., None] * (reward @ sent[..., None])[..., 0]
         return field
+
+
+@dataclass(frozen=True, eq=False)
+class PairList(Pairwise):
+    """A cost for each listed pair of neurons."""
+
+    ends: Tensor  # (2, pairs) int64, each neuron as i * (m + 1) + k
+    cost: Tensor  # (B or 1, pairs)
+    shape: tuple[int, int]
+
+    @cached_property
+    def edges(self) -> Edges:  # type: ignore[override]
+        return no_edges(*self.shape, self.cost.device)
+
+    @cached_property
+    def listed(self) -> Listed:  # type: ignore[override]
+        owner, order = self.ends.flatten().int().sort(stable=True)
+        start = pad(owner.bincount(minlength=self.shape[0] * (self.shape[1] + 1)).cumsum(0), (1, 0))
+        cost = self.cost.detach().repeat(1, 2).index_select(1, order)
+        return Listed(start, self.ends.flip(0).flatten().int().index_select(0, order), cost)
+
+    def evaluate(self, state: Tensor) -> Tensor:
+        active = (state[..., None] == torch.arange(self.shape[1] + 1, device=state.device)).flatten(1)
+        return (self.cost * (active.index_select(1, self.ends[0]) & active.index_select(1, self.ends[1]))).sum(1)
+
+    def mean_field(self, graded: Tensor) -> Tensor:
+        outputs = pad(graded, (0, 1)).flatten(1)
+        field = torch.zeros_like(outputs)
+        for own, other in self.ends, self.ends.flip(0):
+            field = field.index_add(1, own, self.cost * outputs.index_select(1, other))
+        return field.view(len(graded), self.shape[0], -1)[..., :-1]

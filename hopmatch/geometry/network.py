@@ -1,10 +1,13 @@
 """The matching energy of two sets of points, given their relative scale and rotation."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from hopmatch.energies.matching import MatchingEnergy
 from hopmatch.energies.pairwise import Affinity, neighbour_lists
+from hopmatch.geometry.chance import log_false_alarms
 from hopmatch.geometry.hypotheses import nearest
 from hopmatch.geometry.sites import Sites, take
 from hopmatch.geometry.transform import apply, fit, scale_of
@@ -14,14 +17,15 @@ _LINKED = 6  # Each point is linked to this many of its neighbours, and to those
 _LINK_REWARD = 1.0
 _LINK_TOLL = 1.0  # Paid by every pair, since some of its links will agree by chance.
 _LEAST_PLACE, _LEAST_LINK, _MOST_LINK = 0.04, 0.1, 0.4  # Tolerances, in spacings.
+_CHANCE_PLACE = 0.4  # In spacings: the noise at which a true pair lies no closer than a chance one.
 _TAIL = 4.0  # The degrees of freedom of Student's t.
 
 
 class Placed:
     """The one set `first`, carried onto each of the B sets of `second` by a transform."""
 
-    def __init__(self, first: Sites, second: Sites, matrix: Tensor) -> None:
-        self.first, self.second, self.matrix = first, second, matrix
+    def __init__(self, first: Sites, second: Sites, matrix: Tensor, rigid: bool = False) -> None:
+        self.first, self.second, self.matrix, self.rigid = first, second, matrix, rigid
         self.position = apply(matrix, first.position)  # (B, n, D)
         self.spacing = first.spacing * scale_of(matrix)[:, None]
 
@@ -29,8 +33,8 @@ class Placed:
         """The same sets under the transforms that fit the pairs of `state`, with little weight on outliers."""
         misfit = self.misfit(state).norm(dim=-1)
         weight = (1 + (misfit / (3 * typical(misfit)[:, None] + 1e-6)) ** 2).reciprocal().square().nan_to_num(0)
-        matrix = fit(self.first.position, take(self.second.position, state), weight, self.matrix)
-        return Placed(self.first, self.second, matrix)
+        matrix = fit(self.first.position, take(self.second.position, state), weight, self.matrix, self.rigid)
+        return Placed(self.first, self.second, matrix, self.rigid)
 
     def mutual_nearest(self) -> Tensor:
         """(B, n) the pairs in which each point is the other's nearest, else -1."""
@@ -50,23 +54,41 @@ class Placed:
         offset = (take(self.second.position, state) - self.position) / spacing[..., None]
         return offset.masked_fill((state < 0)[..., None], torch.nan)
 
-    def energy(self, state: Tensor, unary: Tensor) -> MatchingEnergy:
+    def energy(self, state: Tensor, unary: Tensor | float, noise: Tensor | None) -> MatchingEnergy:
         """Add the costs of place to those of the points' own attributes, `unary` (B, n, m).
 
         Costs are log odds against a chance pair, with tolerances measured on the pairs in `state`. A pair is rewarded
         for lying where the transform puts it, and for lying where each of its neighbours' pairs puts it. The latter
-        holds however the whole is bent.
+        holds however the whole is bent. Errors of place are taken as a share of the spacing, unless their standard
+        deviation `noise` (B,) is known.
         """
-        noise = typical(self.misfit(self.mutual_nearest()).norm(dim=-1)).clamp(min=_LEAST_PLACE)
         spacing = torch.minimum(self.spacing[..., None].float(), self.second.spacing[:, None].float())
         apart = torch.cdist(
             self.position.float(), self.second.position.float(), compute_mode="donot_use_mm_for_euclid_dist"
         )
-        cost = odds_against(apart.div_(spacing), noise, 0.4, self.position.shape[2]).add_(unary)
+        axes = self.position.shape[2]
+        if noise is None:
+            share = typical(self.misfit(self.mutual_nearest()).norm(dim=-1)).clamp(min=_LEAST_PLACE)
+            cost = odds_against(apart.div_(spacing), share, _CHANCE_PLACE, axes)
+        else:
+            noise = noise.float()[:, None, None]
+            cost = apart.div_(noise).square_().div_(2).sub_(spacing.mul_(_CHANCE_PLACE / noise).log_().mul_(axes))
+        cost += unary
         cost += (_LINK_TOLL + self._odds_against_pairing(state)).float()[:, None, None]
         energy = MatchingEnergy(cost.masked_fill_(~self.second.present[:, None], torch.inf), row_null=0.0)
         energy.pairwise = Affinity(self._links(state))
         return energy
+
+    def chance(self, state: Tensor) -> Tensor:
+        """(B, n) the probability that a point laid down at random comes as close to a site. NaN where it has none."""
+        axes = self.position.shape[2]
+        return (math.pi if axes == 2 else 4 * math.pi / 3) * self.misfit(state).norm(dim=-1).clamp(min=1e-3) ** axes
+
+    def false_alarms(self, chance: Tensor) -> Tensor:
+        """(B,) the logarithm of how many such matches luck would give, from each pair's `chance` (B, n) or NaN."""
+        (rows, axes), columns = self.position.shape[1:], self.second.present.sum(1)
+        hypotheses = (30 if axes == 2 else 500) * rows * columns
+        return log_false_alarms(chance.nan_to_num(1), columns.clamp(max=rows), hypotheses, fitted=axes)
 
     def _odds_against_pairing(self, state: Tensor) -> Tensor:
         """(B,) where nearly every point has a partner, two that are left over probably belong together."""

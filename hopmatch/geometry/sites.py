@@ -12,6 +12,7 @@ from hopmatch.geometry.transform import homogeneous
 NEIGHBOURS = 15
 _FAR = 1e6  # Where padding lies, in a set whose own spread is about 1.
 _AT_ONCE = 2**22
+_TREE_PAYS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,14 @@ def take(values: Tensor, index: Tensor) -> Tensor:
 
 def _nearest_others(position: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     sets, count, _ = position.shape
+    if sets == 1 and count > _TREE_PAYS:
+        from scipy.spatial import KDTree
+
+        points = position[0].numpy(force=True)
+        reach, neighbour = (
+            torch.from_numpy(part).to(position.device) for part in KDTree(points).query(points, NEIGHBOURS + 1)
+        )
+        return neighbour[None, :, 1:], reach[None, :, 1:]
     site, found = torch.arange(count, device=position.device), []
     for rows in site.split(max(1, _AT_ONCE // (sets * count))):
         apart = torch.cdist(position[:, rows], position, compute_mode="donot_use_mm_for_euclid_dist")

@@ -40,7 +40,9 @@ class Transform:
 
     @property
     def angle(self) -> float:
-        """Radians by which the x axis turns towards the y axis, in the plane."""
+        """Radians by which the x axis turns towards the y axis. In space, about the rotation's own axis."""
+        if len(self.matrix) == 4:
+            return math.acos(min(1, max(-1, (float(self.rotation.trace()) - 1) / 2)))
         return math.atan2(float(self.matrix[1, 0]), float(self.matrix[0, 0]))
 
 
@@ -68,22 +70,35 @@ def homogeneous(linear: Tensor, source: Tensor, target: Tensor) -> Tensor:
     return matrix
 
 
-def fit(source: Tensor, target: Tensor, weight: Tensor, fallback: Tensor) -> Tensor:
+def fit(source: Tensor, target: Tensor, weight: Tensor, fallback: Tensor, keep_scale: bool = False) -> Tensor:
     """The similarities, without reflection, that minimise sum weight * |T(source) - target|^2.
 
     Args:
-        source: (..., n, 2).
-        target: (..., n, 2).
+        source: (..., n, D), for D of 2 or 3.
+        target: (..., n, D).
         weight: (..., n).
-        fallback: (..., 3, 3), returned where the points do not determine a transform.
+        fallback: (..., D + 1, D + 1), returned where the points do not determine a transform.
+        keep_scale: Take the scale of `fallback`, as for a rigid motion.
     """
-    weight = (weight / weight.sum(-1, keepdim=True))[..., None]
+    weight = (weight / weight.sum(-1, keepdim=True)).nan_to_num(0)[..., None]
     source_mean, target_mean = (source * weight).sum(-2), (target * weight).sum(-2)
     centred = source - source_mean[..., None, :]
     weighted = centred * weight
     covariance, spread = (target - target_mean[..., None, :]).mT @ weighted, (centred * weighted).sum((-2, -1))
-    cosine, sine = covariance[..., 0, 0] + covariance[..., 1, 1], covariance[..., 1, 0] - covariance[..., 0, 1]
-    linear = turning(torch.complex(cosine, sine) / spread)
-    matrix = homogeneous(linear, source_mean, target_mean)
-    determined = (spread > 1e-20) & (scale_of(matrix) > 1e-10)
+    rotation = nearest_rotation(covariance)
+    agreement = (rotation * covariance).sum((-2, -1))
+    scale = scale_of(fallback) if keep_scale else agreement / spread
+    determined = (spread > 1e-20) & (agreement > 1e-10 * spread)
+    matrix = homogeneous(rotation * scale[..., None, None], source_mean, target_mean)
     return torch.where(determined[..., None, None], matrix, fallback)
+
+
+def nearest_rotation(matrix: Tensor) -> Tensor:
+    """The rotations that agree most with matrices (..., D, D)."""
+    if matrix.shape[-1] == 2:
+        return turning(
+            torch.complex(matrix[..., 0, 0] + matrix[..., 1, 1], matrix[..., 1, 0] - matrix[..., 0, 1]).sgn()
+        )
+    left, _, right = torch.linalg.svd(matrix)
+    left[..., -1] *= (left @ right).det().sign()[..., None]
+    return left @ right

@@ -7,13 +7,13 @@ from matplotlib import colormaps
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from hopmatch.surfaces.match import SurfaceMatch
+from hopmatch.geometry.match import Match
 from hopmatch.surfaces.regions import Regions
 
 _MOST_NUMBERED = 150
 
 
-def pairs_picture(scene: Regions, model: Regions, match: SurfaceMatch) -> Figure:
+def pairs_picture(scene: Regions, model: Regions, match: Match) -> Figure:
     """Both sets side by side. A pair shares its colour and the model's id, and what is unmatched is grey."""
     figure = Figure((13, 6), layout="compressed")
     left, right = figure.subplots(1, 2)

@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -43,6 +44,8 @@ class Network(ABC):
 
 class Solver(ABC):
     """Dynamics that lower an energy. Solvers are immutable, so one can serve many calls and threads."""
+
+    keeps_time: ClassVar[bool] = False  # Whether it ends by itself when the time limit is spent.
 
     @abstractmethod
     def run(self, energy: Energy, start: Tensor | None, seed: int, clock: Clock) -> Iterator[Network]:

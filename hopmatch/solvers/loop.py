@@ -7,6 +7,9 @@ from torch import Tensor
 
 from hopmatch._arrays import Array, Device, find_device, moved, positive_number, whole_number
 from hopmatch.energies.base import Energy
+from hopmatch.energies.binary import BinaryEnergy
+from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.solvers.annealing import Annealing
 from hopmatch.solvers.base import Clock, Network, Solver
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.solution import Solution, Trace
@@ -29,7 +32,7 @@ def minimize(
         solver: The dynamics. Left out, the best ones for that energy.
         start: The state to begin from. Left out, the energy proposes one.
         seed: Decides ties and random moves.
-        time_limit: Seconds after which no further iteration begins.
+        time_limit: Seconds. Annealing uses them all, and the other solvers stop when they are spent.
         trace: Record the energy and the changed winners of each iteration.
         device: Where to compute, if not where the energy is.
     """
@@ -45,7 +48,8 @@ def minimize(
 
 def best_solver(energy: Energy) -> Solver:
     """What `minimize` uses when it is given no solver."""
-    return Hopfield(step=1)
+    rugged = isinstance(energy, BinaryEnergy) or (isinstance(energy, MatchingEnergy) and energy.pairwise is not None)
+    return Annealing() if rugged else Hopfield(step=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +96,6 @@ def settle(
                 reached, before = clock.seconds, state
                 history.append((energy.evaluate(state), changed, reached - tracing))
                 tracing += clock.seconds - reached
-            if clock.spent >= 1:
+            if clock.spent >= 1 and not solver.keeps_time:
                 break
         return Run(energy, network, network.winners(), history)

@@ -90,6 +90,10 @@ class Regions:
         """Whether they came from a label image, whose y axis points down."""
         return isinstance(self._source, np.ndarray)
 
+    def outer(self, place: int) -> Floats:
+        """The outline of a region's largest part."""
+        return max(self.outlines[place], key=lambda ring: np.ptp(ring, axis=0).sum())
+
     @cached_property
     def outlines(self) -> list[list[Floats]]:
         """The rings (K, 2) of each region, holes included, without a repeated last vertex."""

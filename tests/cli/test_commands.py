@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,7 @@ import tifffile
 from PIL import Image
 
 import hopmatch as hm
-from benchmarks.problems import stereo
+from benchmarks.problems import stereo, views
 from hopmatch.io.images import read_disparity
 
 
@@ -92,3 +93,37 @@ def test_components_explains_its_pairs(command):
     assert "2 -> stem" in text
     assert "below bar: confirmed" in text
     assert command("components object.png ball.json --json")["ranking"][0]["pairs"] == []
+
+
+def test_minimize(command):
+    Path("ring").write_text("4 4\n1 2 1\n2 3 1\n3 4 1\n4 1 1\n")
+    facts = command("minimize ring --time-limit 0.05 --picture course.png -o state.csv --json")
+    assert (facts["energy"], facts["converged"], sum(facts["state"])) == (-4, True, 0)
+    assert len(Path("state.csv").read_text().splitlines()) == 5
+    assert Path("course.png").stat().st_size > 5000
+
+
+def test_points_finds_its_columns_by_name(command):
+    points = np.random.default_rng(0).uniform(0, 500, (30, 2))
+    np.savetxt("a.csv", points, delimiter=",")
+    np.savetxt(
+        "b.csv",
+        np.c_[points[::-1, 1] * 2, np.ones(30), points[::-1, 0] * 2],
+        "%.2f",
+        ";",
+        header="Y (px);Score;X (px)",
+        comments="",
+    )
+    assert command("points a.csv b.csv --json --picture pairs.png")["pairs"] == [[row, 29 - row] for row in range(30)]
+    np.savetxt("wide.csv", np.eye(5), delimiter=",")
+    assert "Name the coordinates" in command("points a.csv wide.csv", fails=True)
+
+
+def test_recognize(command):
+    for name, pose in zip("abc", views.library(3, 1, np.random.default_rng(0)), strict=True):
+        shapes = [{"type": "Polygon", "coordinates": [ring.tolist()]} for ring in views.render(*pose)]
+        Path(f"{name}.geojson").write_text(json.dumps({"type": "GeometryCollection", "geometries": shapes}))
+    facts = command("recognize b.geojson a.geojson b.geojson --json --picture best.png")
+    assert (facts["found"], facts["ranking"][0]["view"]) == (True, "b.geojson")
+    assert all(own == other for pair in facts["pairs"] for own, other in pair["vertices"])
+    assert command("recognize c.geojson a.geojson b.geojson").startswith("No view matches")

@@ -62,7 +62,7 @@ def test_converged_is_not_claimed_early():
     assert not hm.minimize(hm.GridEnergy(cost), hm.Hopfield(iterations=1), start=cost.argmin(-1)).converged
 
 
-@pytest.mark.parametrize("solver", [None, hm.Hopfield(), hm.MeanField()])
+@pytest.mark.parametrize("solver", [None, hm.Hopfield(), hm.MeanField(), hm.Annealing(sweeps=100)])
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-12, 0), (1e3, 1e12)])
 def test_default_smoothness_suits_any_costs(solver, scale, offset, device):
     cost, truth = blocks(0.6)
@@ -70,7 +70,7 @@ def test_default_smoothness_suits_any_costs(solver, scale, offset, device):
     assert (hm.minimize(hm.GridEnergy(cost * scale + offset, device=device), solver).state != truth).mean() < 0.03
 
 
-@pytest.mark.parametrize("solver", [None, hm.Hopfield(), hm.MeanField()])
+@pytest.mark.parametrize("solver", [None, hm.Hopfield(), hm.MeanField(), hm.Annealing(sweeps=100)])
 def test_forbidden_labels_are_never_chosen(solver):
     cost, _ = blocks(0.3)
     cost[:, ::2, [0, 5]] = np.inf

@@ -90,7 +90,7 @@ def test_mean_field_recovers_a_hidden_permutation():
     assert hm.minimize(energy, hm.MeanField()).energy <= 0.99 * energy(hidden)
 
 
-@pytest.mark.parametrize("solver", [None, hm.Hopfield(), hm.MeanField()])
+@pytest.mark.parametrize("solver", [None, hm.Hopfield(), hm.MeanField(), hm.Annealing(sweeps=20)])
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (2, 0, 0), (0, 2, 2), (2, 3, 4, 5)])
 def test_shapes_follow_the_batch(solver, shape):
     solution = hm.minimize(hm.MatchingEnergy(torch.rand(shape)), solver)

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 import hopmatch as hm
 from benchmarks.problems import regions, stereo
 from hopmatch_kernels import features, paths, proximity, volume
+from hopmatch_kernels.chains import Chains, Segment
 
 
 def same(first, second, **tolerances):
@@ -160,3 +161,26 @@ def test_assignment_of_integers_with_ties(elsewhere):
         return cost.gather(2, found.assignment[..., None]).remainder(8).sum(1), found.assignment.sort().values
 
     same(run("cpu"), elsewhere(run))
+
+
+@pytest.mark.parametrize("form", ["symmetric", "asymmetric", "dense", "sparse"])
+def test_annealing_chains(elsewhere, form):
+    """With the same noise, every back end makes the same moves."""
+    first, second = (torch.randint(0, 2, (2, 6, 6), generator=seeded()) * 2 - 1) * (1 - torch.eye(6))
+    held, noise = torch.arange(6).expand(1, 2, 6) == 4, torch.rand(9000, generator=seeded()) * 3
+
+    def run(device):
+        if form in ("dense", "sparse"):
+            search = hm.BinaryEnergy(
+                first.to_sparse() if form == "sparse" else first, second[0], device=device
+            ).search()
+        else:
+            distance = second.triu() + second.triu().T if form == "symmetric" else second
+            search = hm.MatchingEnergy.from_qap(first, distance, unary=first * 0.37, device=device).search()
+        state, heat = search.state.repeat(2, 1)[None], torch.ones((1, 2), dtype=torch.float64, device=device)
+        chains = Chains(state, state.clone(), heat * torch.inf, heat)
+        return search.advance(chains, Segment(held.to(device), noise.to(device), 4, 0.3, 0.9, 0.1, 7))
+
+    ours = run("cpu")
+    assert ours.temperature[0, 0] != ours.temperature[0, 1] or not torch.equal(*ours.state[0])
+    same(ours, elsewhere(run), atol=1e-4)

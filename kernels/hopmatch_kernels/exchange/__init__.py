@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
+from hopmatch_kernels.chains import Chains, Segment
 
 FAR = 25.0  # exp(-FAR) counts as zero.
 
@@ -27,11 +28,20 @@ class Edges(NamedTuple):
     gaussian: bool
 
 
+class Listed(NamedTuple):
+    """Pair terms one by one. Neuron (i, k) has the number i * (m + 1) + k, and both neurons of a pair list it."""
+
+    start: Tensor  # (n * (m + 1) + 1,) int64: where each neuron's entries begin
+    partner: Tensor  # (entries,) int32, never in the same row or column
+    cost: Tensor  # (B or 1, entries)
+
+
 class Problem(NamedTuple):
     """A batch of matching energies."""
 
     unary: Tensor  # (B, n, m + 1). The last column is the cost of NULL; +inf forbids.
     edges: Edges
+    listed: Listed | None
     optional: bool  # Whether the number of pairs may change.
     tolerance: Tensor  # (B,) a move must gain more than this, which rounding cannot.
 
@@ -56,3 +66,8 @@ def exchange(
         move that lowers the energy.
     """
     return dispatch(__name__, "exchange", state.device, problem, state, potential, step, frozen)
+
+
+def anneal(problem: Problem, chains: Chains, segment: Segment) -> Chains:
+    """In a sweep, each row in turn makes one of the moves of `exchange` or stays, by the heat bath."""
+    return dispatch(__name__, "anneal", chains.state.device, problem, chains, segment)

@@ -4,16 +4,21 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import exchange as interface
-from hopmatch_kernels.exchange import Problem
+from hopmatch_kernels.exchange import Problem, reference
 from hopmatch_kernels.triton_tools import block_for, kernel, launch, value_at, warps_for
 
 FAR = tl.constexpr(interface.FAR)
+_MOST_LANES = 8192
+
+anneal = reference.anneal  # Its moves touch a few scattered fields each, which suits a CPU.
 
 
 def exchange(
     problem: Problem, state: Tensor, potential: Tensor | None, step: float, frozen: bool
 ) -> tuple[Tensor, Tensor | None, Tensor]:
     batch, rows, width = problem.unary.shape
+    if problem.listed is not None or max(rows, width) > _MOST_LANES or not rows:
+        return reference.exchange(problem, state, potential, step, frozen)
     edges, restless = problem.edges, torch.empty(batch, dtype=torch.bool, device=state.device)
     sides, starts, features = edges.table.shape[1:4]
     block = block_for(max(rows, width))

@@ -5,6 +5,7 @@ from hopmatch_kernels.backends import on_host
 from hopmatch_kernels.exchange import Edges
 
 exchange = on_host("hopmatch_kernels.exchange", "exchange")
+anneal = on_host("hopmatch_kernels.exchange", "anneal")
 
 
 def pair_terms(edges: Edges, state: Tensor) -> Tensor:

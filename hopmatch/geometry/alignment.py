@@ -1,0 +1,69 @@
+"""Settles a network for each hypothesis, and weighs what it found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from hopmatch.geometry.chance import combined
+from hopmatch.geometry.network import Placed
+from hopmatch.solvers.base import Solver
+from hopmatch.solvers.loop import Run, settle
+
+_ROUNDS = 3  # Of settling, then fitting the transform and the tolerances to the result.
+_NEURONS_AT_ONCE = 2**21
+_ALIKE_PLACE = 0.4  # At this error, in spacings, a pair counts 1 / e.
+
+
+def replicas_for(rows: int, columns: int, wanted: int) -> int:
+    """Large sets get fewer replicas."""
+    return max(1, min(wanted, _NEURONS_AT_ONCE // (rows * columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class Alignments:
+    """R replicas for each of V second sets. All are (V, R, ...), and `run` has the batch V * R."""
+
+    run: Run
+    start: Tensor  # int64 (n): the pairs that the hypothesis alone gives
+    state: Tensor  # int64 (n)
+    matrix: Tensor  # (D + 1, D + 1) in the callers' coordinates
+    support: Tensor  # How well the pairs fit, summed with more weight on points that have few look-alikes.
+    similarity: Tensor
+    false_alarms: Tensor  # A logarithm.
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """The networks of a batch of hypotheses at rest."""
+
+    placed: Placed
+    start: Tensor
+    state: Tensor
+    run: Run
+
+    @staticmethod
+    def of(
+        placed: Placed,
+        costs: Callable[[Tensor, Tensor], Tensor | float],
+        noise: Tensor | None,
+        solver: Solver,
+        trace: bool,
+    ) -> "Settled":
+        """`costs` gives the log odds against each pair from its attributes, for transforms and the present pairs."""
+        start = state = placed.mutual_nearest()
+        for _ in range(_ROUNDS):
+            run = settle(placed.energy(state, costs(placed.matrix, state), noise), state.int(), solver, trace=trace)
+            state = run.state.long()
+            placed = placed.refitted(state)
+        return Settled(placed, start, state, run)
+
+    def judged(self, sets: int, rarity: Tensor, unlike: Tensor | float, chance: Tensor | None) -> Alignments:
+        """`unlike` (B, n) is each pair's squared error in its attributes, and `chance` how often luck beats it."""
+        placed, rows = self.placed, self.state.shape[1]
+        columns = placed.second.present.sum(1)
+        alike = (-(placed.misfit(self.state) / _ALIKE_PLACE).square().sum(-1) - unlike).exp().nan_to_num(0)
+        chance = placed.chance(self.state) if chance is None else combined(placed.chance(self.state), chance)
+        matrix, similarity = placed.first.into(placed.second, placed.matrix), 2 * alike.sum(1) / (rows + columns)
+        results = self.start, self.state, matrix, alike @ rarity, similarity, placed.false_alarms(chance)
+        return Alignments(self.run, *(result.unflatten(0, (sets, -1)) for result in results))

@@ -1,0 +1,32 @@
+"""What the annealing kernels share. Each advances a batch of Markov chains, and steers their temperatures itself.
+
+After every sweep, a chain's temperature is multiplied by exp(gain * (wanted - made)), clamped to a factor of two, where
+`made` counts its uphill moves and `wanted` is the segment's rate times its free sites. No scale need be known.
+"""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+NOISE = 8192  # Offsets into the table of noise.
+
+
+class Chains(NamedTuple):
+    """R chains for each of B energies."""
+
+    state: Tensor  # (B, R, n) int32
+    best: Tensor  # (B, R, n) int32, the lowest state that the chain has been in ...
+    lowest: Tensor  # (B, R) float64 ... and its energy, up to a constant and a factor of the kernel's own.
+    temperature: Tensor  # (B, R) float64, in the kernel's units
+
+
+class Segment(NamedTuple):
+    """A stretch of annealing."""
+
+    held: Tensor  # (B, R, n) bool: sites that do not move.
+    noise: Tensor  # (NOISE + the longer side + 64,) float32: Gumbel variates, or exponential ones for single flips.
+    sweeps: int
+    rate: float  # Uphill moves wanted per site in the first sweep ...
+    decay: float  # ... and the factor on that per sweep.
+    gain: float
+    seed: int  # Below 2**31.

@@ -1,0 +1,66 @@
+import torch
+import triton.language as tl
+
+from hopmatch_kernels.chains import Chains, Segment
+from hopmatch_kernels.chains.cuda import first_random, next_offset, steered
+from hopmatch_kernels.flips import MOST_LANES, Network, reference
+from hopmatch_kernels.triton_tools import block_for, kernel, launch, value_at, warps_for
+
+descend = reference.descend  # One chain, one neuron at a time: nothing for a GPU to do.
+
+
+def anneal(network: Network, chains: Chains, segment: Segment) -> Chains:
+    batch, replicas, size = chains.state.shape
+    if size > MOST_LANES:
+        return reference.anneal(network, chains, segment)
+    weight = network.weight
+    if len(network.column) != 0:
+        rows = torch.repeat_interleave(network.start.diff(), output_size=len(network.column))
+        weight = weight.new_zeros((len(weight), size * size)).index_copy_(1, rows * size + network.column, weight)
+    spins, block = chains.state.double(), block_for(size)
+    field = spins @ weight.view(-1, size, size) + network.bias[:, None]
+    energy = -(spins * (field + network.bias[:, None])).sum(2) / 2
+    launch(
+        _anneal_flips, batch * replicas, field, energy, weight, *chains, *segment, replicas, size, len(weight),
+        BLOCK=block, warps=warps_for(block),
+    )  # fmt: skip
+    return chains
+
+
+@kernel
+def _anneal_flips(
+    fields: tl.tensor, energies: tl.tensor, weight: tl.tensor, states: tl.tensor, bests: tl.tensor, lowests: tl.tensor,
+    temperatures: tl.tensor, held: tl.tensor, noise: tl.tensor, sweeps: int, rate: tl.float64, decay: tl.float64,
+    gain: tl.float64, seed: int, replicas: int, size: int, matrices: int, BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
+    """One program per chain, with a lane per neuron. It goes straight to the next neuron that flips."""
+    chain, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    weight += chain // replicas % matrices * size * size
+    at, inside = chain * size + k, k < size
+    field, state = tl.load(fields + at, mask=inside, other=0.0), tl.load(states + at, mask=inside, other=0)
+    free = inside & (tl.load(held + at, mask=inside, other=1) == 0)
+    energy, lowest, temperature = tl.load(energies + chain), tl.load(lowests + chain), tl.load(temperatures + chain)
+    best = tl.where(energy < lowest, state, tl.load(bests + at, mask=inside, other=0))
+    lowest, random, wanted = (
+        tl.minimum(energy, lowest),
+        first_random(seed, chain),
+        rate * tl.sum(free.to(tl.float64), 0),
+    )
+    while sweeps > 0:
+        random, offset = next_offset(random)
+        limit = tl.load(noise + offset + k, mask=inside, other=0.0) * temperature
+        uphill, i = 0, tl.min(tl.where(free & (2 * state * field < limit), k, size), 0)
+        while i < size:
+            row = tl.load(weight + i * size + k, mask=inside, other=0.0)
+            change = value_at(2 * state * field, k == i)
+            energy, uphill = energy + change, uphill + (change > 1e-9).to(tl.int32)
+            state = tl.where(k == i, -state, state)
+            field += row * (2 * value_at(state, k == i))
+            i = tl.min(tl.where(free & (k > i) & (2 * state * field < limit), k, size), 0)
+        best, lowest = tl.where(energy < lowest, state, best), tl.minimum(energy, lowest)
+        temperature, wanted, sweeps = steered(temperature, gain, wanted, uphill), wanted * decay, sweeps - 1
+    tl.debug_barrier()  # Every warp has read what is now overwritten.
+    tl.store(states + at, state, mask=inside)
+    tl.store(bests + at, best, mask=inside)
+    tl.store(lowests + chain, lowest)
+    tl.store(temperatures + chain, temperature)

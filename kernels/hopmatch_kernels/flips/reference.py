@@ -1,0 +1,4 @@
+from hopmatch_kernels.backends import on_host
+
+anneal = on_host("hopmatch_kernels.flips", "anneal")
+descend = on_host("hopmatch_kernels.flips", "descend")

@@ -1,0 +1,56 @@
+import _thread
+import threading
+
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import quadratic_assignment
+
+import hopmatch as hm
+
+FLOW, DISTANCE = np.random.default_rng(0).integers(0, 99, (2, 24, 24))
+
+
+@pytest.mark.parametrize("scale", [1, 1e-20, 1e20])
+def test_it_beats_scipys_restarts_at_any_scale(scale, device):
+    options = {"P0": "randomized", "rng": np.random.default_rng(0)}
+    theirs = min(quadratic_assignment(FLOW, DISTANCE, options=options).fun for _ in range(20))
+    solution = hm.minimize(hm.MatchingEnergy.from_qap(FLOW * scale, DISTANCE, device=device), trace=True)
+    assert solution.energy / scale < theirs
+    assert solution.converged
+    assert (np.diff(solution.trace.energy) <= 0).all()
+
+
+def test_the_seed_decides_and_the_thread_count_does_not():
+    energy, threads, states = hm.MatchingEnergy.from_qap(FLOW, DISTANCE), torch.get_num_threads(), []
+    try:
+        for count, seed in (1, 0), (3, 0), (3, 1):
+            torch.set_num_threads(count)
+            states.append(hm.minimize(energy, hm.Annealing(sweeps=300), seed=seed).state.tolist())
+    finally:
+        torch.set_num_threads(threads)
+    assert states[0] == states[1] != states[2]
+
+
+def test_a_warm_start_is_never_lost():
+    energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE)
+    good = hm.minimize(energy)
+    assert (
+        hm.minimize(energy, start=good.state, time_limit=1e-9).energy
+        <= good.energy
+        < hm.minimize(energy, time_limit=1e-9).energy
+    )
+
+
+def test_forbidden_pairs_stay_forbidden():
+    unary = np.where((np.random.default_rng(0).random((24, 24)) < 0.6) & ~np.eye(24, dtype=bool), np.inf, 0)
+    energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE, unary=unary)
+    assert hm.minimize(energy).energy < energy(np.arange(24))
+
+
+def test_ctrl_c_ends_a_search_that_would_run_for_hours():
+    energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE)
+    hm.minimize(energy, hm.Annealing(sweeps=10))
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        hm.minimize(energy, time_limit=1e5)
