@@ -19,7 +19,7 @@ from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
 import hopmatch as hm
-from benchmarks.problems import regions, stereo
+from benchmarks.problems import poses, regions, stereo
 from hopmatch_kernels import backends
 
 ARCHITECTURES = 80, 90
@@ -41,6 +41,8 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "stereo, fast", lambda: hm.match_stereo(pair.left, pair.right, pair.disparities)
     yield "grid energy", lambda: hm.minimize(hm.GridEnergy(cost), hm.Hopfield(iterations=1))
     yield "surfaces", lambda: hm.match_surfaces(floor.scene, floor.model)
+    shot = poses.generated(20, 0)
+    yield "pose", lambda: hm.match_pose(shot.model, shot.image, shot.intrinsics)
     yield "assignment", lambda: hm.linear_assignment(torch.rand((16, 300, 300), generator=random))
     yield "assignment, gated", lambda: hm.linear_assignment((cost * 9).int(), unmatched_cost=2, rows=torch.arange(30))
     yield (

@@ -13,7 +13,13 @@ from hopmatch.geometry.match import Match
 from hopmatch.geometry.transform import Transform
 from hopmatch.io.energies import read_energy
 from hopmatch.io.nets import read_net
+from hopmatch.points.locate import locate
+from hopmatch.points.location import Location, Place
 from hopmatch.points.match import match_points
+from hopmatch.points.metrics import distance_ratio_similarity, position_relation_similarity
+from hopmatch.points.panorama import locate_in_panorama
+from hopmatch.pose.camera import PosePrior
+from hopmatch.pose.match import Pose, PoseMatch, match_pose
 from hopmatch.solvers.annealing import Annealing
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import minimize
@@ -36,9 +42,14 @@ __all__ = [
     "Graph",
     "GridEnergy",
     "Hopfield",
+    "Location",
     "Match",
     "MatchingEnergy",
     "MeanField",
+    "Place",
+    "Pose",
+    "PoseMatch",
+    "PosePrior",
     "Recognition",
     "Regions",
     "Relation",
@@ -51,14 +62,19 @@ __all__ = [
     "VertexMatch",
     "ViewMatch",
     "describe_regions",
+    "distance_ratio_similarity",
     "linear_assignment",
     "linear_sum_assignment",
+    "locate",
+    "locate_in_panorama",
     "match_components",
     "match_points",
+    "match_pose",
     "match_stereo",
     "match_surfaces",
     "match_vertices",
     "minimize",
+    "position_relation_similarity",
     "read_energy",
     "read_net",
     "recognize",

@@ -5,7 +5,7 @@ import sys
 import torch
 import typer
 
-from hopmatch.cli import assign, components, demo, minimize, points, stereo, surfaces
+from hopmatch.cli import assign, components, demo, minimize, points, pose, stereo, surfaces
 
 app = typer.Typer(
     help="Find correspondences by lowering an energy on an array of neurons.",
@@ -23,6 +23,8 @@ for command in (
     minimize.minimize,
     points.points,
     surfaces.recognize,
+    pose.pose,
+    points.locate,
 ):
     app.command()(command)
 

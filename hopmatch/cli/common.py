@@ -46,7 +46,7 @@ def timed(call: Callable[[], T]) -> tuple[T, float]:
 def report(as_json: bool, facts: dict[str, Any], text: str) -> None:
     """Print one form of the result. The facts may hold paths and NumPy values."""
     plain = json.dumps(facts, default=lambda value: str(value) if isinstance(value, Path) else value.tolist())
-    print(plain if as_json else text)
+    print(json.dumps(json.loads(plain, parse_constant=lambda _: None)) if as_json else text)  # JSON has no NaN.
 
 
 def describe_transform(transform: Transform) -> str:

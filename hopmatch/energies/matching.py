@@ -301,7 +301,7 @@ class MatchingEnergy(GradedEnergy):
             size = size * edges.table.abs().flatten(1).amax(1)
         listed = None if self.pairwise is None else self.pairwise.listed
         if listed is not None:
-            size = size + listed.cost.abs().sum(1) / max(self.rows * self.columns, 1)
+            size = size + listed.cost.norm(1, 1) / max(self.rows * self.columns, 1)
         least = costs.amin(2).nan_to_num(0, 0).abs().sum(1) / max(self.rows, 1)
         return Problem(costs, edges, listed, self._optional, 1e-11 * (size + least))
 

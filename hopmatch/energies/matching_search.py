@@ -19,7 +19,11 @@ def matching_search(problem: exchange.Problem, pairwise: Pairwise | None, guess:
     if isinstance(pairwise, Product) and not problem.optional:
         return _by_swaps(problem.unary[..., :-1], pairwise, guess)
     listed = problem.listed
-    links = problem.edges.neighbour.shape[2] * width * 2 if listed is None else len(listed.partner) / (rows * width)
+    links = (
+        problem.edges.neighbour.shape[2] * width * 2
+        if listed is None
+        else (len(listed.partner) or (rows * width) ** 2 / 16) / max(1, rows * width)
+    )
     heat = or_one(problem.tolerance * 1e11 / 4).expand(batch)
     nanoseconds = rows * (30 + 2.5 * width + links)
     return Search(

@@ -128,9 +128,14 @@ class PairList(Pairwise):
 
     @cached_property
     def listed(self) -> Listed:  # type: ignore[override]
+        neurons, costs = self.shape[0] * (self.shape[1] + 1), self.cost.detach()
+        if 0 < neurons**2 < min(_AT_ONCE, 16 * costs.shape[1]):  # Whole rows are then faster to add and to search.
+            places = (self.ends * neurons + self.ends.flip(0)).flatten()
+            dense = costs.new_zeros((len(costs), neurons**2)).index_add_(1, places, costs.repeat(1, 2))
+            return Listed(torch.arange(neurons + 1, device=costs.device) * neurons, places[:0].int(), dense)
         owner, order = self.ends.flatten().int().sort(stable=True)
-        start = pad(owner.bincount(minlength=self.shape[0] * (self.shape[1] + 1)).cumsum(0), (1, 0))
-        cost = self.cost.detach().repeat(1, 2).index_select(1, order)
+        start = pad(owner.bincount(minlength=neurons).cumsum(0), (1, 0))
+        cost = costs.repeat(1, 2).index_select(1, order)
         return Listed(start, self.ends.flip(0).flatten().int().index_select(0, order), cost)
 
     def evaluate(self, state: Tensor) -> Tensor:

@@ -51,14 +51,18 @@ def propose(first: Sites, second: Sites, cues: Cues, anchors: Tensor, tried: int
         tried: How many pairs of frames to follow up for each set.
         kept: How many distinct transforms to return for each set.
     """
-    matrix, origin = _best_frames(first, second, cues, anchors, tried)
-    count = first.position.shape[1]
-    order = torch.cdist(first.position[0, origin.flatten()], first.position[0]).argsort(1).view(*origin.shape, count)
-    reach = 12
-    while reach < count:
-        matrix = _check(first, second, cues, matrix, _spread(order[..., :reach]))[0]
-        reach *= 3
-    everywhere = _spread(torch.arange(count, device=order.device)).expand(*origin.shape, -1)
+    return follow_up(first, second, cues, *_best_frames(first, second, cues, anchors, tried), kept)
+
+
+def follow_up(first: Sites, second: Sites, cues: Cues, matrix: Tensor, origin: Tensor | None, kept: int) -> Tensor:
+    """The best distinct ones of the transforms (V, H, ...), refitted. Each may hold only near its `origin` at first."""
+    count, reach = first.position.shape[1], 12
+    if origin is not None:
+        order = torch.cdist(first.position[0, origin.flatten()], first.position[0]).argsort(1).view(*origin.shape, -1)
+        while reach < count:
+            matrix = _check(first, second, cues, matrix, _spread(order[..., :reach]))[0]
+            reach *= 3
+    everywhere = _spread(torch.arange(count, device=matrix.device)).expand(*matrix.shape[:2], -1)
     matrix = _check(first, second, cues, matrix, everywhere)[0]
     matrix, weight, partner = _check(first, second, cues, matrix, everywhere)
 

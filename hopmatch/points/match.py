@@ -68,7 +68,8 @@ def match_points(
             break
     placed = attempts[min(attempts)]
     settled = Settled.of(placed, lambda *_: costs, noise * scale_of(placed.second.frame), Hopfield(step=1), False)
-    return read_match(settled.judged(1, cues.rarity, 0.0, None), 0, m, boundary, _MOST_ALARMS)
+    unlike = 0.0 if likeness is None else (-likeness).clamp(min=0)[torch.arange(n, device=own.device), settled.state]
+    return read_match(settled.judged(1, cues.rarity, unlike, None), 0, m, boundary, _MOST_ALARMS)
 
 
 def _likeness(boundary: Boundary, descriptors: tuple[Array, Array], n: int, m: int) -> Tensor:

@@ -90,7 +90,8 @@ class Population:
         children, energies = self.members[:, size:], self.energies[:, size:]
         # A child replaces its own parent, unless the population holds its like already: that keeps it diverse.
         known = energies[:, :, None] == self.energies[:, None]
-        lower = (energies < self.energies[:, :size]) & ~known.tril(size - 1).any(2)
+        places = torch.arange(2 * size, device=self.device)
+        lower = (energies < self.energies[:, :size]) & ~(known & (places < places[size:, None])).any(2)
         self.members, self.energies = (
             torch.where(lower[..., None], children, parents),
             torch.where(lower, energies, self.energies[:, :size]),

@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 import hopmatch as hm
-from benchmarks.problems import stereo, views
+from benchmarks.problems import points, poses, stereo, views
 from hopmatch.io.images import read_disparity
 
 
@@ -104,11 +104,11 @@ def test_minimize(command):
 
 
 def test_points_finds_its_columns_by_name(command):
-    points = np.random.default_rng(0).uniform(0, 500, (30, 2))
-    np.savetxt("a.csv", points, delimiter=",")
+    places = np.random.default_rng(0).uniform(0, 500, (30, 2))
+    np.savetxt("a.csv", places, delimiter=",")
     np.savetxt(
         "b.csv",
-        np.c_[points[::-1, 1] * 2, np.ones(30), points[::-1, 0] * 2],
+        np.c_[places[::-1, 1] * 2, np.ones(30), places[::-1, 0] * 2],
         "%.2f",
         ";",
         header="Y (px);Score;X (px)",
@@ -127,3 +127,24 @@ def test_recognize(command):
     assert (facts["found"], facts["ranking"][0]["view"]) == (True, "b.geojson")
     assert all(own == other for pair in facts["pairs"] for own, other in pair["vertices"])
     assert command("recognize c.geojson a.geojson b.geojson").startswith("No view matches")
+
+
+def test_pose(command):
+    case = poses.generated(20, 0)
+    for name, table in {"model.csv": case.model, "seen.csv": case.image, "K.txt": case.intrinsics}.items():
+        np.savetxt(name, table, delimiter=" " if name == "K.txt" else ",")
+    np.savetxt("prior.csv", np.c_[case.rotation, case.translation], delimiter=",")
+    facts = command("pose model.csv seen.csv --intrinsics K.txt --prior prior.csv 5 1 --json --picture overlay.png")
+    assert case.degrees_off(np.array(facts["models"][0]["candidates"][0]["rotation"])) < 1
+    assert "must be a finite (3, 3)" in command("pose model.csv seen.csv --intrinsics model.csv", fails=True)
+
+
+def test_locate(command):
+    case = points.skyline(359, 0)
+    np.savetxt("image.csv", case.first, delimiter=",")
+    np.savetxt("panorama.csv", case.second, delimiter=",")
+    facts = command(
+        "locate image.csv panorama.csv --panorama 7200 1200 --camera 1600 1200 60 --json --picture place.png"
+    )
+    assert facts["azimuth"] == pytest.approx(359, abs=0.2)
+    assert "distance ratio 1.000" in command("locate panorama.csv panorama.csv --picture place.png")

@@ -7,7 +7,8 @@ from torch.testing import assert_close
 
 import hopmatch as hm
 from benchmarks.problems import regions, stereo
-from hopmatch_kernels import features, paths, proximity, volume
+from hopmatch.geometry.raster import Raster
+from hopmatch_kernels import features, paths, proximity, resection, volume
 from hopmatch_kernels.chains import Chains, Segment
 
 
@@ -177,10 +178,26 @@ def test_annealing_chains(elsewhere, form):
         else:
             distance = second.triu() + second.triu().T if form == "symmetric" else second
             search = hm.MatchingEnergy.from_qap(first, distance, unary=first * 0.37, device=device).search()
-        state, heat = search.state.repeat(2, 1)[None], torch.ones((1, 2), dtype=torch.float64, device=device)
+        state, heat = search.state.repeat(2, 1)[None], torch.full((1, 2), 4, dtype=torch.float64, device=device)
         chains = Chains(state, state.clone(), heat * torch.inf, heat)
         return search.advance(chains, Segment(held.to(device), noise.to(device), 4, 0.3, 0.9, 0.1, 7))
 
     ours = run("cpu")
     assert ours.temperature[0, 0] != ours.temperature[0, 1] or not torch.equal(*ours.state[0])
     same(ours, elsewhere(run), atol=1e-4)
+
+
+def test_resection(elsewhere):
+    model = torch.rand((17, 3), generator=seeded(), dtype=torch.float64) + torch.tensor([-0.5, -0.5, 2])
+    one, two = model[1:3] - model[0]
+    probes = (model[3:] - model[0]) @ torch.stack([one, two, torch.linalg.cross(one, two)]).inverse()
+    raster = Raster.of(model[:, :2] / model[:, 2:], torch.full((17,), 0.1), 0.001)
+    rays, sides = torch.nn.functional.normalize(model[:4]).repeat(3, 1, 1), torch.pdist(model[:3]).square()
+
+    def run(device):
+        tensors = (tensor.to(device) for tensor in (rays, sides, probes, raster.worth))
+        return [resection.best_poses(resection.Trial(*tensors, raster.origin, raster.cells, 0.99999, 40))]
+
+    ours = run("cpu")
+    assert (ours[0].argmax(), ours[0].max() % 2**16 >> 2) == (1, 2)  # Each anchor lies on its own ray.
+    same([ours[0] >> 16], [elsewhere(run)[0] >> 16], atol=2)

@@ -32,7 +32,7 @@ class Listed(NamedTuple):
     """Pair terms one by one. Neuron (i, k) has the number i * (m + 1) + k, and both neurons of a pair list it."""
 
     start: Tensor  # (n * (m + 1) + 1,) int64: where each neuron's entries begin
-    partner: Tensor  # (entries,) int32, never in the same row or column
+    partner: Tensor  # (entries,) int32, never in the same row or column. Empty if each neuron lists all, in order.
     cost: Tensor  # (B or 1, entries)
 
 

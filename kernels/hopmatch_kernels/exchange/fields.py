@@ -55,6 +55,12 @@ def row_changes(
             present[k] += _term(graphs, i, slot, old, k)
             swapped[k] += _term(graphs, i, slot, k, old)
     listed, per_row = len(start) > 0 and old >= 0, 1 / (null + 1)
+    if listed and not len(partner):
+        for k in range(null):
+            if holder[k] >= 0:
+                present[k] = cost[np.uint64(start[i * (null + 1) + old] + holder[k] * (null + 1) + k)]
+                swapped[k] = cost[np.uint64(start[i * (null + 1) + k] + holder[k] * (null + 1) + old)]
+        listed = False
     if listed:
         for entry in range(start[i * (null + 1) + old], start[i * (null + 1) + old + 1]):
             neuron = partner[np.uint64(entry)]
@@ -105,7 +111,11 @@ def _place(field: Array, graphs: Graphs, state: Array, holder: Array, i: int, k:
 def _send(field: Array, graphs: Graphs, i: int, k: int, sign: float) -> None:
     """Add the winner (i, k) to the fields of the neurons in other rows and columns, or take it away."""
     neighbour, feature, weight, sharpness, table, anchor, gaussian, start, partner, cost = graphs
-    if len(start):
+    if len(start) and not len(partner):
+        whole = cost[start[i * field.shape[1] + k] :][: field.size]
+        for at in range(0, field.size, _LANES):
+            v.store_clipped(field, at, v.load_padded(field, at, _LANES, 0) + v.load_padded(whole, at, _LANES, 0) * sign)
+    elif len(start):
         for entry in range(np.uint64(start[i * field.shape[1] + k]), np.uint64(start[i * field.shape[1] + k + 1])):
             field.flat[np.uint32(partner[entry])] += cost[entry] * sign
     for slot in range(neighbour.shape[1]):

@@ -283,6 +283,7 @@ distance = _binary(_distance)  # |a - b|
 add_saturated = _binary(_named("uadd.sat"))  # Unsigned lanes only, as is `subtract_saturated`.
 subtract_saturated = _binary(_named("usub.sat"))
 popcount = _unary(lambda vector: vector, _named("ctpop"))
+sqrt = _unary(lambda vector: vector, _named("sqrt"))
 lowest = _unary(lambda vector: vector.dtype, _lowest)  # The smallest lane.
 bits = _unary(lambda vector: types.int64, _bits)  # A mask as an integer, lane 0 in the lowest bit.
 

@@ -21,7 +21,7 @@ def anneal(problem: Quadratic, chains: Chains, segment: Segment) -> Chains:
     field, block = (problem.unary[:, None] + pull).to(torch.float32), block_for(size)
     launch(
         _anneal_swaps, batch * replicas, field, energy, *problem[1:], *chains, *segment, replicas, size,
-        SIDES=problem.flow.shape[1], BLOCK=block, warps=warps_for(block * block, 32),
+        SIDES=problem.flow.shape[1], BLOCK=block, warps=min(8, warps_for(block * block, 32)),
     )  # fmt: skip
     return chains
 

@@ -1,0 +1,66 @@
+"""Scenes for pose without correspondences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from hopmatch.scores import partners
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    model: NDArray[Any]
+    image: NDArray[Any]
+    intrinsics: NDArray[Any]
+    rotation: NDArray[Any]
+    translation: NDArray[Any]
+    truth: NDArray[Any]
+
+    def degrees_off(self, rotation: Any) -> float:
+        return float(np.degrees(np.arccos(np.clip((np.trace(rotation.T @ self.rotation) - 1) / 2, -1, 1))))
+
+
+def generated(count: int, seed: int, focal: float = 1200, flat: bool = False) -> Case:
+    """A cloud, or a plane that is tilted by 35 degrees or more, which fills about half of a 1920 x 1080 image."""
+    random = np.random.default_rng(seed)
+    model = random.uniform(-1, 1, (count, 3)) * (1, 1, not flat)
+    angles = random.uniform([0, 35, 0], [360, 60 if flat else 180, 360])
+    rotation, shift = (
+        Rotation.from_euler("zxz", angles, degrees=True).as_matrix(),
+        np.r_[random.normal(0, 0.3, 2), focal / 330],
+    )
+    intrinsics = np.array([[focal, 0, 960], [0, focal, 540], [0, 0, 1]])
+    seen = (model @ rotation.T + shift) @ intrinsics.T
+    return cluttered(
+        model, seen[:, :2] / seen[:, 2:] + random.normal(0, 1, (count, 2)), intrinsics, rotation, shift, random
+    )
+
+
+def cluttered(model: Any, pixels: Any, intrinsics: Any, rotation: Any, shift: Any, random: np.random.Generator) -> Case:
+    """Hides a fifth of the points, and adds clutter among them until it is 40% of the detections."""
+    shown = random.permutation(len(model))[: round(0.8 * len(model))]
+    clutter = random.uniform(pixels.min(0), pixels.max(0), (round(len(shown) * 0.4 / 0.6), 2))
+    order = random.permutation(len(shown) + len(clutter))
+    truth = partners(range(len(model)), np.r_[shown, np.full(len(clutter), -1)][order])
+    return Case(model, np.r_[pixels[shown], clutter][order], intrinsics, rotation, shift, truth)
+
+
+def public(folder: Path, each: int) -> Iterator[tuple[str, list[Case]]]:
+    """For each shot below `folder`, frames spread over it. A frame's model is the points that it shows."""
+    random = np.random.default_rng(0)
+    for path in sorted(folder.rglob("detections.csv")):
+        seen, points, poses = (
+            np.loadtxt(path.with_name(f"{name}.csv"), delimiter=",", skiprows=1)
+            for name in ("detections", "points", "poses")
+        )
+        intrinsics, cases = np.loadtxt(path.with_name("intrinsics.txt")), []
+        for pose in poses[np.linspace(0, len(poses) - 1, each).astype(int)]:
+            own = seen[seen[:, 0] == pose[0]]
+            model = points[partners(own[:, 1], points[:, 0]), 1:]
+            cases.append(cluttered(model, own[:, 2:], intrinsics, pose[1:10].reshape(3, 3), pose[10:], random))
+        yield path.parent.name, cases

@@ -1,0 +1,72 @@
+"""Pose with no prior and no correspondences. A fifth of the model is hidden and 40% of the detections are clutter.
+"right" is within 3 degrees, and "wrong" is reported as found but is not. OpenCV's solvePnPRansac gets all pairs,
+100,000 iterations and its fastest solver, P3P; it is slow, so it runs on the first few scenes only, beside hopmatch on
+the same.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import hopmatch as hm
+from benchmarks.harness.model import Call, Case, Contender, Settings, ready
+from benchmarks.problems import poses
+
+
+def checks(device: str) -> Iterator[tuple[str, bool]]:
+    case = poses.generated(20, 0)
+    match = hm.match_pose(case.model, case.image, case.intrinsics, device=device)
+    yield "pose finds the true camera", match.found and case.degrees_off(match.rotation) < 1
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    count = 3 if settings.quick else 20
+    sets = {f"{size} points": [poses.generated(size, seed) for seed in range(count)] for size in (20, 70)}
+    sets |= dict(poses.public(settings.data, count) if settings.data else [])
+    for at, (name, made) in enumerate(sets.items()):
+        yield Case("pose", name, [*_ours(settings, made), _contender("starting point", "stage", made, "cpu")], count)
+        if at == 0 or not settings.quick:
+            few = made[: 1 if settings.quick else 2]
+            peer = Contender("OpenCV RANSAC", "peer", partial(_opencv, few), partial(_score, few))
+            yield Case("pose, beside OpenCV", name, [*_ours(settings, few), peer], len(few))
+            absent = [replace(case, model=case.model[:, ::-1] * (1, 1.3, 1)) for case in made[: count // 3]]
+            yield Case("pose, object absent", name, _ours(settings, absent), len(absent))
+
+
+def _ours(settings: Settings, made: list[poses.Case]) -> list[Contender]:
+    return [_contender(f"hopmatch, {device}", "ours", made, device) for device in settings.devices]
+
+
+def _contender(name: str, role: Any, made: list[poses.Case], device: str) -> Contender:
+    def call(seed: int) -> tuple[bool, Any]:
+        match = hm.match_pose(made[seed].model, made[seed].image, made[seed].intrinsics, device=device)
+        return match.found, match.rotation if role == "ours" else match.start[:, :3]
+
+    return Contender(name, role, ready(call), partial(_score, made), device)
+
+
+def _score(made: list[poses.Case], result: tuple[bool, Any], seed: int) -> dict[str, float]:
+    found, degrees = result[0], made[seed].degrees_off(result[1])
+    right = bool(found and degrees < 3)
+    return {"right %": 100 * right, "wrong %": 100 * (found and not right), "degrees": degrees if found else np.nan}
+
+
+def _opencv(made: list[poses.Case]) -> Call:
+    import cv2
+
+    def call(seed: int) -> tuple[bool, Any]:
+        case = made[seed]
+        pairs = case.model.repeat(len(case.image), 0), np.tile(case.image, (len(case.model), 1))
+        options: Any = {
+            "iterationsCount": 100_000,
+            "reprojectionError": 4,
+            "confidence": 0.999,
+            "flags": cv2.SOLVEPNP_P3P,
+        }
+        found, turn, _, _ = cv2.solvePnPRansac(*pairs, case.intrinsics, np.zeros(4), **options)
+        return found, cv2.Rodrigues(turn)[0] if found else np.eye(3)
+
+    return call

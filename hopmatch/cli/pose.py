@@ -1,0 +1,79 @@
+"""hopmatch pose"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, report, working
+from hopmatch.io.files import check_outputs
+from hopmatch.io.points import read_points
+from hopmatch.io.tables import read_table, write_table
+from hopmatch.pose.camera import PosePrior
+from hopmatch.pose.match import match_pose
+
+
+def pose(
+    model: Annotated[Path, typer.Argument(help="A table with the columns x, y and z.")],
+    points: Annotated[Path, typer.Argument(help="The detections, in pixels, with the columns x and y.")],
+    intrinsics: Annotated[Path, typer.Option("--intrinsics", "-k", help="A table that holds the 3 x 3 matrix K.")],
+    also: Annotated[list[Path] | None, typer.Option(help="A further model, tried on what is left. Repeatable.")] = None,
+    noise: Annotated[float, typer.Option(help="The detections' standard deviation, in pixels.")] = 1.0,
+    prior: Annotated[
+        tuple[Path, float, float] | None,
+        typer.Option(metavar="POSE DEGREES DISTANCE", help="The first model's 3 x 4 pose [R | t], and its deviations."),
+    ] = None,
+    out: PairsOption = None,
+    picture: PictureOption = None,
+    device: DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find a model's pose, x ~ K (R X + t), from detections whose correspondence is unknown. Points count from 0."""
+    files = [model, *(also or [])]
+    check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [*files, points, intrinsics, prior and prior[0]])
+    models, image, camera = (
+        [read_points(path)[0] for path in files],
+        read_points(points)[0],
+        read_table(intrinsics).values,
+    )
+    priors: list[PosePrior | None] = [None] * len(models)
+    if prior:
+        known = read_table(prior[0]).values
+        if known.shape not in ((3, 4), (4, 4)):
+            raise ValueError(f"{prior[0]} must hold the 3 x 4 matrix [R | t], but has the shape {known.shape}.")
+        priors[0] = PosePrior(known[:3, :3], known[:3, 3], *prior[1:])
+    with working("Searching"):
+        matches = match_pose(models, image, camera, noise, prior=priors, device=device)
+    if out:
+        pairs = [
+            (at, i, k) for at, match in enumerate(matches) for i, k in enumerate(match.assignment.tolist()) if k >= 0
+        ]
+        write_table(out, ["model", "point", "detection"], pairs)
+    if picture:
+        from hopmatch.plot.figures import save
+        from hopmatch.plot.points import overlay
+
+        seen = (
+            np.concatenate(
+                [own @ match.rotation.T + match.translation for own, match in zip(models, matches, strict=True)]
+            )
+            @ camera.T
+        )
+        pixels, state = (
+            seen[:, :2] / np.where(seen[:, 2:] > 0, seen[:, 2:], np.nan),
+            np.concatenate([match.assignment for match in matches]),
+        )
+        figure = overlay(pixels, image, state, ("model", "detections"), ", ".join(match.verdict for match in matches))
+        figure.axes[0].invert_yaxis()
+        save(figure, picture)
+    lines, facts = [], []
+    for path, match in zip(files, matches, strict=True):
+        lines.append(f"{path}: {match.verdict}, {match.inliers} inliers, evidence {match.evidence:.1f}")
+        lines += [
+            np.array2string(np.c_[own.rotation, own.translation], precision=6, suppress_small=True)
+            for own in match.candidates
+        ]
+        candidates = [vars(candidate) for candidate in match.candidates]
+        facts.append({"model": path, "found": match.found, "verdict": match.verdict, "candidates": candidates})
+    report(as_json, {"models": facts}, "\n".join(lines))

@@ -1,0 +1,25 @@
+import torch
+from torch import Tensor
+
+from hopmatch_kernels.resection import CODE_BITS, FIRST_PROBES, Trial, algebra
+
+
+def best_poses(trial: Trial) -> Tensor:
+    count, size, rows = trial.rays.shape[1], len(trial.worth), []
+    second, third = trial.rays[1][:, None, None], trial.rays[2][:, None]
+    code = torch.arange(4 * count, device=third.device).view(count, 4)
+    for first in trial.rays[0][:, None, None, None].split(max(1, 2**17 // count**2)):
+        rays = first.unbind(-1), second.unbind(-1), third.unbind(-1)
+        frame = algebra.placed(algebra.quartic(*rays, trial.sides, torch.sqrt), code[0], *rays, trial.sides, torch.sqrt)
+        alive = ((first * second).sum(-1) < trial.apart) & ((first * third).sum(-1) < trial.apart)
+        alive, score = (
+            alive & ((second * third).sum(-1) < trial.apart),
+            torch.zeros_like(frame[0][0], dtype=torch.int64),
+        )
+        for at, probe in enumerate(trial.probes):
+            alive = alive & (score >= trial.enough) if at == FIRST_PROBES else alive
+            x, y, z = algebra.project(frame, probe, trial.origin, trial.cells)
+            inside = alive & (z > 0) & (x >= 0) & (x < size) & (y >= 0) & (y < size)
+            score += trial.worth[y.where(inside, 0).long(), x.where(inside, 0).long()] * inside
+        rows.append((score << CODE_BITS | code).amax((2, 3)))
+    return torch.cat(rows).int()
