@@ -13,6 +13,7 @@ from hopmatch.geometry.match import Match
 from hopmatch.geometry.transform import Transform
 from hopmatch.io.energies import read_energy
 from hopmatch.io.nets import read_net
+from hopmatch.io.rigs import read_rig, write_cloud
 from hopmatch.points.locate import locate
 from hopmatch.points.location import Location, Place
 from hopmatch.points.match import match_points
@@ -24,8 +25,12 @@ from hopmatch.solvers.annealing import Annealing
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import minimize
 from hopmatch.solvers.mean_field import MeanField
+from hopmatch.solvers.relax import relax
 from hopmatch.solvers.solution import Solution, Trace
-from hopmatch.stereo.match import StereoMatch, match_stereo
+from hopmatch.stereo.depth import StereoRig
+from hopmatch.stereo.learned import stereo_energy
+from hopmatch.stereo.match import StereoMatch, check_stereo, match_stereo
+from hopmatch.stereo.survey import StereoWarning
 from hopmatch.surfaces.match import match_surfaces
 from hopmatch.surfaces.recognize import Recognition, ViewMatch, recognize
 from hopmatch.surfaces.regions import Regions
@@ -57,10 +62,13 @@ __all__ = [
     "Solution",
     "Status",
     "StereoMatch",
+    "StereoRig",
+    "StereoWarning",
     "Trace",
     "Transform",
     "VertexMatch",
     "ViewMatch",
+    "check_stereo",
     "describe_regions",
     "distance_ratio_similarity",
     "linear_assignment",
@@ -77,5 +85,9 @@ __all__ = [
     "position_relation_similarity",
     "read_energy",
     "read_net",
+    "read_rig",
     "recognize",
+    "relax",
+    "stereo_energy",
+    "write_cloud",
 ]

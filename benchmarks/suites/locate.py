@@ -40,9 +40,9 @@ def cases(settings: Settings) -> Iterator[Case]:
             "locate", name, [*_ours(settings, made), _contender("starting point", "stage", made, "start", "cpu")], count
         )
         yield Case("locate, mirrored", name, _ours(settings, mirrored), count)
-        if len(reference) >= 1000:
+        if len(reference) == 1000 or (name == "stars" and not settings.quick):  # It takes minutes on larger maps.
             peer = Contender("astroalign", "peer", partial(_astroalign, made), partial(_score, made))
-            yield Case("locate, beside astroalign", name, [*_ours(settings, made), peer], 2 if settings.quick else 5)
+            yield Case("locate, beside astroalign", name, [*_ours(settings, made), peer], 1 if settings.quick else 5)
 
     azimuths = np.linspace(0, 360, 3 * count, endpoint=False)
     skylines = [points.skyline(azimuth, seed) for seed, azimuth in enumerate(azimuths)]

@@ -28,7 +28,7 @@ def cases(settings: Settings) -> Iterator[Case]:
     sets |= dict(poses.public(settings.data, count) if settings.data else [])
     for at, (name, made) in enumerate(sets.items()):
         yield Case("pose", name, [*_ours(settings, made), _contender("starting point", "stage", made, "cpu")], count)
-        if at == 0 or not settings.quick:
+        if at == 0 or (settings.data and not settings.quick):
             few = made[: 1 if settings.quick else 2]
             peer = Contender("OpenCV RANSAC", "peer", partial(_opencv, few), partial(_score, few))
             yield Case("pose, beside OpenCV", name, [*_ours(settings, few), peer], len(few))

@@ -62,7 +62,7 @@ def _main(settings: Settings, scene: stereo.Scene, batch: int = 1, reference: bo
     )  # fmt: skip
     return [
         *ours,
-        Contender("OpenCV SGBM", "peer", lambda: _opencv(scene, batch), lambda raw, _: score(_filled(raw, scene), 0)),
+        Contender("OpenCV SGBM", "peer", lambda: opencv(scene, batch), lambda raw, _: score(filled(raw, scene), 0)),
     ]
 
 
@@ -86,7 +86,7 @@ def _stages(scene: stereo.Scene, classic: bool) -> Iterator[Contender]:
         yield stage("classic: final", True, preset="classic")
 
 
-def _opencv(scene: stereo.Scene, batch: int) -> Call:
+def opencv(scene: stereo.Scene, batch: int) -> Call:
     import cv2
 
     cv2.setNumThreads(torch.get_num_threads())
@@ -100,11 +100,11 @@ def _opencv(scene: stereo.Scene, batch: int) -> Call:
     return lambda _: [matcher.compute(left, right) for _ in range(batch)][-1][:, before : before + scene.truth.shape[1]]
 
 
-def _filled(sixteenths: Any, scene: stereo.Scene) -> Any:
+def filled(sixteenths: Any, scene: stereo.Scene) -> Any:
     """Give OpenCV's invalid pixels the smaller of the nearest valid values in their row."""
     valid, x = sixteenths >= 16 * scene.disparities[0], np.arange(sixteenths.shape[1])
     padded = np.pad(sixteenths / 16, [(0, 0), (0, 1)], constant_values=np.inf)
     before = np.maximum.accumulate(np.where(valid, x, -1), 1)
     after = np.minimum.accumulate(np.where(valid, x, len(x))[:, ::-1], 1)[:, ::-1]
-    filled = np.minimum(np.take_along_axis(padded, before, 1), np.take_along_axis(padded, after, 1))
-    return np.where(np.isfinite(filled), filled, scene.disparities[0])
+    nearest = np.minimum(np.take_along_axis(padded, before, 1), np.take_along_axis(padded, after, 1))
+    return np.where(np.isfinite(nearest), nearest, scene.disparities[0])

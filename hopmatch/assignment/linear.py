@@ -61,6 +61,10 @@ def linear_assignment(
         strict: Raise on NaN and on infeasible items. Otherwise see `.status`; the call then never waits for a GPU.
         device: Where to compute.
     """
+    if torch.compiler.is_compiling() and device is None:
+        gate, *sizes = (None if own is None else _as_argument(own, cost) for own in (unmatched_cost, rows, columns))
+        pairs, total, status = _linear_assignment_op(cost.detach(), maximize, gate, sizes[0], sizes[1], strict)
+        return Assignment(pairs, _with_gradient(total, cost, pairs), status)
     sign = -1.0 if maximize else 1.0
     if rows is None and columns is None and device is None and (found := _solve_small(cost, sign, unmatched_cost)):
         return found
@@ -83,12 +87,38 @@ def linear_assignment(
         if strict:
             _raise_for(task, status, batch_shape)
         _redo_big_integers(given, task, pairs, total, status)
-    if given.requires_grad and torch.is_grad_enabled() and m:
-        chosen = given.gather(2, pairs.to(given.device).clamp(min=0)[..., None])[..., 0].double()
-        chosen = torch.where((pairs.to(given.device) >= 0) & chosen.isfinite(), chosen, 0)
-        total = total.to(given.device) + (chosen - chosen.detach()).sum(1)
+    total = _with_gradient(total, given, pairs)
     results = pairs.view(*batch_shape, n), total.view(batch_shape), status.view(batch_shape)
     return Assignment(*map(boundary.give, results))
+
+
+@torch.library.custom_op("hopmatch::linear_assignment", mutates_args=())
+def _linear_assignment_op(
+    cost: Tensor, maximize: bool, gate: Tensor | None, rows: Tensor | None, columns: Tensor | None, strict: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    found = linear_assignment(cost, maximize=maximize, unmatched_cost=gate, rows=rows, columns=columns, strict=strict)
+    return found.assignment, found.cost, found.status
+
+
+@_linear_assignment_op.register_fake
+def _(cost: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
+    per_item = (cost.new_empty(cost.shape[:-2], dtype=dtype) for dtype in (torch.float64, torch.int8))
+    return cost.new_empty(cost.shape[:-1], dtype=torch.int64), next(per_item), next(per_item)
+
+
+def _as_argument(value: Any, cost: Tensor) -> Tensor:
+    if isinstance(value, Tensor):
+        return value.detach()
+    return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device=cost.device)
+
+
+def _with_gradient(total: Tensor, cost: Tensor, pairs: Tensor) -> Tensor:
+    """The same totals, as a function of the chosen costs."""
+    if not (cost.requires_grad and torch.is_grad_enabled() and cost.shape[-1]):
+        return total
+    pairs = pairs.to(cost.device)
+    chosen = cost.gather(-1, pairs.clamp(min=0)[..., None])[..., 0].double().where(pairs >= 0, 0)
+    return total.to(cost.device) + (chosen - chosen.detach()).sum(-1)
 
 
 def _solve_small(cost: Any, sign: float, gate: Any) -> Assignment | None:

@@ -5,7 +5,7 @@ import sys
 import torch
 import typer
 
-from hopmatch.cli import assign, components, demo, minimize, points, pose, stereo, surfaces
+from hopmatch.cli import assign, components, demo, info, minimize, points, pose, stereo, surfaces
 
 app = typer.Typer(
     help="Find correspondences by lowering an energy on an array of neurons.",
@@ -25,6 +25,7 @@ for command in (
     surfaces.recognize,
     pose.pose,
     points.locate,
+    info.info,
 ):
     app.command()(command)
 

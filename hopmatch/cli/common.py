@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,15 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 from hopmatch.geometry.match import Match
 from hopmatch.geometry.transform import Transform
@@ -28,13 +37,20 @@ PictureOption = Annotated[Path | None, typer.Option(help="Draw the result into t
 
 
 @contextmanager
-def working(description: str) -> Iterator[None]:
-    """Show, on a terminal only, that work is going on."""
+def working(description: str, counted: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """Show on a terminal that work is going on. Steps that are `counted` get a bar there, and lines in a log."""
     console = Console(stderr=True)
-    columns = SpinnerColumn(), TextColumn(description), TimeElapsedColumn()
+    bar = [BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()] if counted else []
+    columns = SpinnerColumn(), TextColumn(description), *bar, TimeElapsedColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        progress.add_task(description, total=None)
-        yield
+        task = progress.add_task(description, total=None)
+
+        def count(done: int, total: int) -> None:
+            progress.update(task, completed=done, total=total)
+            if not console.is_terminal and total > 1 and done % -(-total // 20) == 0:
+                print(f"{description}: {done} of {total}", file=sys.stderr)
+
+        yield count
 
 
 def timed(call: Callable[[], T]) -> tuple[T, float]:

@@ -88,6 +88,8 @@ class Energy(ABC):
 class GradedEnergy(Energy):
     """An energy that extends to graded outputs, as mean-field dynamics need, and that can be annealed."""
 
+    dtype: torch.dtype | None = None  # Of the outputs that `relax` gives back, if not the one it computes in.
+
     @abstractmethod
     def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
         """(B,) each: where the outputs are undecided, where they have frozen, and a bias that only breaks ties."""

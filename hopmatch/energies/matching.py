@@ -71,6 +71,7 @@ class MatchingEnergy(GradedEnergy):
         require_memory(40 * math.prod(shape), self.boundary.device, what, "Match fewer items at a time.")
         self.batch_shape, self.sites, self.rows, self.columns = shape[:-2], shape[-2:-1], shape[-2], shape[-1]
         given = self.boundary.take(unary, "unary")
+        self.dtype = _output_dtype(given)
         self._unary = _checked(flatten_batch(given, 2).double(), "unary", finite=False)
         self._optional = row_null is not None or column_null is not None
         self._row_null = self._take_null(row_null, shape[-2], "row_null", finite=False)
@@ -97,6 +98,7 @@ class MatchingEnergy(GradedEnergy):
         energy = cls._with(
             boundary, (diagonals[0][..., None] * diagonals[1][..., None, :]).expand(shape), unary, options
         )
+        energy.dtype = _output_dtype(boundary.take(flow, "flow"))
         matrices = (matrix - own.diag_embed() for matrix, own in zip((first, second), diagonals, strict=True))
         energy.pairwise = Product(*(energy.per_batch(matrix, 2) for matrix in matrices))
         return energy
@@ -264,7 +266,7 @@ class MatchingEnergy(GradedEnergy):
         if self._optional or not costs[..., :-1].numel():
             return costs
         # Where every row, or every column, must be matched, its offset does not matter. NULL then costs 0.
-        offset = self._unary.detach().amin(2 if self.rows <= self.columns else 1, keepdim=True)
+        offset = self._unary.amin(2 if self.rows <= self.columns else 1, keepdim=True)
         return pad(self._unary - offset.nan_to_num(0, 0), (0, 1))
 
     @property
@@ -290,7 +292,7 @@ class MatchingEnergy(GradedEnergy):
             if not self._optional:  # What is common to a row or a column is then absorbed by the competition.
                 change = change - change.mean(1, keepdim=True)
                 change = change - change.mean(2, keepdim=True)
-        return change.flatten(1).norm(dim=1)
+        return (change.flatten(1).norm(dim=1).log2() * 4).round().div(4).exp2()  # In steps, so it has no gradient.
 
     @cached_property
     def _problem(self) -> Problem:
@@ -346,6 +348,10 @@ def square(boundary: Boundary, matrix: Array, name: str) -> Tensor:
     if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
         raise ValueError(f"`{name}` must be square in its last two axes, got the shape {tuple(given.shape)}.")
     return _checked(given, name, finite=True)
+
+
+def _output_dtype(given: Tensor) -> torch.dtype:
+    return torch.float32 if given.is_floating_point() and given.itemsize <= 4 else torch.float64
 
 
 def _joint_shape(first: tuple[int, ...], second: tuple[int, ...], unary: Array | None) -> tuple[int, ...]:

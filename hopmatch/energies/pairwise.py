@@ -60,9 +60,9 @@ class Product(Pairwise):
     def sides(self) -> tuple[Tensor, Tensor]:
         """Both as (B or 1, sides, size, size), such that row i's field is the sum over sides of flow q distance^T."""
         flow, distance = self.flow, self.distance
-        if torch.equal(distance, distance.mT):
+        if torch.equal(distance, distance.mT) and not distance.requires_grad:
             return (flow + flow.mT)[:, None], distance[:, None]
-        if torch.equal(flow, flow.mT):
+        if torch.equal(flow, flow.mT) and not flow.requires_grad:
             return flow[:, None], (distance + distance.mT)[:, None]
         return torch.stack([flow, flow.mT], 1), torch.stack([distance, distance.mT], 1)
 

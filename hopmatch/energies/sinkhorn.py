@@ -28,8 +28,7 @@ def balance(field: Tensor, slack: tuple[int, int], temperature: Tensor, duals: T
     duals = torch.zeros_like(field[:, :1]) if duals is None else duals
 
     # One round on logarithms brings the numbers into range, after which rounds are mere products.
-    logits = (duals - field).clamp(min=-1e300) / temperature
-    logits = logits.clamp(min=-1e300).log_softmax(2) + row_mass.log()
+    logits = ((duals - field).clamp(min=-1e250) / temperature).clamp(min=-1e300).log_softmax(2) + row_mass.log()
     shift = (column_mass.log() - logits.logsumexp(1, keepdim=True)).clamp(max=1e3)
     weights = (logits + shift).exp()
     columns = torch.ones_like(shift)

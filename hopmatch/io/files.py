@@ -41,9 +41,9 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path with the same suffix, which takes the place of `path` only if the block succeeds."""
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix.lower()}")
+def replacing(path: Path, folder: Path | None = None) -> Iterator[Path]:
+    """A temporary path, beside `path` or in `folder`, which takes its place only if the block succeeds."""
+    partial = (folder or path.parent) / f".partial-{uuid.uuid4().hex[:12]}{path.suffix.lower()}"
     try:
         yield partial
         partial.replace(path)

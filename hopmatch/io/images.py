@@ -14,12 +14,14 @@ from PIL import Image
 from hopmatch.io.files import reading, replacing
 
 DISPARITY_SUFFIXES = ".pfm", ".png", ".tif", ".tiff", ".npy"
-_TIFF = ".tif", ".tiff"
+TIFF = ".tif", ".tiff"
+_PLACE_TAGS = 33922, 34264, 34735, 50844  # Tie points, a transform, the keys of a reference system, and RPCs.
+_MOST_WHOLE = 2**25  # Pixels.
 _KITTI_STEPS = 256  # Per pixel of disparity in a 16-bit PNG, where 0 means unknown.
 
 
 def read_image(path: Path) -> NDArray[Any]:
-    """(H, W) or (H, W, C) at full depth. Palettes are looked up. Alpha is dropped, and where it is 0 pixels are NaN."""
+    """(H, W) or (H, W, C) at full depth. Palettes are looked up. Pixels that are transparent or nodata are NaN."""
     pixels, has_alpha = _decode(path, indices=False)
     if has_alpha:
         pixels, hidden = pixels[..., :-1], pixels[..., -1:] == 0
@@ -27,11 +29,20 @@ def read_image(path: Path) -> NDArray[Any]:
     return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
+def is_survey_raster(path: Path) -> bool:
+    """Whether a file is a TIFF that is georeferenced, or too large to be read whole."""
+    if path.suffix.lower() not in TIFF:
+        return False
+    with reading(path, "an image"), tifffile.TiffFile(path) as tiff:
+        page = tiff.series[0].keyframe
+        return any(tag in page.tags for tag in _PLACE_TAGS) or page.imagewidth * page.imagelength > _MOST_WHOLE
+
+
 def read_labels(path: Path) -> NDArray[Any]:
     """(H, W) labels. Each colour but black is one label, and so is each part of a mask."""
     pixels, has_alpha = _decode(path, indices=True)
     if has_alpha:
-        pixels = pixels[..., :-1] * (pixels[..., -1:] > 0)
+        pixels = np.where(pixels[..., -1:] > 0, pixels[..., :-1], 0)
     if pixels.ndim == 3:
         if (pixels == pixels[..., :1]).all():
             pixels = pixels[..., 0]
@@ -78,7 +89,7 @@ def _decode(path: Path, *, indices: bool) -> tuple[NDArray[Any], bool]:
     """The pixels, channels last, and whether the last is alpha. With `indices`, a palette is not looked up."""
     suffix = path.suffix.lower()
     with reading(path, "an image"):
-        if suffix in _TIFF:
+        if suffix in TIFF:
             pixels, has_alpha = _decode_tiff(path, indices)
         elif suffix in (".npy", ".pfm"):
             pixels, has_alpha = np.load(path) if suffix == ".npy" else _decode_pfm(path.read_bytes()), False
@@ -103,7 +114,11 @@ def _decode_tiff(path: Path, indices: bool) -> tuple[NDArray[Any], bool]:
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None and not indices:
             return page.colormap.T[pixels], False
         has_alpha = any(kind != tifffile.EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples[-1:])
-        return np.moveaxis(pixels, 0, -1) if pixels.ndim == 3 and series.axes.endswith("YX") else pixels, has_alpha
+        pixels = np.moveaxis(pixels, 0, -1) if pixels.ndim == 3 and series.axes.endswith("YX") else pixels
+        if "GDAL_NODATA" in page.tags and not has_alpha:  # It becomes an alpha band.
+            pixels, nodata = np.atleast_3d(pixels), float(page.tags["GDAL_NODATA"].value)
+            return np.dstack([pixels, ((pixels != nodata) & (pixels == pixels)).any(2)]), True
+        return pixels, has_alpha
 
 
 def _decode_pfm(data: bytes) -> NDArray[np.float32]:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from hopmatch.stereo.match import StereoMatch
 
 
-def disparity_picture(match: StereoMatch) -> Figure:
+def disparity_picture(disparity: NDArray[Any]) -> Figure:
     """The map with a colour scale."""
-    height, width = match.disparity.shape
+    height, width = disparity.shape
     figure = Figure((10, min(14, max(2, 9 * height / width))), layout="compressed")
-    _draw_disparity(figure.subplots(), match)
+    _draw_disparity(figure.subplots(), disparity)
     return figure
 
 
@@ -23,7 +23,7 @@ def overview(left: NDArray[Any], match: StereoMatch, truth: NDArray[Any]) -> Fig
     figure = Figure((12, 7.6), layout="compressed")
     (view, disparity), (confidence, errors) = figure.subplots(2, 2)
     view.imshow(left)
-    _draw_disparity(disparity, match)
+    _draw_disparity(disparity, match.disparity)
     figure.colorbar(confidence.imshow(match.confidence, cmap="gray", vmin=0, vmax=1))
     wrong = np.isfinite(truth) & (np.abs(match.disparity - truth) > 2)
     marked = np.where(wrong[..., None], np.where(match.valid[..., None], (220, 30, 30), (30, 80, 220)), left // 3 + 170)
@@ -35,9 +35,7 @@ def overview(left: NDArray[Any], match: StereoMatch, truth: NDArray[Any]) -> Fig
     return figure
 
 
-def _draw_disparity(axes: Any, match: StereoMatch) -> None:
+def _draw_disparity(axes: Any, disparity: NDArray[Any]) -> None:
     colours = colormaps["turbo"].with_extremes(bad="black")
-    axes.figure.colorbar(
-        axes.imshow(match.disparity, cmap=colours, interpolation="nearest"), label="disparity (pixels)"
-    )
+    axes.figure.colorbar(axes.imshow(disparity, cmap=colours, interpolation="nearest"), label="disparity (pixels)")
     axes.set_axis_off()

@@ -1,5 +1,7 @@
 """The network of Nagura, Matsui and Ogiyama (1998): correlation costs, and potentials that start from them alone."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
@@ -16,6 +18,7 @@ from hopmatch_kernels.refine import Evidence
 
 SOLVER = Hopfield(iterations=40)
 
+EnergyOf = Callable[[int], tuple[GridEnergy, Tensor | None]]  # With its start, for the left view (-1) or the right.
 _PATCH = 5  # Over which the correlation is taken.
 _WINDOW = 5  # Over which heights are compared.
 _SMOOTHNESS = 0.06  # W2 / W1
@@ -29,20 +32,28 @@ def working_memory(pair: Pair) -> float:
 
 
 def run(pair: Pair, left: View, right: View, settle: Settle) -> Settled:
-    """Settle a network for each view. The right one only serves to find occlusions."""
-    grey = brightness(left.image), brightness(right.image)
-    right_labels = _settle_view(pair, grey[1], grey[0], 1, settle)[0].state
-    settled, peaks = _settle_view(pair, grey[0], grey[1], -1, settle)
+    grey = [brightness(left.image), brightness(right.image)]
+
+    def energy_of(sign: int) -> tuple[GridEnergy, Tensor]:
+        own, other = grey[::-sign]
+        cost = correlation(own, other, [sign * (pair.low + label) for label in range(pair.labels)]).neg_()
+        return GridEnergy(cost, smoothness=_SMOOTHNESS, truncation=_TRUNCATION, window=_WINDOW), cost.argmin(-1).short()
+
+    return from_both_views(pair, left, right, settle, energy_of)
+
+
+def from_both_views(pair: Pair, left: View, right: View, settle: Settle, energy_of: EnergyOf) -> Settled:
+    """Settle a network on costs from -1 to 1 for each view. The right one only serves to find occlusions."""
+    right_labels = settle(*energy_of(1)).state
+    settled, peaks = _settle_left(pair, *energy_of(-1), settle)
     labels, support = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, 1)
     return Settled(settled, labels, Evidence(peaks.position, support, 1, _FULL_SUPPORT, 1.0))
 
 
-def _settle_view(pair: Pair, own: Tensor, other: Tensor, sign: int, settle: Settle) -> tuple[Run, Peaks]:
-    cost = correlation(own, other, [sign * (pair.low + label) for label in range(pair.labels)]).neg_()
-    energy = GridEnergy(cost, smoothness=_SMOOTHNESS, truncation=_TRUNCATION, window=_WINDOW)
+def _settle_left(pair: Pair, energy: GridEnergy, start: Tensor | None, settle: Settle) -> tuple[Run, Peaks]:
+    cost = energy.cost
     energy.boundary, energy.batch_shape = pair.boundary, pair.batch_shape
-    settled = settle(energy, cost.argmin(-1).short())
-
+    settled = settle(energy, start)
     label = settled.state.long()[..., None]
     before, best, after = (cost.gather(-1, (label + z).clamp(0, pair.labels - 1))[..., 0] for z in (-1, 0, 1))
     vertex = ((before - after) / (2 * (before - 2 * best + after)).clamp(min=1e-6)).clamp(-0.5, 0.5)

@@ -1,5 +1,7 @@
 """The default preset: census costs, and a network that starts from messages passed over a coarse volume."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -17,27 +19,60 @@ OFFSETS = with_opposites([(1, 2), (1, -2), (3, 0), (1, 6), (7, 3), (5, -6)])
 TRUNCATION = 3
 SOLVER = Hopfield(step=1, iterations=1, dissent=4)
 
-_CELL = 2  # Messages pass between squares of this many pixels, at full resolution in disparity.
+CELL = 2  # Messages pass between squares of this many pixels, at full resolution in disparity.
 _GRADIENT_CAP = 7
 _BLIND = 11  # A little below the cost of a wrong match.
-_PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)
-_FULL_SUPPORT = 60
+PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)
+_FULL_SUPPORT = 80
 _REACH = 2.5
 _NEURONS_AT_ONCE = {"cpu": 2**25, "cuda": 2**30}  # A batch's coarse volumes are built in parts of about this size.
 
 
 def working_memory(pair: Pair) -> float:
     """Bytes, at most."""
-    return pair.pixels * 48 + pair.pixels / len(pair.left) * (pair.labels + 64) * 1.25
+    per_neuron = 0.6 if pair.boundary.device.type == "cpu" else 1.3
+    at_once = min(
+        pair.pixels,
+        max(pair.pixels / len(pair.left), _NEURONS_AT_ONCE.get(pair.boundary.device.type, 2**28) / pair.labels),
+    )
+    return pair.pixels * 40 + at_once * (pair.labels + 64) * per_neuron
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Where the network begins."""
+
+    census: Census
+    peaks: paths.Peaks
+    right_labels: Tensor  # (B, h, w) int16
+    labels: Tensor  # (B, H, W) int16
+    support: Tensor  # (B, h, w) uint8
 
 
 def run(pair: Pair, left: View, right: View, settle: Settle) -> Settled:
-    """Start from the labels on which both views' messages agree, and let the winners mend edges and occlusions."""
+    return finish(pair, left, begin(pair, left, right), settle)
+
+
+def begin(pair: Pair, left: View, right: View) -> Start:
+    """The labels on which both views' messages agree, with the gaps filled from the background."""
     census = Census(left.codes, right.codes, -1, pair.low, pair.labels, _GRADIENT_CAP, _BLIND)
-    peaks, right_labels = _pass_messages(census, left.guide, right.guide)
-    start, support = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, _CELL)
-    settled = settle(CensusEnergy(census, left.guide, OFFSETS, TRUNCATION, pair.boundary, pair.batch_shape), start)
-    return Settled(settled, settled.state, Evidence(peaks.position, support, _CELL, _FULL_SUPPORT, _REACH))
+    peaks, right_labels = _pass_messages(census, cell_guide(left.guide), cell_guide(right.guide))
+    return Start(
+        census, peaks, right_labels, *cross_check(peaks, right_labels, left.codes, right.codes, pair.low, CELL)
+    )
+
+
+def finish(pair: Pair, left: View, start: Start, settle: Settle) -> Settled:
+    """Let the winners mend edges and occlusions."""
+    settled = settle(
+        CensusEnergy(start.census, left.guide, OFFSETS, TRUNCATION, pair.boundary, pair.batch_shape), start.labels
+    )
+    return Settled(settled, settled.state, Evidence(start.peaks.position, start.support, CELL, _FULL_SUPPORT, _REACH))
+
+
+def cell_guide(guide: Tensor) -> Tensor:
+    """(B, h, w) one band of the guide, at each cell's first pixel."""
+    return guide[:, guide.shape[1] // 2, ::CELL, ::CELL]
 
 
 def _pass_messages(census: Census, left: Tensor, right: Tensor) -> tuple[paths.Peaks, Tensor]:
@@ -45,9 +80,8 @@ def _pass_messages(census: Census, left: Tensor, right: Tensor) -> tuple[paths.P
     parts = []
     for first in range(0, len(left), items):
         some = slice(first, first + items)
-        cells = some, left.shape[1] // 2, slice(None, None, _CELL), slice(None, None, _CELL)
         part = census._replace(own=census.own[some], other=census.other[some])
-        peaks, right_labels = paths.strongest_in_both_views(part, (left[cells], right[cells]), _CELL, _PENALTIES)
+        peaks, right_labels = paths.strongest_in_both_views(part, (left[some], right[some]), CELL, PENALTIES)
         parts.append((*peaks, right_labels))
     whole = parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
     return paths.Peaks(*whole[:3]), whole[3]

@@ -1,19 +1,25 @@
-"""The public stereo call."""
+"""The public stereo calls."""
 
+import warnings
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal
 
-from hopmatch._arrays import Array, Device
+import torch
+from torch import Tensor
+
+from hopmatch._arrays import Array, Device, positive_number
 from hopmatch._memory import require_memory
 from hopmatch.solvers.base import Solver
-from hopmatch.solvers.loop import Run, settle
+from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
-from hopmatch.stereo import classic, fast
-from hopmatch.stereo.pair import Pair, describe_views
-from hopmatch_kernels.refine import refine
+from hopmatch.stereo import survey
+from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.pipeline import PRESETS, match_whole
+from hopmatch.stereo.tiles import match_tiled
 
-_PRESETS = {"fast": fast, "classic": classic}
+Preset = Literal["fast", "accurate", "classic"]
+_BUDGETS = {"cpu": 2e9, "cuda": 8e9}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +30,13 @@ class StereoMatch:
     valid: Array  # bool, False where the value was inferred from its surroundings
     confidence: Array  # float32 in [0, 1]
     disparities: tuple[int, int]  # The range that was searched.
-    _run: Run = field(repr=False)
+    _run: Run | None = field(repr=False)
 
     @cached_property
     def network(self) -> Solution:
         """The left view's neurons, with both outputs. Label z stands for the disparity `disparities[0] + z`."""
+        if self._run is None:
+            raise ValueError("A tiled or compiled match keeps no network. Raise `memory_budget`, or call it eagerly.")
         return self._run.solution()
 
 
@@ -36,10 +44,14 @@ def match_stereo(
     left: Array,
     right: Array,
     disparities: tuple[int, int] | None = None,
-    preset: Literal["fast", "classic"] = "fast",
+    preset: Preset = "fast",
     *,
+    masks: tuple[Array | None, Array | None] | None = None,
+    nodata: float | None = None,
+    features: tuple[Array, Array] | None = None,
     solver: Solver | None = None,
     trace: bool = False,
+    memory_budget: float | None = None,
     device: Device = None,
 ) -> StereoMatch:
     """Find the disparity of every pixel of the left view of a rectified pair.
@@ -47,22 +59,64 @@ def match_stereo(
     Args:
         left: A NumPy image (H, W) or (H, W, C), or a tensor (C, H, W) or (B, C, H, W). Any real dtype and value range.
         right: The other view, of the same shape.
-        disparities: The range (low, high) to search, both ends included. It may be negative.
-        preset: "fast", or "classic" for the published network on correlation costs.
+        disparities: The range (low, high) to search, both ends included. It may be negative. Left out, it is found.
+        preset: "fast", "accurate", or "classic" for the published network on correlation costs.
+        masks: For each view, None or a map that is true where it has data. NaN is always a hole.
+        nodata: A pixel with this value in every band is a hole.
+        features: Feature maps of both views, laid out like the images. Their cosine replaces the preset's cost.
         solver: Replaces the preset's dynamics. `Hopfield()` lets the network settle completely.
         trace: Record each sweep in `.network.trace`.
+        memory_budget: Bytes of working memory, past which the pair is matched in tiles. 2 GB, or 8 GB on a GPU.
         device: Where to compute.
     """
-    if preset not in _PRESETS:
-        raise ValueError(f"`preset` must be one of {list(_PRESETS)}, got {preset!r}.")
-    method, pair = _PRESETS[preset], Pair.of(left, right, disparities, device)
-    batch, _, height, width = pair.left.shape
-    what = f"Matching {batch} x {width} x {height} pixels over {pair.labels} disparities with the {preset} preset"
-    remedy = "Narrow the range, or match smaller images or fewer at a time."
-    require_memory(method.working_memory(pair), pair.boundary.device, what, remedy)
+    if preset not in PRESETS:
+        raise ValueError(f"`preset` must be one of {list(PRESETS)}, got {preset!r}.")
+    plain = masks is None and nodata is None and features is None and solver is None and memory_budget is None
+    if torch.compiler.is_compiling() and plain and disparities is not None and device is None and not trace:
+        low, high = disparities
+        disparity, valid, confidence = _match_stereo_op(left.detach(), right.detach(), low, high, preset)
+        return StereoMatch(disparity, valid, confidence, (low, high), None)
 
-    views = describe_views(pair)
-    settled = method.run(pair, *views, partial(settle, solver=solver or method.SOLVER, trace=trace))
-    maps = refine(settled.labels, settled.evidence, views[0].codes, views[1].codes, pair.low)
+    method, pair = PRESETS[preset], Pair.of(left, right, disparities, device).with_holes(masks, nodata)
+    require_memory(
+        9 * pair.pixels, pair.left.device, f"A result of {pair.pixels:,} pixels", "Stream it with `hopmatch stereo`."
+    )
+    pair, notes = survey.surveyed(pair, given=False) if disparities is None else (pair, [])
+    budget = positive_number(
+        _BUDGETS.get(pair.boundary.device.type, 2e9) if memory_budget is None else memory_budget, "memory_budget"
+    )
+    if features is not None or trace or method.working_memory(pair) <= budget:
+        maps, run = match_whole(pair, method, solver, trace, features)
+    else:
+        maps, run = match_tiled(pair, method, solver, budget), None
+
+    stays_on_host = pair.boundary.home is None or pair.boundary.home.type == "cpu"  # Looking would wait for a GPU.
+    if disparities is not None and stays_on_host and len(pair.left) == 1:
+        notes = survey.after_matching(pair, maps)
+    for note in notes:
+        warnings.warn(note, survey.StereoWarning, stacklevel=2)
     disparity, valid, confidence = map(pair.export, maps)
-    return StereoMatch(disparity, valid, confidence, (pair.low, pair.low + pair.labels - 1), settled.run)
+    return StereoMatch(disparity, valid, confidence, (pair.low, pair.low + pair.labels - 1), run)
+
+
+def check_stereo(
+    left: Array, right: Array, disparities: tuple[int, int] | None = None, *, device: Device = None
+) -> list[str]:
+    """Say whether the views look swapped or unrectified, or the range clips the scene. Empty if all is well."""
+    return survey.surveyed(Pair.of(left, right, disparities, device), disparities is not None)[1]
+
+
+@torch.library.custom_op("hopmatch::match_stereo", mutates_args=())
+def _match_stereo_op(left: Tensor, right: Tensor, low: int, high: int, preset: str) -> tuple[Tensor, Tensor, Tensor]:
+    match = match_stereo(left, right, (low, high), preset)  # type: ignore[arg-type]
+    return match.disparity.contiguous(), match.valid.contiguous(), match.confidence.contiguous()
+
+
+@_match_stereo_op.register_fake
+def _(left: Tensor, right: Tensor, low: int, high: int, preset: str) -> tuple[Tensor, Tensor, Tensor]:
+    shape = *left.shape[:-3], 1, *left.shape[-2:]
+    return (
+        left.new_empty(shape, dtype=torch.float32),
+        left.new_empty(shape, dtype=torch.bool),
+        left.new_empty(shape, dtype=torch.float32),
+    )

@@ -1,7 +1,8 @@
 """Checks a stereo pair and its range, and brings both into the form that the presets work on."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,36 @@ class Pair:
                 f"The views must have the same size and channels, got the shapes {tuple(np.shape(left))} and "
                 f"{tuple(np.shape(right))}. Rectify or crop them to one size."
             )
-        low, high = _check_range(disparities)
+        low, high = (0, 63) if disparities is None else check_range(disparities)  # A stand-in, until it is found.
         labels = high - low + 1
         boundary = Boundary.of(left, right, device=device, work=first[:, 0].numel() * labels)
-        return Pair(first, second, low, labels, boundary, (len(first),) if np.ndim(left) == 4 else ())
+        pair = Pair(first, second, low, labels, boundary, (len(first),) if np.ndim(left) == 4 else ())
+        if not isinstance(left, np.ma.MaskedArray) and not isinstance(right, np.ma.MaskedArray):
+            return pair
+        known = [~_channels_first(np.ma.getmaskarray(image), "mask").all(1) for image in (left, right)]
+        return pair.with_holes(known, None)
+
+    def with_holes(self, masks: Sequence[Array | None] | None, nodata: float | None) -> "Pair":
+        """The pair with NaN where a mask is false, or where every band is `nodata`."""
+        if masks is None and nodata is None:
+            return self
+        if masks is not None and not (isinstance(masks, tuple | list) and len(masks) == 2):
+            raise ValueError("`masks` must be a pair (left, right). Each is true where there is data, or None.")
+        images = []
+        for image, mask in zip((self.left, self.right), masks or (None, None), strict=True):
+            hole = torch.zeros_like(image[:, :1], dtype=torch.bool)
+            if nodata is not None:
+                hole |= ((image if image.is_floating_point() else image.double()) == nodata).all(1, keepdim=True)
+            if mask is not None:
+                known = as_tensor(mask, "masks").to(image.device)
+                if known.shape[-2:] != image.shape[2:] or known.numel() not in (hole.numel(), hole[0].numel()):
+                    raise ValueError(
+                        f"A mask must have the images' size {tuple(image.shape[2:])}, got {tuple(known.shape)}."
+                    )
+                hole |= ~known.bool().reshape(-1, 1, *image.shape[2:])
+            is_wide = image.itemsize > 2 and image.dtype != torch.float32
+            images.append(image.to(torch.float64 if is_wide else torch.float32).masked_fill(hole, math.nan))
+        return replace(self, left=images[0], right=images[1])
 
     @property
     def pixels(self) -> int:
@@ -67,11 +94,19 @@ class View:
 
 def describe_views(pair: Pair) -> tuple[View, View]:
     """Each view is brought to its own levels, so a difference in exposure does not matter."""
-    images = [_narrowed(image.to(pair.boundary.device)) for image in (pair.left, pair.right)]
+    images = [_three_bands(narrowed(image.to(pair.boundary.device))) for image in (pair.left, pair.right)]
     dark, spread = _percentiles(features.brightness(torch.cat([_samples(image).float() for image in images])))
     levels = torch.stack([dark, _CONTRAST / spread], 1).view(2, -1, 2)
     left, right = (View(image, *features.describe(image, own)) for image, own in zip(images, levels, strict=True))
     return left, right
+
+
+def _three_bands(image: Tensor) -> Tensor:
+    """More than three bands are averaged into three, so that the guide still sees edges of colour."""
+    if image.shape[1] <= 3:
+        return image
+    groups = ([band.float() for band in image[:, first::3].unbind(1)] for first in range(3))
+    return torch.stack([sum(bands[1:], bands[0]) / len(bands) for bands in groups], 1)
 
 
 def _channels_first(image: Array, name: str) -> Tensor:
@@ -97,7 +132,7 @@ def _channels_first(image: Array, name: str) -> Tensor:
     return tensor
 
 
-def _check_range(disparities: Any) -> tuple[int, int]:
+def check_range(disparities: Any) -> tuple[int, int]:
     try:
         low, high = map(float, disparities)
     except (TypeError, ValueError):
@@ -131,7 +166,7 @@ def _percentiles(values: Tensor) -> tuple[Tensor, Tensor]:
     return dark, torch.where(bright > dark, bright - dark, torch.where(most > least, most - least, 1))
 
 
-def _narrowed(image: Tensor) -> Tensor:
+def narrowed(image: Tensor) -> Tensor:
     """The image in a dtype that the kernels read. Wide types shed their offset and scale first, which loses nothing."""
     if image.dtype in (torch.uint8, torch.uint16, torch.float32):
         return image

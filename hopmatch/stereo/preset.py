@@ -9,7 +9,7 @@ from hopmatch.energies.grid import GridEnergy
 from hopmatch.solvers.loop import Run
 from hopmatch_kernels.refine import Evidence
 
-Settle = Callable[[GridEnergy, Tensor], Run]  # Runs the caller's solver from a start.
+Settle = Callable[[GridEnergy, Tensor | None], Run]  # Runs the caller's solver from a start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,3 +19,4 @@ class Settled:
     run: Run
     labels: Tensor  # (B, H, W) int16
     evidence: Evidence
+    polish: Callable[[Tensor], Tensor] = lambda disparity: disparity

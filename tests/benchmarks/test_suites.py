@@ -16,4 +16,4 @@ def test_the_checks_pass(name, device):
 
 def test_the_opencv_baseline_is_right_on_a_negative_range():
     scene = stereo.generated(80, 200, 20, low=-12)
-    assert disparity_errors(stereo_suite._filled(stereo_suite._opencv(scene, 1)(0), scene), scene.truth)["bad-2"] < 5
+    assert disparity_errors(stereo_suite.filled(stereo_suite.opencv(scene, 1)(0), scene), scene.truth)["bad-2"] < 5

@@ -8,6 +8,7 @@ from PIL import Image
 
 import hopmatch as hm
 from benchmarks.problems import points, poses, stereo, views
+from hopmatch.cli import app
 from hopmatch.io.images import read_disparity
 
 
@@ -148,3 +149,9 @@ def test_locate(command):
     )
     assert facts["azimuth"] == pytest.approx(359, abs=0.2)
     assert "distance ratio 1.000" in command("locate panorama.csv panorama.csv --picture place.png")
+
+
+def test_info_and_the_options_that_every_command_has(command):
+    assert command("info --json")["devices"]["cpu"]["backend"] == "Numba"
+    for name in (own.callback.__name__ for own in app.registered_commands):
+        assert {"--json", "--device"} <= set(command(f"{name} --help").split())

@@ -82,7 +82,9 @@ def test_grid_sweeps(elsewhere, step):
     assert_close(ours[2], theirs[2])
 
 
-@pytest.mark.parametrize(("preset", "height", "width", "labels"), [("fast", 11, 37, 9), ("classic", 3, 8, 3)])
+@pytest.mark.parametrize(
+    ("preset", "height", "width", "labels"), [("fast", 11, 37, 9), ("accurate", 4, 13, 4), ("classic", 3, 8, 3)]
+)
 def test_stereo(elsewhere, preset, height, width, labels):
     scene = stereo.generated(height, width, labels, low=-2)
     left = scene.left.astype(np.float32)

@@ -36,7 +36,7 @@ def test_the_real_pair_and_what_the_network_adds(device):
     assert wrong[match.confidence > 0.9].mean() < wrong[match.confidence < 0.5].mean() / 10
 
 
-@pytest.mark.parametrize(("preset", "limit"), [("fast", 0.04), ("classic", 0.06)])
+@pytest.mark.parametrize(("preset", "limit"), [("fast", 0.04), ("accurate", 0.04), ("classic", 0.06)])
 @pytest.mark.parametrize("low", [0, -30, -9, 11])
 def test_any_range_with_occlusions_filled(preset, limit, low):
     scene = stereo.generated(90, 131, 24, low)
@@ -47,7 +47,7 @@ def test_any_range_with_occlusions_filled(preset, limit, low):
     assert match.valid[outside].mean() < limit < 0.7 < match.valid[~outside].mean()
 
 
-@pytest.mark.parametrize("preset", ["fast", "classic"])
+@pytest.mark.parametrize("preset", ["fast", "accurate", "classic"])
 @pytest.mark.parametrize("shift", [5.0, 5.25, 5.5, 5.75])
 def test_fractions_of_a_pixel(preset, shift):
     left = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(40, 90)), 1)
@@ -110,7 +110,7 @@ def test_any_real_dtype_and_range_of_values(convert):
     st.integers(1, 70),
     st.integers(-80, 80),
     st.integers(0, 70),
-    st.sampled_from(["fast", "classic"]),
+    st.sampled_from(["fast", "accurate", "classic"]),
 )
 def test_any_size_gives_a_dense_map_in_range(height, width, low, span, preset):
     left, right = np.random.default_rng(width).integers(0, 255, (2, height, width), np.uint8)
@@ -120,14 +120,14 @@ def test_any_size_gives_a_dense_map_in_range(height, width, low, span, preset):
     assert ((match.confidence >= 0) & (match.confidence <= 1)).all()
 
 
-@pytest.mark.parametrize("preset", ["fast", "classic"])
+@pytest.mark.parametrize("preset", ["fast", "accurate", "classic"])
 def test_nothing_is_valid_in_a_blank_pair(preset):
     match = hm.match_stereo(np.zeros((20, 50)), np.zeros((20, 50)), (0, 15), preset)
     assert not match.valid.any()
     assert np.isfinite(match.disparity).all()
 
 
-@pytest.mark.parametrize("preset", ["fast", "classic"])
+@pytest.mark.parametrize("preset", ["fast", "accurate", "classic"])
 def test_nan_stays_where_it_was(preset):
     left = SCENE.left.astype(np.float32)
     left[30:40, 50:70] = np.nan
@@ -186,6 +186,7 @@ IMAGE = np.zeros((40, 50, 3), np.uint8)
     [
         (IMAGE, IMAGE[1:], (0, 9), ValueError, "same size"),
         (IMAGE, IMAGE, (9, 0), ValueError, "empty"),
+        (IMAGE, IMAGE, None, ValueError, "give the disparities"),
         (IMAGE, IMAGE, 64, ValueError, r"\(low, high\)"),
         (IMAGE, IMAGE, (0, 10**9), ValueError, "too large"),
         (IMAGE[:0], IMAGE[:0], (0, 9), ValueError, "no empty axis"),

@@ -1,0 +1,119 @@
+"""The accurate preset with each of its stages left out in turn, the range found by itself, tiling, and how well the
+confidence ranks errors: "top 50%" and "top 80%" are the bad-2 among the most confident pixels. The stages' constants
+were set once and not tuned, and the generated scenes and the satellite pair had no part in choosing the stages.
+"""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import hopmatch as hm
+from benchmarks import ROOT
+from benchmarks.harness.model import Call, Case, Contender, Settings, ready
+from benchmarks.problems import stereo
+from benchmarks.suites.stereo import filled, opencv
+from hopmatch.io.images import read_disparity, read_image
+from hopmatch.scores import disparity_errors
+from hopmatch.stereo import accurate
+
+_COMMAND = """import sys, resource; sys.path[:0] = sys.argv[1:3]; from hopmatch.cli import main
+try: main(sys.argv[3:])
+finally: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"""
+
+
+def checks(device: str) -> Iterator[tuple[str, bool]]:
+    scene = stereo.generated(150, 400, 30)
+    whole, tiled = (
+        hm.match_stereo(scene.left, scene.right, (0, 29), "accurate", device=device, memory_budget=budget)
+        for budget in (1e9, 1.3e7)
+    )
+    yield (
+        "accurate stereo is right, whole and in tiles",
+        max(disparity_errors(own.disparity, scene.truth)["bad-2"] for own in (whole, tiled)) < 2,
+    )
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    groups = {"generated": [stereo.generated(300, 400, 48, seed=seed) for seed in range(1 if settings.quick else 3)]}
+    if settings.data:
+        groups["public scenes"] = list(stereo.public(settings.data))[:: 5 if settings.quick else 1]
+        for truth in settings.data.rglob("satellite-truth.tif"):
+            left, right = (read_image(truth.with_name(f"satellite-{side}.tif")) for side in ("left", "right"))
+            groups["satellite"] = [stereo.Scene("satellite", left, right, read_disparity(truth), (-16, 15))]
+    for group, scenes in groups.items():
+        for at, scene in enumerate(scenes):
+            yield Case(f"accurate, {group}", f"{at}: {scene.name}", list(_contenders(settings, scene)))
+    for side in () if settings.quick else (5000, 20_000)[: 2 if settings.data else 1]:
+        with tempfile.TemporaryDirectory() as folder:
+            command = Contender(
+                "hopmatch stereo", "ours", partial(_streamed, Path(folder), side), lambda facts, _: facts
+            )
+            yield Case("streamed GeoTIFFs with 128 disparities by pixels", f"{side} x {side}", [command], size=side**2)
+
+
+def _contenders(settings: Settings, scene: stereo.Scene) -> Iterator[Contender]:
+    known = np.isfinite(scene.truth)
+
+    def errors(disparity: Any) -> dict[str, float]:
+        return disparity_errors(disparity, scene.truth) | {
+            "bad-3": 100 * np.mean(abs(disparity - scene.truth)[known] > 3)
+        }
+
+    def score(match: hm.StereoMatch, seed: int) -> dict[str, float]:
+        shuffled = np.random.default_rng(0).permutation(known.sum())  # Equal confidences come in no telling order.
+        ranked = (abs(match.disparity - scene.truth)[known] > 2)[
+            shuffled[np.argsort(-match.confidence[known][shuffled], kind="stable")]
+        ]
+        return errors(match.disparity) | {
+            f"top {share}%": 100 * ranked[: len(ranked) * share // 100].mean() for share in (50, 80)
+        }
+
+    def variant(
+        name: str, role: Any, stages: accurate.Stages = accurate.STAGES, device: str = "cpu", **options: Any
+    ) -> Contender:
+        options.setdefault("disparities", scene.disparities)
+
+        def call(seed: int) -> hm.StereoMatch:
+            with patch.object(accurate, "STAGES", stages):
+                return hm.match_stereo(scene.left, scene.right, **options, device=device)
+
+        return Contender(name, role, ready(call), score, device)
+
+    yield from (variant(f"accurate, {device}", "ours", device=device, preset="accurate") for device in settings.devices)
+    yield Contender("OpenCV SGBM", "peer", lambda: opencv(scene, 1), lambda raw, _: errors(filled(raw, scene)))
+    for stage in fields(accurate.Stages):
+        yield variant(f"without {stage.name}", "stage", accurate.Stages(**{stage.name: False}), preset="accurate")
+    yield variant("fast", "stage")
+    yield variant("fast, range found", "stage", disparities=None)
+    yield variant(
+        "fast, in tiles", "stage", memory_budget=known.size * (40 + 0.6 * (np.ptp(scene.disparities) + 65)) * 0.95
+    )
+
+
+def _streamed(folder: Path, side: int) -> Call:
+    from hopmatch.rasters.job import opened
+
+    scene = stereo.generated(1000, 1000, 128)
+    for name, image in {"left": scene.left, "right": scene.right}.items():
+        with opened(
+            folder / f"{name}.tif", "w", width=side, height=side, count=1, dtype="uint8", tiled=True, crs="EPSG:32633"
+        ) as raster:
+            for row in range(0, side, 1000):
+                raster.write(np.tile(image[..., 1], side // 1000), 1, window=((row, row + 1000), (0, side)))
+
+    def call(seed: int) -> dict[str, float]:
+        arguments = [ROOT, ROOT / "kernels", "stereo", "left.tif", "right.tif", "-o", "out.tif", "-d", "0", "127"]
+        done = subprocess.run(
+            [sys.executable, "-c", _COMMAND, *map(str, arguments)], cwd=folder, capture_output=True, check=True
+        )
+        return {"process MB": int(done.stdout.split()[-1]) * 1.024e-3}
+
+    return call

@@ -1,0 +1,40 @@
+"""hopmatch info"""
+
+import platform
+from importlib import metadata
+
+import torch
+
+import hopmatch
+from hopmatch._arrays import find_device
+from hopmatch.cli.common import DeviceOption, JsonOption, report
+from hopmatch_kernels.backends import choose_backend
+
+_NAMES = {"cpu": "Numba", "cuda": "Triton", "reference": "torch reference"}
+_PACKAGES = "torch", "numpy", "scipy", "numba", "triton", "rasterio", "distributed"
+
+
+def info(device: DeviceOption = None, as_json: JsonOption = False) -> None:
+    """Show the versions, and which back end runs on each device and why."""
+    names = [device] if device else ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    devices = {}
+    for found in map(find_device, names):
+        if found.type == "cuda":  # Only a launch shows whether Triton works on this card.
+            hopmatch.linear_assignment(torch.zeros((2, 2, 2), device=found))
+        backend, reason = choose_backend(found)
+        name = torch.cuda.get_device_name(found) if found.type == "cuda" else f"{torch.get_num_threads()} threads"
+        devices[str(found)] = {"name": name, "backend": _NAMES[backend], "reason": reason}
+    installed = {str(package.name).lower(): package.version for package in metadata.distributions()}
+    versions = {"hopmatch": hopmatch.__version__, "python": platform.python_version()}
+    versions |= {name: installed.get(name, "absent") for name in _PACKAGES}
+    lines = [f"{place} ({own['name']}): {own['backend']}, because {own['reason']}" for place, own in devices.items()]
+    if not torch.cuda.is_available():
+        lines.append(
+            "cuda: absent, because "
+            + ("torch finds no GPU" if torch.version.cuda else "this torch is built without CUDA")
+        )
+    report(
+        as_json,
+        {"versions": versions, "devices": devices},
+        "\n".join([", ".join(map(" ".join, versions.items())), *lines]),
+    )

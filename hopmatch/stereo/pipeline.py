@@ -1,0 +1,37 @@
+"""From a checked pair to its maps, in one piece."""
+
+from functools import partial
+from types import ModuleType
+
+from torch import Tensor
+
+from hopmatch._arrays import Array
+from hopmatch._memory import require_memory
+from hopmatch.solvers.base import Solver
+from hopmatch.solvers.loop import Run, settle
+from hopmatch.stereo import accurate, classic, fast, learned
+from hopmatch.stereo.pair import Pair, describe_views
+from hopmatch_kernels.refine import refine
+
+PRESETS = {"fast": fast, "accurate": accurate, "classic": classic}
+Maps = tuple[Tensor, Tensor, Tensor]  # Disparity, validity and confidence, each (B, H, W).
+
+
+def match_whole(
+    pair: Pair,
+    method: ModuleType = fast,
+    solver: Solver | None = None,
+    trace: bool = False,
+    features: tuple[Array, Array] | None = None,
+) -> tuple[Maps, Run]:
+    """`method` is a preset. `features` replace its costs."""
+    batch, _, height, width = pair.left.shape
+    what = f"Matching {batch} x {width} x {height} pixels over {pair.labels} disparities in one piece"
+    needed = (method if features is None else classic).working_memory(pair)
+    require_memory(needed, pair.boundary.device, what, "Narrow the range, or set a lower `memory_budget`.")
+    left, right = describe_views(pair)
+    run = method.run if features is None else partial(learned.run, features)
+    default = method.SOLVER if features is None else classic.SOLVER
+    settled = run(pair, left, right, partial(settle, solver=solver or default, trace=trace))
+    disparity, valid, confidence = refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low)
+    return (settled.polish(disparity), valid, confidence), settled.run

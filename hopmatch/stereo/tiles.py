@@ -1,0 +1,96 @@
+"""Cuts a pair into overlapping tiles that each fit a memory budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from hopmatch.solvers.base import Solver
+from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.pipeline import Maps, match_whole
+
+_MARGIN = 64  # Pixels, over which messages have faded.
+_LEAST_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A part of the result, and the windows of equal size from which it is computed."""
+
+    rows: range
+    columns: range
+    window_rows: range
+    left_columns: range
+    right_columns: range
+
+
+def plan(height: int, width: int, low: int, labels: int, fits: Callable[[int, int], bool]) -> list[Tile]:
+    """The largest tiles whose windows `fits(height, width)`. They start on even pixels, as the cells do."""
+    rows, columns = height + height % 2, width + width % 2
+
+    def window(rows: int, columns: int) -> tuple[int, int]:
+        return min(height, rows + 2 * _MARGIN), min(width, columns + 2 * _MARGIN + labels + labels % 2)
+
+    while not fits(*window(rows, columns)):
+        if max(rows, columns) <= _LEAST_SIDE:
+            raise MemoryError(
+                f"Not even a small tile with {labels} disparities fits `memory_budget`. Raise it, or narrow the range."
+            )
+        # Tiles overlap more from side to side, so they are kept about twice as wide as high.
+        narrower = columns > _LEAST_SIDE and (columns > 2 * rows or rows <= _LEAST_SIDE)
+        rows, columns = (rows, columns * 2 // 5 * 2) if narrower else (rows * 2 // 5 * 2, columns)
+    tall, wide = window(rows, columns)
+
+    def span(start: int, length: int, size: int) -> range:
+        start = max(0, min(start, size - length))
+        return range(start - start % 2, start + length)
+
+    tiles = []
+    for y, x in product(range(0, height, rows), range(0, width, columns)):
+        left = span(x - _MARGIN - labels, wide, width)
+        right = max(0, min(x - _MARGIN - labels - low, width - len(left)))
+        core = range(y, min(y + rows, height)), range(x, min(x + columns, width))
+        tiles.append(Tile(*core, span(y - _MARGIN, tall, height), left, range(right, right + len(left))))
+    return tiles
+
+
+def plan_for(pair: Pair, method: ModuleType, budget: float) -> list[Tile]:
+    """The tiles of one item of `pair`."""
+
+    def fits(height: int, width: int) -> bool:
+        part = pair.left[:1, :, :height, :width]
+        return method.working_memory(replace(pair, left=part)) + 16 * part.numel() <= budget
+
+    return plan(pair.left.shape[2], pair.left.shape[3], pair.low, pair.labels, fits)
+
+
+def match_tile(windows: Pair, tile: Tile, method: ModuleType, solver: Solver | None = None) -> Maps:
+    """The maps of a tile, from a pair that holds its two windows and the whole image's range."""
+    shift = tile.left_columns.start - tile.right_columns.start
+    top, side = tile.rows.start - tile.window_rows.start, tile.columns.start - tile.left_columns.start
+    maps = match_whole(replace(windows, low=windows.low - shift), method, solver)[0]
+    disparity, valid, confidence = (own[:, top : top + len(tile.rows), side : side + len(tile.columns)] for own in maps)
+    return disparity + shift, valid, confidence
+
+
+def match_tiled(pair: Pair, method: ModuleType, solver: Solver | None, budget: float) -> Maps:
+    """Only one tile at a time is on the computing device."""
+    shape = len(pair.left), *pair.left.shape[2:]
+    maps = [pair.left.new_empty(shape, dtype=dtype) for dtype in (torch.float32, torch.bool, torch.float32)]
+    for item, tile in product(range(len(pair.left)), plan_for(pair, method, budget)):
+        left, right = (
+            _cut(image[item, None], tile.window_rows, own)
+            for image, own in [(pair.left, tile.left_columns), (pair.right, tile.right_columns)]
+        )
+        for whole, part in zip(
+            maps, match_tile(replace(pair, left=left, right=right), tile, method, solver), strict=True
+        ):
+            _cut(whole[item], tile.rows, tile.columns).copy_(part[0])
+    return maps[0], maps[1], maps[2]
+
+
+def _cut(image: Tensor, rows: range, columns: range) -> Tensor:
+    return image[..., rows.start : rows.stop, columns.start : columns.stop]
