@@ -50,6 +50,10 @@ class Boundary:
 def as_tensor(value: Any, name: str) -> Tensor:
     """View a tensor, a NumPy array or nested lists as a tensor of real numbers, copying only where torch must."""
     if not isinstance(value, Tensor):
+        if type(value).__name__ == "MaskedArray" and value.mask.any():
+            raise TypeError(
+                f"`{name}` has masked entries, which mean nothing here. Say what they are with `.filled(value)`."
+            )
         try:
             array = np.asarray(value)
         except ValueError as error:
@@ -68,6 +72,11 @@ def as_tensor(value: Any, name: str) -> Tensor:
     if value.is_complex():
         raise TypeError(f"`{name}` must hold real numbers, got {value.dtype}.")
     return value
+
+
+def shape_of(value: Any, name: str) -> tuple[int, ...]:
+    """The shape of a tensor, an array or nested lists."""
+    return tuple(value.shape if hasattr(value, "shape") else as_tensor(value, name).shape)
 
 
 def find_device(device: str | torch.device) -> torch.device:

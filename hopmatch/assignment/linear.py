@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._arrays import Array, Boundary, Device, shape_of
 from hopmatch._memory import require_memory
 from hopmatch.assignment.big_integers import solve_exactly
 from hopmatch_kernels import assignment as kernels
@@ -69,7 +69,7 @@ def linear_assignment(
     if rows is None and columns is None and device is None and (found := _solve_small(cost, sign, unmatched_cost)):
         return found
 
-    shape = tuple(np.shape(cost))
+    shape = shape_of(cost, "cost")
     if len(shape) < 2:
         raise ValueError(f"`cost` must be a matrix (n, m) or a batch (..., n, m), got the shape {shape}.")
     batch_shape, batch, (n, m) = shape[:-2], math.prod(shape[:-2]), shape[-2:]

@@ -80,8 +80,10 @@ class BinaryEnergy(GradedEnergy):
 
     def scale(self) -> Tensor:
         """The root mean square of a field among random states."""
-        power = self._weight.detach().square().sum(1) + self._bias.detach().square().sum(1)
-        return or_one((power / max(1, self.sites[0])).sqrt())
+        weight, bias = self._weight.detach(), self._bias.detach()
+        unit = or_one(weight.abs().sum(1) + bias.abs().sum(1))[:, None]  # Squares of the values might overflow.
+        power = (weight / unit).square().sum(1) + (bias / unit).square().sum(1)
+        return or_one((power / max(1, self.sites[0])).sqrt() * unit[:, 0])
 
     def potential(self, state: Tensor, *, at_rest: bool) -> Tensor:
         """In units of the scale, and positive towards +1. At rest, the state is all that is known."""

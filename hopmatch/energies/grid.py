@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Device, whole_number
+from hopmatch._arrays import Array, Boundary, Device, shape_of, whole_number
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import (
     GradedEnergy,
@@ -57,7 +57,7 @@ class GridEnergy(GradedEnergy):
         guide: Array | None = None,
         device: Device = None,
     ) -> None:
-        shape = tuple(np.shape(cost))
+        shape = shape_of(cost, "cost")
         if len(shape) < 3 or 0 in shape[-3:] or shape[-1] > MOST_LABELS:
             raise ValueError(
                 f"`cost` must be (..., H, W, Z) with labels last, no empty axis and at most {MOST_LABELS} labels, "

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from hopmatch._arrays import Array, Boundary, Device, positive_number
+from hopmatch._arrays import Array, Boundary, Device, positive_number, shape_of
 from hopmatch._memory import require_memory
-from hopmatch.assignment.linear import linear_assignment
+from hopmatch.assignment.linear import Status, linear_assignment
 from hopmatch.energies.base import (
     GradedEnergy,
     Search,
@@ -63,7 +63,7 @@ class MatchingEnergy(GradedEnergy):
         fixed: Array | None = None,
         device: Device = None,
     ) -> None:
-        shape = tuple(np.shape(unary))
+        shape = shape_of(unary, "unary")
         if len(shape) < 2:
             raise ValueError(f"`unary` must be (..., rows, columns), got the shape {shape}.")
         self.boundary = Boundary.of(unary, device=device, work=math.prod(shape))
@@ -131,7 +131,8 @@ class MatchingEnergy(GradedEnergy):
             boundary, own.new_zeros(_joint_shape(own.shape[:-2], other.shape[:-2], unary)), unary, options
         )
         width = None if width is None else positive_number(width, "width")
-        energy.pairwise = GraphAffinity.of(energy.per_batch(own, 3), energy.per_batch(other, 3), width)
+        if energy.rows and energy.columns:
+            energy.pairwise = GraphAffinity.of(energy.per_batch(own, 3), energy.per_batch(other, 3), width)
         return energy
 
     @classmethod
@@ -256,7 +257,12 @@ class MatchingEnergy(GradedEnergy):
 
     def _assign(self, costs: Tensor) -> Tensor:
         shaped = costs.reshape(*self.batch_shape, *costs.shape[1:])  # So that an error names the caller's item.
-        found = linear_assignment(shaped[..., :-1], unmatched_cost=shaped[..., -1] if self._optional else None)
+        found = linear_assignment(
+            shaped[..., :-1], unmatched_cost=shaped[..., -1] if self._optional else None, strict=False
+        )
+        for item in (found.status != Status.OPTIMAL).nonzero()[:1].tolist():
+            which = f"Batch item {', '.join(map(str, item))}" if item else "The energy"
+            raise ValueError(f"{which} is infeasible: too many pairs are forbidden. Allow more, or give NULL costs.")
         return flatten_batch(found.assignment, 1).int()
 
     @cached_property

@@ -58,5 +58,5 @@ def _by_swaps(unary: Tensor, pairwise: Product, guess: Tensor) -> Search:
     return Search(
         partial(swaps.anneal, problem), to_chain(guess), torch.full_like(units[0], size**0.5), 2 * size + 20,
         size * (25 + size + flow.shape[1] * size**2 / 90), _SWAP_RATES, size, to_chain,
-        lambda state: state[:, :rows].masked_fill(state[:, :rows] >= columns, -1).contiguous(),
+        lambda state: state[:, :rows].masked_fill(state[:, :rows] >= columns, -1).contiguous(), 2.0 * size**3,
     )  # fmt: skip

@@ -63,7 +63,8 @@ class Settled:
         placed, rows = self.placed, self.state.shape[1]
         columns = placed.second.present.sum(1)
         alike = (-(placed.misfit(self.state) / _ALIKE_PLACE).square().sum(-1) - unlike).exp().nan_to_num(0)
-        chance = placed.chance(self.state) if chance is None else combined(placed.chance(self.state), chance)
+        by_place = placed.chance(self.state)
+        chance = by_place if chance is None else combined(by_place, chance).masked_fill(by_place == 1, 1)
         matrix, similarity = placed.first.into(placed.second, placed.matrix), 2 * alike.sum(1) / (rows + columns)
         results = self.start, self.state, matrix, alike @ rarity, similarity, placed.false_alarms(chance)
         return Alignments(self.run, *(result.unflatten(0, (sets, -1)) for result in results))

@@ -26,7 +26,20 @@ def log_false_alarms(chance: Tensor, trials: Tensor, hypotheses: Tensor, fitted:
     return torch.nn.functional.pad(tails, (0, 1)).amin(1) + (hypotheses * free[:, 0]).log()
 
 
+def within(radius: Tensor, dimension: Tensor) -> Tensor:
+    """The probability that clutter which spreads in `dimension` directions has a point within `radius` spacings."""
+    return radius.new_tensor([1, 2.5, math.pi, 4 * math.pi / 3])[dimension] * radius**dimension
+
+
 def combined(first: Tensor, second: Tensor) -> Tensor:
     """The probability that two independent uniform numbers have a product as small as these."""
     product = (first.clamp(max=1) * second.clamp(max=1)).clamp(min=1e-300)
     return product * (1 - product.log())
+
+
+def is_rivalled(best: float, rival: float) -> bool:
+    """Whether the log false alarms of the best answer fail to stand out from those of a different one.
+
+    Lattices and other regular layouts beat the odds of clutter in many ways at once, and this is what shows it.
+    """
+    return best > min(rival, 1.4 * rival) - 6

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hopmatch.energies.graphs import Graph
 from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.geometry.chance import within
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run, settle
 
@@ -41,7 +42,9 @@ def label(predicted: Tensor, observed: Tensor, noise: float, area: Tensor, pair_
     return settle(energy, torch.full_like(unary[..., 0], -1, dtype=torch.int32), Hopfield(step=1))
 
 
-def chance_of(predicted: Tensor, observed: Tensor, state: Tensor, noise: float, area: Tensor) -> Tensor:
+def chance_of(
+    predicted: Tensor, observed: Tensor, state: Tensor, noise: float, area: Tensor, dimension: Tensor
+) -> Tensor:
     """(H, n) the probability that clutter lies as near as each partner, or 1. No fit counts as below the noise."""
-    error = (predicted - observed[state]).square().sum(-1).clamp(min=noise**2)
-    return torch.where(state >= 0, math.pi * error / area[state], 1).nan_to_num(1)
+    radius = ((predicted - observed[state]).square().sum(-1).clamp(min=noise**2) / area[state]).sqrt()
+    return torch.where(state >= 0, within(radius, dimension[state]), 1).nan_to_num(1)

@@ -8,11 +8,13 @@ import torch
 
 from hopmatch._arrays import Array, Boundary
 from hopmatch.geometry.alignment import Alignments
+from hopmatch.geometry.chance import is_rivalled
 from hopmatch.geometry.transform import Transform
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
 
 AS_GOOD = 0.94  # Another answer with this share of the best one's support makes the match ambiguous.
+_NEARLY_WHOLE = 0.9  # No regular layout reaches this similarity by luck, so weaker rivals say nothing against it.
 _PLAINLY_ALIKE = 0.75  # Too few items can never rule out chance. With this similarity, they keep their pairs.
 
 Verdict = Literal["found", "ambiguous", "mirror image", "not beyond chance", "not checked"]
@@ -60,11 +62,13 @@ def read_match(found: Alignments, which: int, columns: int, boundary: Boundary, 
     """The best of one second set's replicas. It is significant if the logarithm of its false alarms is low enough."""
     support, states = found.support[which].tolist(), found.state[which]
     best, *others = sorted(range(len(support)), key=lambda replica: -support[replica])
-    distinct = [best]
+    distinct, alarms = [best], found.false_alarms[which].tolist()
+    partial = bool(found.similarity[which, best] < _NEARLY_WHOLE)
     for other in others:
         paired = states[other] >= 0
         differs = (2 * ((states[distinct] == states[other]) & paired).sum(1) < paired.sum()).all()
-        if support[other] >= AS_GOOD * support[best] and differs:
+        close = support[other] >= AS_GOOD * support[best] or (partial and is_rivalled(alarms[best], alarms[other]))
+        if differs and paired.any() and close:
             distinct.append(other)
     candidates = tuple(
         Candidate(
@@ -74,7 +78,7 @@ def read_match(found: Alignments, which: int, columns: int, boundary: Boundary, 
         )
         for replica in distinct
     )
-    significant, first = found.false_alarms[which, best] < most_alarms, candidates[0]
+    significant, first = alarms[best] < most_alarms, candidates[0]
     verdict: Verdict = "not beyond chance" if not significant else "ambiguous" if len(distinct) > 1 else "found"
     start, found.run.energy.boundary = boundary.give(found.start[which, 0].clone()), boundary
     match = Match(first.assignment, first.similarity, first.transform, verdict, candidates, start, columns, found.run)

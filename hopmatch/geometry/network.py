@@ -1,13 +1,11 @@
 """The matching energy of two sets of points, given their relative scale and rotation."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from hopmatch.energies.matching import MatchingEnergy
 from hopmatch.energies.pairwise import Affinity, neighbour_lists
-from hopmatch.geometry.chance import log_false_alarms
+from hopmatch.geometry.chance import log_false_alarms, within
 from hopmatch.geometry.hypotheses import nearest
 from hopmatch.geometry.sites import Sites, take
 from hopmatch.geometry.transform import apply, fit, scale_of
@@ -80,9 +78,9 @@ class Placed:
         return energy
 
     def chance(self, state: Tensor) -> Tensor:
-        """(B, n) the probability that a point laid down at random comes as close to a site. NaN where it has none."""
-        axes = self.position.shape[2]
-        return (math.pi if axes == 2 else 4 * math.pi / 3) * self.misfit(state).norm(dim=-1).clamp(min=1e-3) ** axes
+        """(B, n) the probability that a random point comes as close to a site. NaN or 1 where it has none."""
+        radius = self.misfit(state).norm(dim=-1).clamp(min=1e-3)
+        return within(radius, self.second.dimension(state))
 
     def false_alarms(self, chance: Tensor) -> Tensor:
         """(B,) the logarithm of how many such matches luck would give, from each pair's `chance` (B, n) or NaN."""

@@ -21,7 +21,10 @@ class Raster:
     @staticmethod
     def of(points: Tensor, spacing: Tensor, noise: float) -> "Raster":
         """For points (m, 2) with their spacings. Near a point in a crowd, landing is worth less."""
-        low, extent = points.amin(0), float((points.amax(0) - points.amin(0)).max())
+        middle = points.median(0).values
+        reach = 3 * (points - middle).abs().amax(1).quantile(0.85)  # A stray point must not make the cells coarse.
+        low = points.amin(0).maximum(middle - reach)
+        extent = float((points.amax(0).minimum(middle + reach) - low).max())
         cells = _SIZE / (1.1 * extent + 24 * noise)
         origin, blur = low - 0.05 * extent - 12 * noise, max(3 * noise, 0.8 / cells)
         steps = torch.arange(_SIZE, device=points.device) + 0.5

@@ -13,6 +13,7 @@ NEIGHBOURS = 15
 _FAR = 1e6  # Where padding lies, in a set whose own spread is about 1.
 _AT_ONCE = 2**22
 _TREE_PAYS = 400
+_THIN, _TWIN = 0.25, 0.04  # Shares of a neighbourhood's extent.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,19 @@ class Sites:
 
     def __getitem__(self, sets: Tensor) -> "Sites":
         return Sites(*(tensor[sets] for tensor in vars(self).values()))
+
+    def dimension(self, index: Tensor) -> Tensor:
+        """(V, k) int64: in how many directions the points spread around some sites, as 1 along a road.
+
+        It is 0 for a near copy of an earlier site, where a match is no further evidence.
+        """
+        neighbour, reach = take(self.neighbour, index)[..., :8], take(self.reach, index)[..., :8].nan_to_num(posinf=0)
+        if not reach.shape[-1]:
+            return torch.zeros_like(index)
+        offset = (take(self.position, neighbour) - take(self.position, index)[..., None, :]) * (reach > 0)[..., None]
+        spread = torch.linalg.eigvalsh(offset.mT @ offset)
+        is_near = take(self.reach, index)[..., :8] < _TWIN * reach.amax(-1, keepdim=True)
+        return (spread > _THIN**2 * spread[..., -1:]).sum(-1) * ~(is_near & (neighbour < index[..., None])).any(-1)
 
     def into(self, other: "Sites", matrix: Tensor) -> Tensor:
         """Transforms from these sites to `other`, restated in the callers' coordinates."""

@@ -58,6 +58,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[float
 
 def _parse(text: str) -> Table:
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip(_SEPARATORS + '"\x1a')}
+    comments = {number: line.strip("# ") for number, line in lines.items() if line.lstrip().startswith("#")}
     lines = {number: line for number, line in lines.items() if not _NO_DATA.match(line)}
     sample = list(lines.values())[:_SAMPLE_LINES]
     separator = max(_SEPARATORS, key=lambda separator: _fitness(sample[len(sample) // 2 :], separator))
@@ -68,6 +69,8 @@ def _parse(text: str) -> Table:
     start = next(at for at, row in enumerate(rows) if _is_data(row, numeric))
     numeric |= {at for row in rows[start:] for at, cell in enumerate(row) if _is_number(cell)}
     width, header = max(numeric) + 1, rows[start - 1] if start else []
+    if not start and len(commented := _cells(comments.get(min(lines) - 1, ""), separator)) == width:
+        header = commented  # As NumPy writes it.
     if len(header) == width - 1 and not _is_number(rows[start][0]):  # R leaves out the cell above the row names.
         header = ["", *header]
     names = [cell.casefold() for cell in header] if len(header) >= width else None

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch.geometry.chance import is_rivalled
 from hopmatch.geometry.transform import Transform
 from hopmatch.points.metrics import distance_ratio_similarity, position_relation_similarity
 
 MOST_ALARMS = math.log(1e-3)
-_AS_GOOD = 0.8  # Another place with this share of the best one's evidence makes the answer ambiguous.
 _MOST_COMPARED = 60
 
 Verdict = Literal["found", "ambiguous", "not beyond chance", "not checked"]
@@ -83,6 +83,6 @@ def judged(boundary: Boundary, places: list[Place], start: Tensor) -> Location:
             nobody, identity, 0.0, 0.0, 0.0, math.nan, "not beyond chance", tuple(places), boundary.give(start)
         )
     best = places[0]
-    rivalled = len(places) > 1 and places[1].evidence > _AS_GOOD * best.evidence
+    rivalled = len(places) > 1 and is_rivalled(*(-own.evidence * math.log(10) for own in places[:2]))
     verdict: Verdict = "not checked" if math.isnan(best.evidence) else "ambiguous" if rivalled else "found"
     return Location(**vars(best), verdict=verdict, candidates=tuple(places), start=boundary.give(start))

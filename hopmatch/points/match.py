@@ -76,9 +76,9 @@ def _likeness(boundary: Boundary, descriptors: tuple[Array, Array], n: int, m: i
     """(n, m) log odds for each pair: its descriptors' distance is ranked among its row's, whatever their units."""
     own, other = (boundary.take(part, "descriptors").detach().double() for part in descriptors)
     own, other = (part[:, None] if part.ndim == 1 else part for part in (own, other))
-    if own.ndim != 2 or (own.shape, other.shape) != ((n, own.shape[1]), (m, own.shape[1])):
+    if own.ndim != 2 or not own.numel() or (own.shape, other.shape) != ((n, own.shape[1]), (m, own.shape[1])):
         raise ValueError(
-            f"`descriptors` must be ({n}, F) and ({m}, F), got {tuple(own.shape)} and {tuple(other.shape)}."
+            f"`descriptors` must be ({n}, F) and ({m}, F) with F > 0, got {tuple(own.shape)} and {tuple(other.shape)}."
         )
     if not (own.isfinite().all() and other.isfinite().all()):
         raise ValueError("`descriptors` hold NaN or infinity. Leave those points out.")

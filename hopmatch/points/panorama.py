@@ -73,15 +73,20 @@ def locate_in_panorama(
     band = max(float(bearings[:, 1].std()) * 12**0.5, 4 * deviation)
     area = torch.full_like(heading, 2 * math.pi * band / len(other))
 
+    dimension = 2 * ~(torch.cdist(bearings, bearings) < 4 * deviation).tril(-1).any(1)  # A double counts once.
+
     rotations, tried = _hypotheses(rays, bearings, deviation)
     start = state = label(rays @ rotations.mT, bearings, 2 * deviation, area).state.long()
     for _ in range(2):
         rotations = nearest_rotation((bearings[state] * (state >= 0)[..., None]).mT @ rays + 1e-9 * rotations)
         state = label(rays @ rotations.mT, bearings, deviation, area).state.long()
-    chance, ones = chance_of(rays @ rotations.mT, bearings, state, deviation, area), area.new_ones(len(state))
+    chance, ones = (
+        chance_of(rays @ rotations.mT, bearings, state, deviation, area, dimension),
+        area.new_ones(len(state)),
+    )
     alarms, places = log_false_alarms(chance, ones * len(own), ones * tried, fitted=2), []
     for at in distinct(state, alarms):
-        azimuth, partners = math.degrees(math.atan2(*rotations[at, ::2, 2].tolist())) % 360, other[state[at]]
+        azimuth, partners = math.degrees(math.atan2(*rotations[at, ::2, 2].tolist())) % 360 % 360, other[state[at]]
         partners[:, 0] -= ((partners[:, 0] / width - azimuth / 360).round()) * width  # Unwrapped around the camera.
         matrix = fit(own, partners, (state[at] >= 0).double(), torch.eye(3).to(own))
         places.append(place(boundary, own, partners, state[at], matrix, float(alarms[at]), azimuth))

@@ -60,6 +60,7 @@ class Scene:
     intrinsics: Tensor  # (3, 3) with the last row (0, 0, 1)
     noise: float
     spacing: Tensor  # (m,) of the detections, in pixels
+    dimension: Tensor  # (m,) in how many directions they spread around each
     prior: Prior | None
 
     def project(self, poses: Tensor) -> Tensor:

@@ -87,9 +87,11 @@ def _basis(triples: Tensor) -> Tensor:
 
 def _triples(points: np.ndarray, random: np.random.Generator) -> Iterator[list[int]]:
     """Broad triangles that avoid the points used lately, so that one hidden point spoils few of them."""
+    if len(points) < 3:
+        return
     used = np.zeros(len(points))
     extent = np.quantile(np.linalg.norm(points - np.median(points, 0), axis=1), 0.7) + 1e-300
-    while len(points) >= 3:
+    while True:
         drawn = np.argsort(used + 1.5 * random.random((24, len(points))), 1)[:, :3]
         sides = points[drawn] - points[np.roll(drawn, 1, 1)]
         longest = np.linalg.norm(sides, axis=2).max(1) + 1e-300

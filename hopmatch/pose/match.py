@@ -91,9 +91,10 @@ def match_pose(
     known, noise = [None if own is None else Prior.of(own, boundary) for own in priors], positive_number(noise, "noise")
     sites = Sites.of([image])
     spacing, left, matches = sites.spacing[0] / scale_of(sites.frame), torch.arange(len(image), device=image.device), []
+    dimension = sites.dimension(left[None])[0]
     for model, own in zip(models, known, strict=True):
         solved = (
-            search(Scene(model, image[left], camera, noise, spacing[left], own), pair_term)
+            search(Scene(model, image[left], camera, noise, spacing[left], dimension[left], own), pair_term)
             if len(left) >= _LEAST_POINTS
             else None
         )

@@ -75,7 +75,7 @@ def _solve(scene: Scene, start: Tensor, pair_term: bool, tried: float) -> Solved
     if scene.prior:
         energy = energy + scene.prior.offset(poses).square().sum(1) / 2
     chance, trials = (
-        chance_of(projected, scene.image, state, scene.noise, area),
+        chance_of(projected, scene.image, state, scene.noise, area, scene.dimension),
         torch.full_like(energy, len(scene.model)),
     )
     alarms = log_false_alarms(chance, trials, torch.full_like(energy, tried), fitted=3)

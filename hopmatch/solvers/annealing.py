@@ -22,7 +22,7 @@ class Annealing(Solver):
 
     In each generation, a replica is melted except where it agrees with another, cooled, and replaced if the result is
     lower. Temperatures are steered by the rate of uphill moves, so any scale of cost works. The best state ends with
-    a Hopfield descent, and converged means that no single move lowers it.
+    a Hopfield descent if there is time, and converged means that no single move lowers it.
 
     Args:
         sweeps: The effort per batch item, over all replicas. Left out, it suits the size. A time limit replaces it.
@@ -44,7 +44,9 @@ class Annealing(Solver):
             yield from Hopfield(step=1).run(energy, start, seed, clock)
             return
         search = energy.search()
-        descent = 5e-4 + 20e-9 * search.nanoseconds * len(search.state)  # Seconds for the last step, roughly.
+        descent = 5e-4 + 1e-9 * (20 * search.nanoseconds + search.descent) * len(
+            search.state
+        )  # Seconds for the last step, roughly.
         deadline = None if clock.limit is None else max(clock.limit - descent, 0.8 * clock.limit)
         population = Population(energy, search, seed, clock, deadline)
         population.add([search.from_chain(search.state)] if start is None else [start])
@@ -64,5 +66,8 @@ class Annealing(Solver):
         if start is not None:  # The search's own energies are rounded.
             lower = energy.evaluate(start) < energy.evaluate(state)
             state[lower] = start[lower]
-        *_, last = Hopfield(step=1).run(energy, state, seed, clock)
+        fits = clock.limit is None or clock.seconds + descent / 2 < 1.05 * clock.limit
+        for last in Hopfield(step=1, iterations=200 * fits).run(energy, state, seed, clock):
+            if last.converged.all() or clock.spent > 1:
+                break
         yield last

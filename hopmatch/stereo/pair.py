@@ -110,6 +110,7 @@ def _three_bands(image: Tensor) -> Tensor:
 
 
 def _channels_first(image: Array, name: str) -> Tensor:
+    image = image.data if isinstance(image, np.ma.MaskedArray) else image
     tensor, shape = as_tensor(image, name).detach(), tuple(np.shape(image))
     if isinstance(image, Tensor):
         layout, remedy = "a tensor (C, H, W) or (B, C, H, W)", f"If channels come last, pass `{name}.movedim(-1, -3)`."

@@ -20,6 +20,7 @@ from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 _NEURONS_AT_ONCE = 2**21
 _LEAST_EVIDENCE = 1.5  # Powers of ten. Similar objects agree far more often than regions laid down at random.
 _LEAST_COVERAGE = 0.6
+_LEAST_COVERAGE_IF_AMBIGUOUS = 0.8  # A symmetric view fits well in several ways, and a mere look-alike poorly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,25 +75,27 @@ def recognize(scene: Regions, views: Iterable[Regions], *, device: Device = None
         views: The regions of each stored view.
         device: Where to compute.
     """
-    views = list(views)
-    if not views:
+    stored: list[Regions] = [views] if isinstance(views, Regions) else list(views)
+    if not stored:
         raise ValueError("There are no `views`. Give a list of Regions, one for each stored view.")
     boundary = boundary_for(
-        {"scene": scene} | {f"views[{at}]": view for at, view in enumerate(views)}, MOST_REGIONS, device
+        {"scene": scene} | {f"views[{at}]": view for at, view in enumerate(stored)}, MOST_REGIONS, device
     )
     ranking = []
-    for batch in _batches(len(scene), views):
+    for batch in _batches(len(scene), stored):
         found = align(
-            scene, [views[at] for at in batch], [False] * len(batch), SOLVER, boundary.device, False, replicas=2
+            scene, [stored[at] for at in batch], [False] * len(batch), SOLVER, boundary.device, False, replicas=2
         )
         best = found.support.argmax(1, keepdim=True)
         facts = torch.cat([found.false_alarms.gather(1, best), found.similarity.gather(1, best)], 1).tolist()
         for which, (at, (alarms, similarity)) in enumerate(zip(batch, facts, strict=True)):
-            evidence, sizes = -(alarms + math.log(len(views))) / math.log(10), (len(scene), len(views[at]))
-            coverage, source = similarity * sum(sizes) / (2 * min(sizes)), (scene, views[at], found, which, boundary)
+            evidence, sizes = -(alarms + math.log(len(stored))) / math.log(10), (len(scene), len(stored[at]))
+            coverage, source = similarity * sum(sizes) / (2 * min(sizes)), (scene, stored[at], found, which, boundary)
             ranking.append(ViewMatch(at, evidence, min(similarity, 1), min(coverage, 1), source))
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
-    return Recognition(tuple(ranking), ranking[0].evidence > _LEAST_EVIDENCE and ranking[0].coverage > _LEAST_COVERAGE)
+    first = ranking[0]
+    least = _LEAST_COVERAGE_IF_AMBIGUOUS if first.match.verdict == "ambiguous" else _LEAST_COVERAGE
+    return Recognition(tuple(ranking), first.evidence > _LEAST_EVIDENCE and first.coverage > least)
 
 
 def _batches(rows: int, views: list[Regions]) -> Iterator[list[int]]:

@@ -41,6 +41,8 @@ class Regions:
         at = np.flatnonzero(starts)
         value, length = labels.ravel()[at], np.diff(at, append=labels.size)
         at, value, length = at[value > 0], value[value > 0], length[value > 0]
+        if len(value) and value.max() >= 2**63:
+            raise ValueError("Labels must be below 2**63. Number them from 1.")
         if not len(value):
             raise ValueError("The label image has no regions: no pixel is above 0, which is the background.")
         # Each run of equal pixels in a row is a rectangle, whose moments are known.

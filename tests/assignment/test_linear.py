@@ -185,3 +185,16 @@ def test_scipys_own_tests_pass_with_the_drop_in(name, monkeypatch):
             keys = [key.strip() for key in names.split(",")]
             arguments |= dict(zip(keys, value if len(keys) > 1 else [value], strict=True))
         test(**arguments)
+
+
+@pytest.mark.parametrize("gate", [1e16, 1e300])
+def test_a_huge_gate_does_not_round_the_costs_away(gate, device):
+    cost = np.random.default_rng(0).random((30, 10))
+    assert np.array_equal(
+        hm.linear_assignment(cost, unmatched_cost=gate, device=device).assignment, hm.linear_assignment(cost).assignment
+    )
+
+
+def test_a_mask_is_not_ignored():
+    with pytest.raises(TypeError, match="filled"):
+        hm.linear_assignment(np.ma.array(np.eye(2), mask=np.eye(2)))

@@ -35,6 +35,7 @@ def test_every_form_reads_like_the_clean_one(tmp_path, text):
 
 
 def test_names_and_infinity(tmp_path):
+    assert read(tmp_path, "# y,x\n1,2").names == ["y", "x"]
     table = read(tmp_path, "Title\nID; Y ;X\n7;Inf;2\n8;3;-inf")
     assert (table.names, table.values.tolist()) == (["y", "x"], [[np.inf, 2], [3, -np.inf]])
 

@@ -137,13 +137,14 @@ def test_surface_network(elsewhere):
     same(ours, elsewhere(run), atol=1e-9)
 
 
-@pytest.mark.parametrize("gate", [None, 0.3])
+@pytest.mark.parametrize("gate", [None, 0.3, 1e20])
 @pytest.mark.parametrize("maximize", [False, True])
 def test_assignment(elsewhere, gate, maximize):
     cost = torch.rand((6, 7, 5), generator=seeded(), dtype=torch.float64)
     forbidden = -torch.inf if maximize else torch.inf
     cost[1, :, 1:3], cost[2, 0, 0], cost[3, :2, 1:] = forbidden, torch.nan, forbidden
     cost[4] *= 1e308 / 8
+    gate = gate and gate * (-1 if maximize else 1)
     options = {"rows": torch.tensor([7, 7, 4, 4, 5, 9]), "columns": torch.tensor([5, 5, 5, 5, 5, 0])}
 
     def run(device):

@@ -102,3 +102,9 @@ def test_bad_input_names_its_cause(model, image, intrinsics, message):
 
 def test_detections_on_one_line_are_not_a_pose():
     assert not hm.match_pose(CUBE, np.outer(range(8), [50, 20]), K).found
+
+
+def test_a_prior_that_looks_elsewhere_finds_nothing_and_a_stray_detection_does_no_harm():
+    case = poses.generated(20, 0)
+    assert not solve(case, prior=hm.PosePrior(np.eye(3), [50, 0, 5], 3, 0.2)).found
+    assert solve(replace(case, image=np.r_[case.image, [[1e6, 1e6]]])).found

@@ -93,6 +93,7 @@ def solve_one(
     factor = sign * SHRINK if largest > HUGE else sign
     for i in range(n):
         gate[i] *= abs(factor)
+    _lower_gates(gate[:n], largest * abs(factor))
     status = OPTIMAL if valid else INVALID
     matrix = cost, n, m, factor, gate
     # A bid against a huge stand-in for infinity would make a price so large that the true costs round away.
@@ -153,6 +154,17 @@ def _match(matrix: Matrix, square: bool, most: float, matching: Matching, scratc
         if not found:
             return False
     return True
+
+
+@helper
+def _lower_gates(gate: Array, largest: float) -> None:
+    """Gates far above every possible saving would round the costs away. Lowered together, they decide the same."""
+    least, most = np.inf, -np.inf
+    for value in gate:
+        least, most = min(least, value), max(most, value if value < np.inf else -np.inf)
+    enough = (2 * len(gate) + 1) * (largest + (most - least))
+    for i in range(len(gate) if 0 < enough < least < np.inf else 0):
+        gate[i] = gate[i] - least + enough
 
 
 @helper

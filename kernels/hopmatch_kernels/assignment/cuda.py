@@ -128,8 +128,14 @@ def _solve(
     shrink = tl.where(largest > tl.full((), HUGE, tl.float64), tl.full((), SHRINK, tl.float64), 1.0)
     factor, gates = factor * shrink, gates * shrink
 
+    # Gates far above every possible saving would round the costs away. Lowered together, they decide the same.
+    least = tl.min(gates, 0)
+    least = tl.where(least < INF, least, 0.0)
+    enough = (2 * n + 1) * (largest * shrink + tl.max(tl.where(gates < INF, gates - least, 0.0), 0))
+    lowered = tl.where(tl.where(enough > 0, enough, INF) < least, gates - least + enough, gates)
+
     # With a gate above every possible saving, a second try gives the cheapest of the largest matchings.
-    dearest = tl.maximum(largest * shrink, tl.max(tl.where(gates < INF, tl.abs(gates), 0.0), 0))
+    dearest = tl.maximum(largest * shrink, tl.max(tl.where(gates < INF, tl.abs(lowered), 0.0), 0))
     holder, held, ceiling = (
         tl.full((BLOCK,), -1, tl.int32),
         tl.zeros((BLOCK,), tl.float64),
@@ -137,7 +143,7 @@ def _solve(
     )
     failures, tries = 1, 0
     while failures > 0:
-        holder, held, failures = _match(matrix, n, factor, tl.minimum(gates, ceiling), BLOCK)
+        holder, held, failures = _match(matrix, n, factor, tl.minimum(lowered, ceiling), BLOCK)
         ceiling, tries = tl.where(dearest > 0, (2 * n + 1) * dearest, 1.0), tries + 1
 
     paid = tl.sum(tl.where(holder >= 0, held, 0.0), 0)
