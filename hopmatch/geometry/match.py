@@ -14,7 +14,7 @@ from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
 
 AS_GOOD = 0.94  # Another answer with this share of the best one's support makes the match ambiguous.
-_NEARLY_WHOLE = 0.9  # No regular layout reaches this similarity by luck, so weaker rivals say nothing against it.
+_NEARLY_WHOLE = 0.9  # Descriptors that agree up to this similarity outweigh rivals that fit in place alone.
 _PLAINLY_ALIKE = 0.75  # Too few items can never rule out chance. With this similarity, they keep their pairs.
 
 Verdict = Literal["found", "ambiguous", "mirror image", "not beyond chance", "not checked"]
@@ -58,16 +58,18 @@ class Match(Candidate):
         return self._run.solution()
 
 
-def read_match(found: Alignments, which: int, columns: int, boundary: Boundary, most_alarms: float = 0) -> Match:
+def read_match(
+    found: Alignments, which: int, columns: int, boundary: Boundary, most_alarms: float = 0, described: bool = False
+) -> Match:
     """The best of one second set's replicas. It is significant if the logarithm of its false alarms is low enough."""
     support, states = found.support[which].tolist(), found.state[which]
     best, *others = sorted(range(len(support)), key=lambda replica: -support[replica])
     distinct, alarms = [best], found.false_alarms[which].tolist()
-    partial = bool(found.similarity[which, best] < _NEARLY_WHOLE)
+    by_place = not described or bool(found.similarity[which, best] < _NEARLY_WHOLE)
     for other in others:
         paired = states[other] >= 0
         differs = (2 * ((states[distinct] == states[other]) & paired).sum(1) < paired.sum()).all()
-        close = support[other] >= AS_GOOD * support[best] or (partial and is_rivalled(alarms[best], alarms[other]))
+        close = support[other] >= AS_GOOD * support[best] or (by_place and is_rivalled(alarms[best], alarms[other]))
         if differs and paired.any() and close:
             distinct.append(other)
     candidates = tuple(

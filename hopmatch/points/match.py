@@ -69,7 +69,7 @@ def match_points(
     placed = attempts[min(attempts)]
     settled = Settled.of(placed, lambda *_: costs, noise * scale_of(placed.second.frame), Hopfield(step=1), False)
     unlike = 0.0 if likeness is None else (-likeness).clamp(min=0)[torch.arange(n, device=own.device), settled.state]
-    return read_match(settled.judged(1, cues.rarity, unlike, None), 0, m, boundary, _MOST_ALARMS)
+    return read_match(settled.judged(1, cues.rarity, unlike, None), 0, m, boundary, _MOST_ALARMS, likeness is not None)
 
 
 def _likeness(boundary: Boundary, descriptors: tuple[Array, Array], n: int, m: int) -> Tensor:

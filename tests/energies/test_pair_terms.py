@@ -170,3 +170,10 @@ def test_the_plain_net_recalls_its_patterns(solver, device):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_an_empty_list_of_pairs_adds_nothing():
+    unary = np.random.default_rng(0).normal(size=(30, 30))
+    listed = hm.MatchingEnergy.from_pairs(unary, np.zeros((0, 4), int), np.zeros(0))
+    first, second = (hm.minimize(energy, hm.Hopfield()) for energy in (listed, hm.MatchingEnergy(unary)))
+    assert np.array_equal(first.state, second.state)

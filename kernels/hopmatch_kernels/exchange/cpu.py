@@ -42,7 +42,8 @@ def anneal(problem: Problem, chains: Chains, segment: Segment) -> Chains:
 
 
 def _terms(problem: Problem) -> Any:
-    listed = _NO_LIST if problem.listed is None else (part.numpy() for part in problem.listed)
+    given = problem.listed  # A list without entries has no partners either, and must not pass for the dense form.
+    listed = _NO_LIST if given is None or not given.cost.numel() else (part.numpy() for part in given)
     return *(part.numpy() for part in problem.edges[:-1]), problem.edges.gaussian, *listed
 
 
