@@ -12,8 +12,9 @@ from benchmarks import suites
 
 def main() -> int:
     names = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+    usual = [name for name in names if name not in suites.ON_REQUEST]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)} (default: all)")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)} (default: all but {' and '.join(suites.ON_REQUEST)})")
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for results.json and report.html")
     parser.add_argument("--quick", action="store_true", help="fewer and smaller cases")
     parser.add_argument("--device", metavar="D", help="the device to measure beside the CPU (default: cuda, if any)")
@@ -43,7 +44,7 @@ def main() -> int:
     limits = options.time_limit or (40 if options.quick else 120), 0.6 * memory_of(torch.device("cpu"))
     settings = Settings(options.quick, tuple(dict.fromkeys(["cpu", device])), options.data, *limits)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop keeps the results, as Ctrl-C does.
-    modules = [f"{suites.__name__}.{name}" for name in dict.fromkeys(options.suites or names)]
+    modules = [f"{suites.__name__}.{name}" for name in dict.fromkeys(options.suites or usual)]
     return run(modules, settings, options.out, old, shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]]))
 
 

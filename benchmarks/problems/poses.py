@@ -25,7 +25,7 @@ class Case:
         return float(np.degrees(np.arccos(np.clip((np.trace(rotation.T @ self.rotation) - 1) / 2, -1, 1))))
 
 
-def generated(count: int, seed: int, focal: float = 1200, flat: bool = False) -> Case:
+def generated(count: int, seed: int, focal: float = 1200, flat: bool = False, clutter: float = 0.4) -> Case:
     """A cloud, or a plane that is tilted by 35 degrees or more, which fills about half of a 1920 x 1080 image."""
     random = np.random.default_rng(seed)
     model = random.uniform(-1, 1, (count, 3)) * (1, 1, not flat)
@@ -37,14 +37,14 @@ def generated(count: int, seed: int, focal: float = 1200, flat: bool = False) ->
     intrinsics = np.array([[focal, 0, 960], [0, focal, 540], [0, 0, 1]])
     seen = (model @ rotation.T + shift) @ intrinsics.T
     return cluttered(
-        model, seen[:, :2] / seen[:, 2:] + random.normal(0, 1, (count, 2)), intrinsics, rotation, shift, random
+        model, seen[:, :2] / seen[:, 2:] + random.normal(0, 1, (count, 2)), intrinsics, rotation, shift, random, clutter
     )
 
 
-def cluttered(model: Any, pixels: Any, intrinsics: Any, rotation: Any, shift: Any, random: np.random.Generator) -> Case:
-    """Hides a fifth of the points, and adds clutter among them until it is 40% of the detections."""
+def cluttered(model: Any, pixels: Any, intrinsics: Any, rotation: Any, shift: Any, random: np.random.Generator, share: float = 0.4) -> Case:
+    """Hides a fifth of the points, and adds clutter among them until it is `share` of the detections."""
     shown = random.permutation(len(model))[: round(0.8 * len(model))]
-    clutter = random.uniform(pixels.min(0), pixels.max(0), (round(len(shown) * 0.4 / 0.6), 2))
+    clutter = random.uniform(pixels.min(0), pixels.max(0), (round(len(shown) * share / (1 - share)), 2))
     order = random.permutation(len(shown) + len(clutter))
     truth = partners(range(len(model)), np.r_[shown, np.full(len(clutter), -1)][order])
     return Case(model, np.r_[pixels[shown], clutter][order], intrinsics, rotation, shift, truth)

@@ -2,3 +2,5 @@
 
 checks(device) yields (what was compared, whether the answers agree), and cases(settings) yields Case objects.
 """
+
+ON_REQUEST = "calls", "commands"  # They take minutes, and serve to find the next thing to tune.

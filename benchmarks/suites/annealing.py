@@ -47,20 +47,20 @@ def cases(settings: Settings) -> Iterator[Case]:
         noisy = energies.write_landmarks(
             folder / "landmarks30.dd", marks, random.permutation(marks) + random.normal(0, 8, (30, 2))
         )
-        yield _case(settings, "annealing, generated QAP", energies.generated_qap(folder, 30), None, "SciPy FAQ", _faq)
-        yield _case(settings, "annealing, generated graphs", noisy, None, "pylibmgm", _fusion)
+        yield _case(settings, "annealing, generated QAP", energies.generated_qap(folder, 30), None, "SciPy FAQ", faq)
+        yield _case(settings, "annealing, generated graphs", noisy, None, "pylibmgm", fusion)
         yield _case(
-            settings, "annealing, generated cut", energies.generated_cut(folder, 1000), None, "OpenJij", _openjij
+            settings, "annealing, generated cut", energies.generated_cut(folder, 1000), None, "OpenJij", openjij
         )
         if data:
             for path, best in list(energies.with_best_known(data, ".dat"))[::step]:
-                yield _case(settings, "annealing, QAPLIB", path, best, "SciPy FAQ", _faq)
+                yield _case(settings, "annealing, QAPLIB", path, best, "SciPy FAQ", faq)
             for path in sorted(data.rglob("*.dd")):
-                yield _case(settings, "annealing, .dd files", path, None, "pylibmgm", _fusion)
+                yield _case(settings, "annealing, .dd files", path, None, "pylibmgm", fusion)
             if pairs := dict(energies.house_pairs(data, folder, 3 * step - 2)):
-                yield _contest(settings, "annealing, house", f"{len(pairs)} pairs", pairs, "pylibmgm", _fusion)
+                yield _contest(settings, "annealing, house", f"{len(pairs)} pairs", pairs, "pylibmgm", fusion)
             for path, best in list(energies.with_best_known(data, ""))[::step]:
-                yield _case(settings, "annealing, Gset", path, -best, "OpenJij", _openjij)
+                yield _case(settings, "annealing, Gset", path, -best, "OpenJij", openjij)
 
 
 def _case(settings: Settings, group: str, path: Path, best: float | None, name: str, peer: Any) -> Case:
@@ -111,7 +111,7 @@ def _contest(
     return Case(group, case, contenders, len(paths))
 
 
-def _faq(path: Path) -> Call:
+def faq(path: Path) -> Call:
     numbers = np.array(path.read_text().split(), float)
     flow, distance = numbers[1:].reshape(2, int(numbers[0]), -1)
 
@@ -122,18 +122,18 @@ def _faq(path: Path) -> Call:
     return call
 
 
-def _fusion(path: Path) -> Call:
+def fusion(path: Path) -> Call:
     import pylibmgm
 
     model = pylibmgm.io.parse_dd_file_gm(path)
     return lambda _: pylibmgm.solver.solve_gm(model).evaluate()
 
 
-def _openjij(path: Path) -> Call:
-    import openjij
+def openjij(path: Path) -> Call:
+    from openjij import SASampler
 
     edges, nodes = np.loadtxt(path, skiprows=1), int(path.read_text().split()[0])
-    couplings, sampler = {(int(i), int(j)): weight for i, j, weight in edges}, openjij.SASampler()
+    couplings, sampler = {(int(i), int(j)): weight for i, j, weight in edges}, SASampler()
     return lambda seed: (
         (
             sampler.sample_ising({}, couplings, num_sweeps=30_000_000 // nodes, seed=seed + 1).first.energy

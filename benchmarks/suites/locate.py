@@ -41,7 +41,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         )
         yield Case("locate, mirrored", name, _ours(settings, mirrored), count)
         if len(reference) == 1000 or (name == "stars" and not settings.quick):  # It takes minutes on larger maps.
-            peer = Contender("astroalign", "peer", partial(_astroalign, made), partial(_score, made))
+            peer = Contender("astroalign", "peer", partial(astroalign, made), partial(_score, made))
             yield Case("locate, beside astroalign", name, [*_ours(settings, made), peer], 1 if settings.quick else 5)
 
     azimuths = np.linspace(0, 360, 3 * count, endpoint=False)
@@ -85,14 +85,14 @@ def _score(made: list[points.Case], pairs: Any, seed: int) -> dict[str, float]:
     }
 
 
-def _astroalign(made: list[points.Case]) -> Call:
-    import astroalign
+def astroalign(made: list[points.Case], most: int | None = None) -> Call:
+    from astroalign import MaxIterError, find_transform
 
     def call(seed: int) -> Any:
         case = made[seed]
         try:
-            transform, _ = astroalign.find_transform(case.first, case.second, max_control_points=len(case.second))
-        except astroalign.MaxIterError:
+            transform, _ = find_transform(case.first, case.second, max_control_points=most or len(case.second))
+        except MaxIterError:
             return None
         apart, nearest = KDTree(case.second).query(transform(case.first))
         return np.where(apart < 4 * case.noise, nearest, -1)

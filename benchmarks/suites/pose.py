@@ -30,7 +30,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         yield Case("pose", name, [*_ours(settings, made), _contender("starting point", "stage", made, "cpu")], count)
         if at == 0 or (settings.data and not settings.quick):
             few = made[: 1 if settings.quick else 2]
-            peer = Contender("OpenCV RANSAC", "peer", partial(_opencv, few), partial(_score, few))
+            peer = Contender("OpenCV RANSAC", "peer", partial(ransac, few), partial(_score, few))
             yield Case("pose, beside OpenCV", name, [*_ours(settings, few), peer], len(few))
             absent = [replace(case, model=case.model[:, ::-1] * (1, 1.3, 1)) for case in made[: count // 3]]
             yield Case("pose, object absent", name, _ours(settings, absent), len(absent))
@@ -54,14 +54,14 @@ def _score(made: list[poses.Case], result: tuple[bool, Any], seed: int) -> dict[
     return {"right %": 100 * right, "wrong %": 100 * (found and not right), "degrees": degrees if found else np.nan}
 
 
-def _opencv(made: list[poses.Case]) -> Call:
+def ransac(made: list[poses.Case], tries: int = 100_000) -> Call:
     import cv2
 
     def call(seed: int) -> tuple[bool, Any]:
         case = made[seed]
         pairs = case.model.repeat(len(case.image), 0), np.tile(case.image, (len(case.model), 1))
         options: Any = {
-            "iterationsCount": 100_000,
+            "iterationsCount": tries,
             "reprojectionError": 4,
             "confidence": 0.999,
             "flags": cv2.SOLVEPNP_P3P,

@@ -38,7 +38,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         yield Case("surfaces, public", name, [*_ours(settings, found), *_stages(found)], len(found))
     for count in (20, 50) if settings.quick else (25, 50, 100, 1000):
         made = [regions.generated("mosaic", round(count / 0.8), 0, jitter=0.05)]
-        peers = [_contender("pygmtools RRWM", "peer", made, lambda made=made: _rrwm(made[0]))] * (count <= 100)
+        peers = [_contender("pygmtools RRWM", "peer", made, lambda made=made: rrwm(made[0]))] * (count <= 100)
         yield Case("surfaces by regions", str(count), [*_ours(settings, made), *peers], size=count)
 
 
@@ -58,10 +58,10 @@ def _ours(settings: Settings, made: list[regions.Case]) -> Iterator[Contender]:
 def _stages(made: list[regions.Case]) -> Iterator[Contender]:
     yield _contender("starting point", "stage", made, _matching(made, "start", device="cpu"))
     yield _contender("classic network", "stage", made, _matching(made, "assignment", preset="classic", device="cpu"))
-    yield _contender("Hungarian on local features", "stage", made, ready(lambda seed: _hungarian(made[seed])))
+    yield _contender("Hungarian on local features", "stage", made, ready(lambda seed: hungarian(made[seed])))
 
 
-def _hungarian(case: regions.Case) -> Any:
+def hungarian(case: regions.Case) -> Any:
     def looks(own: hm.Regions) -> Any:
         axes = np.linalg.eigvalsh(own.covariances)
         return np.stack([np.log(own.areas / np.median(own.areas)), np.log(axes[:, 1] / axes[:, 0]) / 2], 1)
@@ -74,7 +74,7 @@ def _hungarian(case: regions.Case) -> Any:
     return pairs
 
 
-def _rrwm(case: regions.Case) -> Call:
+def rrwm(case: regions.Case) -> Call:
     import pygmtools
 
     scale, width = hm.match_surfaces(case.scene, case.model).transform.scale, np.median(case.model.areas) ** 0.5
