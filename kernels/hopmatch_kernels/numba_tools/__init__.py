@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from hopmatch_kernels.numba_tools.buffers import empty
 from hopmatch_kernels.numba_tools.compiling import helper, inline, kernel
-from hopmatch_kernels.numba_tools.threads import draw, run_parallel
+from hopmatch_kernels.numba_tools.drawing import draw
+from hopmatch_kernels.numba_tools.threads import run_parallel
 
 Array = NDArray[Any]
 

@@ -6,65 +6,105 @@ depends on who draws it, so results do not depend on the thread count.
 """
 
 import os
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from queue import SimpleQueue
+from threading import Lock, Thread
 from typing import Any
 
 import numpy as np
 import torch
-from llvmlite import ir
 from numba import types
-from numba.core.imputils import RefType, iternext_impl
-from numba.extending import intrinsic, lower_builtin, models, register_model
 
-_NANOSECONDS_PER_THREAD = 60_000  # Waking a thread takes about as long, so smaller shares do not pay.
+from hopmatch_kernels.numba_tools.compiling import kernel
 
-
-class _Drawing(types.SimpleIteratorType):
-    """The Numba type of `draw(queue)`: a pointer to the next item number and the number of items."""
-
-    def __init__(self) -> None:
-        super().__init__("drawing", types.int64)
+_NANOSECONDS_PER_THREAD = 30_000  # Handing a job over takes about as long, so smaller shares do not pay.
+_PATIENCE = 600  # Times that a thread gives way before it sleeps: a few tenths of a millisecond.
+_give_way = types.ExternalFunction("sched_yield", types.int32())
+_CAN_GIVE_WAY = hasattr(os, "sched_yield")
 
 
-register_model(_Drawing)(lambda manager, drawing: models.PrimitiveModel(manager, drawing, ir.IntType(64).as_pointer()))
-
-
-@intrinsic
-def draw(typing: Any, queue: Any) -> Any:
-    """Iterate over the items that no other thread has drawn."""
-    return _Drawing()(
-        queue
-    ), lambda context, builder, _, args: context.make_array(queue)(context, builder, args[0]).data
-
-
-@lower_builtin("iternext", _Drawing)
-@iternext_impl(RefType.UNTRACKED)
-def _draw_next(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    one = context.get_constant(types.int64, 1)
-    item = builder.atomic_rmw("add", args[0], one, "monotonic")
-    result.set_valid(builder.icmp_signed("<", item, builder.load(builder.gep(args[0], [one]))))
-    result.yield_(item)
-
-
-def run_parallel(kernel: Any, items: int, nanoseconds: float, *args: Any) -> None:
-    """Run `kernel(queue, *args)` on as many of torch's threads as work of about `nanoseconds` can use."""
+def run_parallel(function: Any, items: int, nanoseconds: float, *args: Any) -> None:
+    """Run the kernel `function(queue, *args)` on as many of torch's threads as work of about `nanoseconds` can use."""
     queue = np.array([0, items], np.int64)
     threads = int(min(torch.get_num_threads(), items, nanoseconds // _NANOSECONDS_PER_THREAD))
-    helpers = [_pool().submit(kernel, queue, *args) for _ in range(threads - 1)]
+    if threads < 2:
+        function(queue, *args)
+        return
+    jobs = _pool.hand_out(threads - 1, function, (queue, *args))
     try:
-        kernel(queue, *args)
+        function(queue, *args)
     finally:
         queue[0] = items  # After an interrupt, the others stop at their next item.
-        for future in helpers:
-            if not future.cancel():
-                future.result()
+        for job in jobs:
+            job.join()
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="hopmatch")  # Threads start only when needed.
+class _Job:
+    """One helper's part in a call. Whoever takes the lock first decides whether it runs at all."""
+
+    def __init__(self, function: Any, args: tuple[Any, ...]) -> None:
+        self.call: Any = function, args
+        self.lock, self.done, self.errors = Lock(), np.zeros(1, np.int64), list[BaseException]()
+
+    def run(self) -> None:
+        if self.lock.acquire(blocking=False):
+            try:
+                self.call[0](*self.call[1])
+            except BaseException as error:
+                self.errors.append(error)
+            self.lock.release()
+
+    def join(self) -> None:
+        if not self.lock.acquire(blocking=False):
+            _watch(self.done, 0, self.done[:0])
+            self.lock.acquire()
+        self.call = None  # The helper keeps the job while it waits for the next, and must not keep its arrays.
+        for error in self.errors:
+            raise error
 
 
+class _Pool:
+    """Waking a thread that sleeps can take longer than a kernel, so helpers stay awake for a moment after each job."""
+
+    def __init__(self) -> None:
+        self.jobs, self.helpers, self.bell = SimpleQueue[_Job](), 0, np.zeros(1, np.int64)
+
+    def hand_out(self, count: int, function: Any, args: tuple[Any, ...]) -> list[_Job]:
+        while self.helpers < count:
+            _watch(self.bell, -1, self.bell[:0])  # Loads the kernel here, so that no helper is loading it at exit.
+            self.helpers += 1
+            Thread(target=self._serve, name="hopmatch", daemon=True).start()
+        jobs = [_Job(function, args) for _ in range(count)]
+        for job in jobs:
+            self.jobs.put(job)
+        self.bell[0] += 1
+        return jobs
+
+    def _serve(self) -> None:
+        while True:
+            job = self.jobs.get()
+            job.run()
+            rung = self.bell[0]
+            _watch(self.bell, rung if self.jobs.empty() else -1, job.done)
+
+
+@kernel
+def _spin(cell: Any, value: int, flags: Any) -> None:
+    for at in range(len(flags)):
+        flags[at] = 1
+    for _ in range(_PATIENCE):
+        if cell[0] != value:
+            break
+        _give_way()
+    for _ in range(20 * len(flags)):  # The caller is about to let go of the GIL. Asking sooner would mean sleeping.
+        _give_way()
+
+
+def _watch(cell: Any, value: int, flags: Any) -> None:
+    """Let go of the GIL, raise `flags`, and wait a moment for `cell` to differ from `value`."""
+    if _CAN_GIVE_WAY:
+        _spin(cell, value, flags)
+
+
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=lambda: _Pool.__init__(_pool))
