@@ -8,7 +8,8 @@ from torch.nn.functional import pad
 
 from hopmatch.stereo import fast
 from hopmatch.stereo.fast import CELL, PENALTIES, Start
-from hopmatch.stereo.pair import Pair, View
+from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.view import View
 from hopmatch.stereo.preset import Settle, Settled
 from hopmatch_kernels import paths
 from hopmatch_kernels.volume import volume
@@ -66,7 +67,7 @@ def _refilled(start: Start, guide: Tensor) -> Tensor:
     seen = start.right_labels.flatten()[((b * filled.shape[1] + y) * filled.shape[2])[:, None] + inside // CELL]
     in_front = (z > seen + 1) & (inside == landing)
     cost[b, y, x, : census.labels] = (z - filled[b, y, x, None]).abs().clamp(max=3).add_(in_front * _IN_FRONT).byte()
-    again = paths.strongest(cost, fast.cell_guide(guide), PENALTIES).label
+    again = paths.strongest(cost, paths.cell_guide(guide, CELL), PENALTIES).label
     return _per_pixel(torch.where(unconfirmed, again, filled), start.labels)
 
 

@@ -9,7 +9,8 @@ from torch.nn.functional import avg_pool2d, pad
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run
-from hopmatch.stereo.pair import Pair, View
+from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.view import View
 from hopmatch.stereo.preset import Settle, Settled
 from hopmatch_kernels.cross_check import cross_check
 from hopmatch_kernels.features import brightness

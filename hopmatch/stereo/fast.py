@@ -7,7 +7,8 @@ from torch import Tensor
 
 from hopmatch.energies.grid import CensusEnergy, with_opposites
 from hopmatch.solvers.hopfield import Hopfield
-from hopmatch.stereo.pair import Pair, View
+from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.view import View
 from hopmatch.stereo.preset import Settle, Settled
 from hopmatch_kernels import paths
 from hopmatch_kernels.cross_check import cross_check
@@ -30,12 +31,9 @@ _NEURONS_AT_ONCE = {"cpu": 2**25, "cuda": 2**30}  # A batch's coarse volumes are
 
 def working_memory(pair: Pair) -> float:
     """Bytes, at most."""
-    per_neuron = 0.6 if pair.boundary.device.type == "cpu" else 1.3
-    at_once = min(
-        pair.pixels,
-        max(pair.pixels / len(pair.left), _NEURONS_AT_ONCE.get(pair.boundary.device.type, 2**28) / pair.labels),
-    )
-    return pair.pixels * 40 + at_once * (pair.labels + 64) * per_neuron
+    pixels, batch, device = pair.pixels, pair.left.shape[0], pair.boundary.device
+    at_once = pixels / batch * min(batch, _items_at_once(pixels // batch * pair.labels, device))
+    return pixels * 40 + at_once * (pair.labels + 64) * (0.2 if device.type == "cpu" else 1.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +54,7 @@ def run(pair: Pair, left: View, right: View, settle: Settle) -> Settled:
 def begin(pair: Pair, left: View, right: View) -> Start:
     """The labels on which both views' messages agree, with the gaps filled from the background."""
     census = Census(left.codes, right.codes, -1, pair.low, pair.labels, _GRADIENT_CAP, _BLIND)
-    peaks, right_labels = _pass_messages(census, cell_guide(left.guide), cell_guide(right.guide))
+    peaks, right_labels = _pass_messages(census, left.guide, right.guide)
     return Start(
         census, peaks, right_labels, *cross_check(peaks, right_labels, left.codes, right.codes, pair.low, CELL)
     )
@@ -70,18 +68,19 @@ def finish(pair: Pair, left: View, start: Start, settle: Settle) -> Settled:
     return Settled(settled, settled.state, Evidence(start.peaks.position, start.support, CELL, _FULL_SUPPORT, _REACH))
 
 
-def cell_guide(guide: Tensor) -> Tensor:
-    """(B, h, w) one band of the guide, at each cell's first pixel."""
-    return guide[:, guide.shape[1] // 2, ::CELL, ::CELL]
+def _items_at_once(neurons: int, device: torch.device) -> int:
+    return max(1, _NEURONS_AT_ONCE.get(device.type, 2**28) // neurons)
 
 
 def _pass_messages(census: Census, left: Tensor, right: Tensor) -> tuple[paths.Peaks, Tensor]:
-    items = max(1, _NEURONS_AT_ONCE.get(left.device.type, 2**28) // (census.own[0].numel() * census.labels))
-    parts = []
-    for first in range(0, len(left), items):
+    batch, height, width = census.own.shape
+    items, parts = _items_at_once(height * width * census.labels, left.device), []
+    if items >= batch:
+        return paths.strongest_in_both_views(census, (left, right), CELL, PENALTIES)
+    for first in range(0, batch, items):
         some = slice(first, first + items)
         part = census._replace(own=census.own[some], other=census.other[some])
         peaks, right_labels = paths.strongest_in_both_views(part, (left[some], right[some]), CELL, PENALTIES)
         parts.append((*peaks, right_labels))
-    whole = parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
+    whole = tuple(map(torch.cat, zip(*parts, strict=True)))
     return paths.Peaks(*whole[:3]), whole[3]

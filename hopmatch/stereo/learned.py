@@ -10,7 +10,8 @@ from hopmatch._memory import require_memory
 from hopmatch.energies.base import flatten_batch
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.stereo.classic import from_both_views
-from hopmatch.stereo.pair import Pair, View, check_range
+from hopmatch.stereo.pair import Pair, check_range
+from hopmatch.stereo.view import View
 from hopmatch.stereo.preset import Settle, Settled
 
 _SMOOTHNESS = 0.08  # Suits costs from -1 to 1.

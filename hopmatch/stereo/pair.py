@@ -1,4 +1,4 @@
-"""Checks a stereo pair and its range, and brings both into the form that the presets work on."""
+"""Checks a stereo pair and its range."""
 
 import math
 from collections.abc import Sequence
@@ -11,13 +11,10 @@ from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device, as_tensor
 from hopmatch.energies.grid import MOST_LABELS
-from hopmatch_kernels import features
 
 MOST_BANDS = 32
 MOST_WIDTH = 65_536
 _FARTHEST = 2**20
-_SAMPLES = 20  # Per axis, to find an image's levels.
-_CONTRAST = 200.0  # Steps of the guide from the 2nd to the 98th percentile of brightness.
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,38 +72,12 @@ class Pair:
 
     @property
     def pixels(self) -> int:
-        return len(self.left) * math.prod(self.left.shape[2:])
+        return self.left.numel() // self.left.shape[1]
 
     def export(self, maps: Tensor) -> Array:
         """Give (B, H, W) back in the layout that goes with the caller's images."""
         channel = () if self.boundary.home is None else (1,)
         return self.boundary.give(maps.reshape(*self.batch_shape, *channel, *maps.shape[1:]))
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """One image as the costs see it."""
-
-    image: Tensor  # (B, C, H, W) uint8, uint16 or float32
-    codes: Tensor  # (B, H, W) int32
-    guide: Tensor  # (B, 1 or 3, H, W) uint8
-
-
-def describe_views(pair: Pair) -> tuple[View, View]:
-    """Each view is brought to its own levels, so a difference in exposure does not matter."""
-    images = [_three_bands(narrowed(image.to(pair.boundary.device))) for image in (pair.left, pair.right)]
-    dark, spread = _percentiles(features.brightness(torch.cat([_samples(image).float() for image in images])))
-    levels = torch.stack([dark, _CONTRAST / spread], 1).view(2, -1, 2)
-    left, right = (View(image, *features.describe(image, own)) for image, own in zip(images, levels, strict=True))
-    return left, right
-
-
-def _three_bands(image: Tensor) -> Tensor:
-    """More than three bands are averaged into three, so that the guide still sees edges of colour."""
-    if image.shape[1] <= 3:
-        return image
-    groups = ([band.float() for band in image[:, first::3].unbind(1)] for first in range(3))
-    return torch.stack([sum(bands[1:], bands[0]) / len(bands) for bands in groups], 1)
 
 
 def _channels_first(image: Array, name: str) -> Tensor:
@@ -148,31 +119,3 @@ def check_range(disparities: Any) -> tuple[int, int]:
             f"{MOST_LABELS} disparities, none beyond {_FARTHEST}. Narrow the range or shrink the images."
         )
     return math.floor(low), math.ceil(high)
-
-
-def _samples(image: Tensor) -> Tensor:
-    rows, columns = (size // _SAMPLES | 1 for size in image.shape[2:])
-    return image[:, :, rows // 2 :: rows, columns // 2 :: columns]
-
-
-def _percentiles(values: Tensor) -> tuple[Tensor, Tensor]:
-    """(B,) each: the 2nd percentile of the finite values of (B, ...), and a spread above zero.
-
-    Order statistics, unlike sums, come out the same on every device.
-    """
-    ordered = values.flatten(1).nan_to_num(math.inf, math.inf, math.inf).sort().values
-    last = ((ordered < math.inf).sum(1, keepdim=True) - 1).clamp(min=0)
-    ranks = torch.cat([last * 0, last // 50, last - last // 50, last], 1)
-    least, dark, bright, most = ordered.gather(1, ranks).nan_to_num(0, 0).unbind(1)
-    return dark, torch.where(bright > dark, bright - dark, torch.where(most > least, most - least, 1))
-
-
-def narrowed(image: Tensor) -> Tensor:
-    """The image in a dtype that the kernels read. Wide types shed their offset and scale first, which loses nothing."""
-    if image.dtype in (torch.uint8, torch.uint16, torch.float32):
-        return image
-    if image.itemsize <= 2:
-        return image.float()
-    image = image.double()
-    dark, spread = (level[:, None, None, None] for level in _percentiles(_samples(image)))
-    return (image - dark).mul_(torch.exp2(-spread.log2().round())).float()

@@ -10,7 +10,8 @@ from hopmatch._memory import require_memory
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import Run, settle
 from hopmatch.stereo import accurate, classic, fast, learned
-from hopmatch.stereo.pair import Pair, describe_views
+from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.view import View
 from hopmatch_kernels.refine import refine
 
 PRESETS = {"fast": fast, "accurate": accurate, "classic": classic}
@@ -29,7 +30,7 @@ def match_whole(
     what = f"Matching {batch} x {width} x {height} pixels over {pair.labels} disparities in one piece"
     needed = (method if features is None else classic).working_memory(pair)
     require_memory(needed, pair.boundary.device, what, "Narrow the range, or set a lower `memory_budget`.")
-    left, right = describe_views(pair)
+    left, right = View.of(pair.left.to(pair.boundary.device)), View.of(pair.right.to(pair.boundary.device))
     run = method.run if features is None else partial(learned.run, features)
     default = method.SOLVER if features is None else classic.SOLVER
     settled = run(pair, left, right, partial(settle, solver=solver or default, trace=trace))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, pad
 
-from hopmatch.stereo.pair import Pair, check_range, narrowed
+from hopmatch.stereo.pair import Pair, check_range
+from hopmatch.stereo.view import narrowed
 from hopmatch.stereo.pipeline import Maps, match_whole
 from hopmatch_kernels.features import brightness
 

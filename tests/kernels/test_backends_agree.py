@@ -44,6 +44,18 @@ def test_features(elsewhere, dtype, shape, interleaved):
     same(run("cpu"), elsewhere(run))
 
 
+@pytest.mark.parametrize("shape", [(4, 3, 39, 39), (4, 1, 1, 5), (4, 2, 9, 17)])
+def test_levels(elsewhere, shape):
+    samples = torch.randn(shape, generator=seeded())
+    samples[0, 0, 0, :2], samples[1], samples[2] = torch.tensor([torch.inf, torch.nan]), torch.nan, 3
+    samples[3, :, :, 1:] = samples[3, :, 1:] = 5
+
+    def run(device):
+        return [features.levels(samples.to(device), 200.0)]
+
+    same(run("cpu"), elsewhere(run))
+
+
 @pytest.mark.parametrize(("sign", "low", "labels", "cell"), [(-1, -3, 70, 2), (1, 2, 5, 2), (-1, 40, 3, 1)])
 def test_volume(elsewhere, sign, low, labels, cell):
     codes = torch.randint(0, 126 << 16, (2, 2, 3, 35), generator=seeded(), dtype=torch.int32)

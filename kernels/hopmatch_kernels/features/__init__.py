@@ -10,6 +10,8 @@ GRADIENT_SHIFT = 16
 ZERO_GRADIENT = 63  # Gradients lie in [0, 2 * ZERO_GRADIENT].
 FLAT = ZERO_GRADIENT << GRADIENT_SHIFT  # The code of a pixel with nothing to see around it.
 HOLE = 255 << GRADIENT_SHIFT  # The code of a pixel with no data.
+MOST_SAMPLES = 2048
+TAIL = 50  # One sample in this many lies beyond each of the two percentiles.
 GUIDE_BLACK = 28.0  # The guide's value at the black level: darker pixels keep some contrast.
 
 
@@ -19,6 +21,15 @@ def brightness(image: Tensor) -> Tensor:
     if len(bands) == 3:
         bands[1] = bands[1] * 2
     return sum(bands[1:], bands[0])
+
+
+def levels(samples: Tensor, contrast: float) -> Tensor:
+    """(B, 2) float32 for `describe`, from at most MOST_SAMPLES pixels (B, C, h, w) of each image.
+
+    Black is the 2nd percentile of the finite `brightness`, and the 98th lies `contrast` steps above it. Where the two
+    are equal, the extremes set the steps. Order statistics, unlike sums, come out the same on every device.
+    """
+    return dispatch(__name__, "levels", samples.device, samples, contrast)
 
 
 def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:

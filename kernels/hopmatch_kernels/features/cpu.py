@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.features import CENSUS, GRADIENT_SHIFT, GUIDE_BLACK, HOLE, ZERO_GRADIENT
+from hopmatch_kernels.features import CENSUS, GRADIENT_SHIFT, GUIDE_BLACK, HOLE, MOST_SAMPLES, TAIL, ZERO_GRADIENT
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import WORDS, Lanes
@@ -11,6 +11,43 @@ _BAND = 32  # Rows per work item.
 _OFFSETS = np.array(CENSUS)
 _BITS = len(CENSUS)
 _TRIPLE = 4 * WORDS  # Holds WORDS interleaved colour pixels. Other lane counts than powers of two compile badly.
+
+
+def levels(samples: Tensor, contrast: float) -> Tensor:
+    out = np.empty((len(samples), 2), np.float32)
+    _levels(samples.numpy().astype(np.float32, "C").reshape(*samples.shape[:2], -1), contrast, out)
+    return torch.from_numpy(out)
+
+
+@kernel
+def _levels(samples: Array, contrast: float, out: Array) -> None:
+    batch, channels, size = samples.shape
+    ends = np.empty((2, MOST_SAMPLES // TAIL + 1), np.float32)  # The darkest values, and the brightest negated.
+    for b in range(batch):
+        kept, count = ends[:, : size // TAIL + 1], 0
+        for at in range(kept.shape[1]):
+            kept[0, at] = kept[1, at] = np.inf
+        for at in range(size):
+            value = samples[b, 0, at]
+            for band in range(1, channels):
+                value += samples[b, band, at] * np.float32(2 if channels == 3 and band == 1 else 1)
+            if value - value == 0:
+                _insert(kept[0], value)
+                _insert(kept[1], -value)
+                count += 1
+        rank = max(count - 1, 0) // TAIL
+        inner, outer = -kept[1, rank] - kept[0, rank], -kept[1, 0] - kept[0, 0]
+        out[b, 0] = kept[0, rank] if count else 0
+        out[b, 1] = np.float32(contrast) / (inner if inner > 0 else outer if outer > 0 else np.float32(1))
+
+
+@inline
+def _insert(ordered: Array, value: float) -> None:
+    at = len(ordered) - 1
+    if value < ordered[at]:
+        while at and value < ordered[at - 1]:
+            ordered[at], at = ordered[at - 1], at - 1
+        ordered[at] = value
 
 
 def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:

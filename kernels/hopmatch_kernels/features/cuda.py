@@ -4,13 +4,22 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import features
-from hopmatch_kernels.triton_tools import kernel, launch, row_tile
+from hopmatch_kernels.triton_tools import kernel, launch, row_tile, value_at
 
 _BLOCK = 256
 GRADIENT_SHIFT = tl.constexpr(features.GRADIENT_SHIFT)
 ZERO_GRADIENT = tl.constexpr(features.ZERO_GRADIENT)
 GUIDE_BLACK = tl.constexpr(features.GUIDE_BLACK)
+TAIL = tl.constexpr(features.TAIL)
 HOLE = tl.constexpr(features.HOLE)
+
+
+def levels(samples: Tensor, contrast: float) -> Tensor:
+    batch, channels, height, width = samples.shape
+    out = samples.new_empty((batch, 2), dtype=torch.float32)
+    arguments = samples, out, contrast, height, width, *samples.stride()
+    launch(_levels, batch, *arguments, CHANNELS=channels, BLOCK=features.MOST_SAMPLES, warps=8)
+    return out
 
 
 def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,6 +53,23 @@ def _across(view: tl.tuple, y: tl.tensor, x: tl.tensor, CHANNELS: tl.constexpr) 
 def _guide(values: tl.tensor, black: tl.tensor, gain: tl.tensor) -> tl.tensor:
     level = (values - black) * gain + GUIDE_BLACK
     return tl.minimum(tl.where(level > 0, level, 0.0), 255.0).to(tl.uint8)
+
+
+@kernel
+def _levels(
+    samples: tl.tensor, out: tl.tensor, contrast: float, height: int, width: int, item_stride: tl.int64,
+    band_stride: tl.int64, row_stride: tl.int64, pixel_stride: tl.int64, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
+    b, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    view = (samples + b * item_stride, height, width, band_stride, row_stride, pixel_stride)
+    grey = _grey(view, k // width, k % width, CHANNELS)
+    known = (grey == grey) & (k < height * width)
+    last, ordered = tl.sum(known.to(tl.int32), 0) - 1, tl.sort(tl.where(known, grey, float("inf")))
+    rank, ordered = tl.maximum(last, 0) // TAIL, tl.where(k <= last, ordered, 0.0)
+    black = value_at(ordered, k == rank)
+    inner, outer = value_at(ordered, k == last - rank) - black, value_at(ordered, k == last) - value_at(ordered, k == 0)
+    tl.store(out + 2 * b, black)
+    tl.store(out + 2 * b + 1, tl.div_rn(contrast, tl.where(inner > 0, inner, tl.where(outer > 0, outer, 1.0))))
 
 
 @kernel

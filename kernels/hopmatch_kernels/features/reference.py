@@ -2,7 +2,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hopmatch_kernels.features import CENSUS, GRADIENT_SHIFT, GUIDE_BLACK, HOLE, ZERO_GRADIENT, brightness
+from hopmatch_kernels.features import CENSUS, GRADIENT_SHIFT, GUIDE_BLACK, HOLE, TAIL, ZERO_GRADIENT, brightness
+
+
+def levels(samples: Tensor, contrast: float) -> Tensor:
+    black, spread = percentiles(brightness(samples))
+    return torch.stack([black, torch.full_like(spread, contrast) / spread], 1)
+
+
+def percentiles(values: Tensor) -> tuple[Tensor, Tensor]:
+    """(B,) each: the lower percentile of the finite values of (B, ...), and a spread above zero."""
+    ordered = values.flatten(1).nan_to_num(torch.inf, torch.inf, torch.inf).sort().values
+    last = ((ordered < torch.inf).sum(1, keepdim=True) - 1).clamp(min=0)
+    ranks = torch.cat([last * 0, last // TAIL, last - last // TAIL, last], 1)
+    least, dark, bright, most = ordered.gather(1, ranks).nan_to_num(0, 0).unbind(1)
+    return dark, torch.where(bright > dark, bright - dark, torch.where(most > least, most - least, 1))
 
 
 def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,9 +19,8 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Any:
     if size < _SMALL:
         return np.empty(shape, dtype)
     grain = 1 << (size.bit_length() - 4)
-    block = _idle_block(-(-size // grain) * grain + 64)
-    start = -block.ctypes.data % 64
-    owner = np.frombuffer(block.data[start : start + size], dtype)  # Every view made of it keeps this one alive.
+    block = _idle_block(-(-size // grain) * grain)
+    owner = np.frombuffer(block, dtype, math.prod(shape))  # Every view made of it keeps this one alive.
     weakref.finalize(owner, _keep, block).atexit = False
     return owner.reshape(shape)
 
@@ -33,7 +32,8 @@ def _idle_block(size: int) -> Any:
             if len(block) == size:
                 return block
             _idle.appendleft(block)
-    return np.empty(size, np.uint8)
+    memory = np.empty(size + 64, np.uint8)
+    return memory.data[-memory.ctypes.data % 64 :][:size]
 
 
 def _keep(block: Any) -> None:

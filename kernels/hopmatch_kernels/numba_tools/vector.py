@@ -166,20 +166,6 @@ def store_clipped(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return (types.void(array, index, vector), generate) if array.dtype == vector.dtype else None
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Start to fetch the cache line of `array[index]`. Any index is safe."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = _locate(context, builder, signature, args, Vector(array.dtype, 1))[0]
-        pointer = builder.bitcast(pointer, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, _I32(0), _I32(2), _I32(1)])
-
-    return types.void(array, index), generate
-
-
 @_literal
 def splat(typing: Any, value: Any, lanes: Any) -> Any:
     """`value` in every lane, in the type that it has."""

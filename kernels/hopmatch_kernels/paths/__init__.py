@@ -48,7 +48,12 @@ def strongest_in_both_views(
 def one_view_at_a_time(
     left: Census, guides: tuple[Tensor, Tensor], cell: int, penalties: Penalties
 ) -> tuple[Peaks, Tensor]:
-    """The left view's peaks and the right view's labels over cells, given a guide (B, h, w) for each."""
+    """The left view's peaks and the right view's labels over cells, given a guide (B, C, H, W) for each."""
     right = left._replace(own=left.other, other=left.own, sign=1)
-    right_labels = strongest(volume(right, cell), guides[1], penalties).label
-    return strongest(volume(left, cell), guides[0], penalties), right_labels
+    right_labels = strongest(volume(right, cell), cell_guide(guides[1], cell), penalties).label
+    return strongest(volume(left, cell), cell_guide(guides[0], cell), penalties), right_labels
+
+
+def cell_guide(guide: Tensor, cell: int) -> Tensor:
+    """(B, h, w) the middle band of a guide (B, C, H, W), at each cell's first pixel."""
+    return guide[:, guide.shape[1] // 2, ::cell, ::cell]

@@ -8,7 +8,7 @@ from torch import Tensor
 from hopmatch_kernels.numba_tools import Array, draw, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import BYTES, WORDS, Lanes
-from hopmatch_kernels.paths.cpu import first_lowest
+from hopmatch_kernels.paths.peaks import first_lowest
 from hopmatch_kernels.sweep import CONTRAST_SHIFT, Coupling, colour_period
 from hopmatch_kernels.volume import Census
 from hopmatch_kernels.volume.cpu import Terms, absent_lanes, costs, unpack

@@ -28,17 +28,12 @@ def _volume(queue: Array, own: Array, other: Array, terms: Terms, cell: int, out
     for item in draw(queue):
         for row in range(item * _ROWS, min((item + 1) * _ROWS, batch * rows)):
             b, y = row // rows, row % rows
-            volume_row(own[b], other[b], terms, cell, y * cell, planes, out[b, y], out[b, y])
+            volume_row(own[b], other[b], terms, cell, y * cell, planes, out[b, y])
 
 
 @helper
-def volume_row(
-    own: Array, other: Array, terms: Terms, cell: int, y: int, planes: Array, out: Array, wanted: Array
-) -> None:
-    """Fill `out` (columns, depth) for the cells whose top is row `y`. `planes` is scratch for two unpacked rows.
-
-    This work leaves the memory bus idle, so it also fetches `wanted`, an array like `out` that the caller needs next.
-    """
+def volume_row(own: Array, other: Array, terms: Terms, cell: int, y: int, planes: Array, out: Array) -> None:
+    """Fill `out` (columns, depth) for the cells whose top is row `y`. `planes` is scratch for two unpacked rows."""
     height, width = own.shape
     columns, depth = out.shape
     below = min(y + 1, height - 1)
@@ -54,7 +49,6 @@ def volume_row(
             if cell == 2:
                 total += costs(own[below], second, terms, min(x + 1, width - 1), z)
             v.store(out, column * depth + z, total | padding)
-            v.prefetch(wanted, z * columns + column * BYTES)
 
 
 @helper

@@ -1,0 +1,50 @@
+"""An image as the costs see it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hopmatch_kernels import features
+from hopmatch_kernels.features.reference import percentiles
+
+_SAMPLES = 20  # Per axis, to find an image's levels. There may be up to twice as many.
+_CONTRAST = 200.0  # Steps of the guide from the 2nd to the 98th percentile of brightness.
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    image: Tensor  # (B, C, H, W) uint8, uint16 or float32
+    codes: Tensor  # (B, H, W) int32
+    guide: Tensor  # (B, 1 or 3, H, W) uint8
+
+    @staticmethod
+    def of(image: Tensor) -> "View":
+        """Each view is brought to its own levels, so a difference in exposure does not matter."""
+        image = _three_bands(narrowed(image))
+        return View(image, *features.describe(image, features.levels(_samples(image), _CONTRAST)))
+
+
+def narrowed(image: Tensor) -> Tensor:
+    """The image in a dtype that the kernels read. Wide types shed their offset and scale first, which loses nothing."""
+    if image.dtype in (torch.uint8, torch.uint16, torch.float32):
+        return image
+    if image.itemsize <= 2:
+        return image.float()
+    dark, spread = (level[:, None, None, None] for level in percentiles(_samples(image).double()))
+    if image.is_cpu and ((dark.abs() < 4 * spread) & (spread.log2().abs() < 40)).all():  # There is nothing to shed.
+        return image.float()
+    return (image.double() - dark).mul_(torch.exp2(-spread.log2().round())).float()
+
+
+def _three_bands(image: Tensor) -> Tensor:
+    """More than three bands are averaged into three, so that the guide still sees edges of colour."""
+    if image.shape[1] <= 3:
+        return image
+    groups = ([band.float() for band in image[:, first::3].unbind(1)] for first in range(3))
+    return torch.stack([sum(bands[1:], bands[0]) / len(bands) for bands in groups], 1)
+
+
+def _samples(image: Tensor) -> Tensor:
+    rows, columns = image.shape[2] // _SAMPLES | 1, image.shape[3] // _SAMPLES | 1
+    return image[:, :, rows // 2 :: rows, columns // 2 :: columns]
