@@ -14,7 +14,12 @@ def main() -> int:
     names = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     usual = [name for name in names if name not in suites.ON_REQUEST]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)} (default: all but {' and '.join(suites.ON_REQUEST)})")
+    parser.add_argument(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"any of {', '.join(names)} (default: all but {' and '.join(suites.ON_REQUEST)})",
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="for results.json and report.html")
     parser.add_argument("--quick", action="store_true", help="fewer and smaller cases")
     parser.add_argument("--device", metavar="D", help="the device to measure beside the CPU (default: cuda, if any)")

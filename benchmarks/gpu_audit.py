@@ -39,6 +39,7 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     cost, flow = torch.rand((30, 40, 64), generator=random), torch.rand((20, 20), generator=random)
     briefly = hm.Annealing(sweeps=4)
     yield "stereo, fast", lambda: hm.match_stereo(pair.left, pair.right, pair.disparities)
+    yield "stereo, accurate", lambda: hm.match_stereo(pair.left, pair.right, pair.disparities, "accurate")
     yield "grid energy", lambda: hm.minimize(hm.GridEnergy(cost), hm.Hopfield(iterations=1))
     yield "surfaces", lambda: hm.match_surfaces(floor.scene, floor.model)
     shot = poses.generated(20, 0)

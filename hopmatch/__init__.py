@@ -28,9 +28,9 @@ from hopmatch.solvers.mean_field import MeanField
 from hopmatch.solvers.relax import relax
 from hopmatch.solvers.solution import Solution, Trace
 from hopmatch.stereo.depth import StereoRig
+from hopmatch.stereo.diagnosis import StereoWarning
 from hopmatch.stereo.learned import stereo_energy
 from hopmatch.stereo.match import StereoMatch, check_stereo, match_stereo
-from hopmatch.stereo.survey import StereoWarning
 from hopmatch.surfaces.match import match_surfaces
 from hopmatch.surfaces.recognize import Recognition, ViewMatch, recognize
 from hopmatch.surfaces.regions import Regions

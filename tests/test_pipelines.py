@@ -156,6 +156,25 @@ def test_dataloader_workers_after_the_parent_has_run(start):
         torch.testing.assert_close(list(loader), [expected] * 2, rtol=0, atol=0)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is the default on Linux only")
+@pytest.mark.parametrize("first", ["hopmatch", "torch"])
+def test_a_plain_fork_after_threads_have_run(first):
+    """Unlike a DataLoader's workers, these keep their thread count."""
+    program = f"""
+import os, signal, numpy, torch, {first}
+torch.set_num_threads(2)
+torch.ones(10**6).sum()
+if not os.fork():
+    signal.alarm(100)
+    import hopmatch
+    cost = 1 - numpy.eye(99)[None].repeat(99, 0)
+    print(hopmatch.linear_assignment(cost, device="cpu").cost.sum(), flush=True)
+    {"torch.ones(10**6).sum()" if first == "hopmatch" else ""}
+    os._exit(0)
+print(os.wait()[1])"""
+    assert python(program).split() == ["0.0", "0"]
+
+
 def test_every_kind_of_result_pickles():
     case, cloud, shot = regions.generated("mosaic", 20, 0), points.clustered(40, 0), poses.generated(15, 0)
     qap = hm.MatchingEnergy.from_qap(COST[0, :9, :9], COST[1, :9, :9])

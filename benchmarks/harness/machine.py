@@ -19,7 +19,9 @@ from benchmarks import ROOT
 from hopmatch_kernels.backends import choose_backend
 from hopmatch_kernels.numba_tools import buffers, vector
 
-_PACKAGES = re.compile(r"torch|triton|numpy|scipy|numba|opencv.*|pygmtools|lap|lapjv|pylibmgm|openjij|astroalign|pymaxflow")
+_PACKAGES = re.compile(
+    r"torch|triton|numpy|scipy|numba|opencv.*|pygmtools|lap|lapjv|pylibmgm|openjij|astroalign|pymaxflow"
+)
 
 
 def describe(devices: Iterable[str]) -> dict[str, Any]:

@@ -41,7 +41,9 @@ def generated(count: int, seed: int, focal: float = 1200, flat: bool = False, cl
     )
 
 
-def cluttered(model: Any, pixels: Any, intrinsics: Any, rotation: Any, shift: Any, random: np.random.Generator, share: float = 0.4) -> Case:
+def cluttered(
+    model: Any, pixels: Any, intrinsics: Any, rotation: Any, shift: Any, random: np.random.Generator, share: float = 0.4
+) -> Case:
     """Hides a fifth of the points, and adds clutter among them until it is `share` of the detections."""
     shown = random.permutation(len(model))[: round(0.8 * len(model))]
     clutter = random.uniform(pixels.min(0), pixels.max(0), (round(len(shown) * share / (1 - share)), 2))

@@ -100,7 +100,10 @@ def _stereo(random: np.random.Generator) -> Iterator[Any]:
         yield _entry("StereoRig.points", scene.name, rig.points, (disparity,), peer)
     for shape, labels in ((13, 21, 8), 7), ((119, 159, 32), 48):
         maps = tuple(random.normal(size=(2, *shape)).astype(np.float32))
-        call, peer = partial(hm.stereo_energy, disparities=(0, labels - 1)), ("shifted products in torch", partial(baselines.shifted_products, *maps, labels))
+        call, peer = (
+            partial(hm.stereo_energy, disparities=(0, labels - 1)),
+            ("shifted products in torch", partial(baselines.shifted_products, *maps, labels)),
+        )
         yield _entry("stereo_energy", f"{shape} x {labels}", call, maps, peer, axes=(-1, 0))
 
 
@@ -129,21 +132,33 @@ def _regions(random: np.random.Generator) -> Iterator[Any]:
 
         case = regions.disturbed(shapes, random, missing=0.3, jitter=0.05)
         scene, model, score = case.scene, case.model, partial(pair_scores, truth=case.truth)
-        peer = ("pygmtools RRWM", _unseeded(surfaces.rrwm, case)) if count < 100 else ("Hungarian on local features", lambda case=case: partial(surfaces.hungarian, case))
-        yield _entry("match_surfaces", name, lambda a=scene, b=model: hm.match_surfaces(a, b).assignment, (), peer, score, score)
+        peer = (
+            ("pygmtools RRWM", _unseeded(surfaces.rrwm, case))
+            if count < 100
+            else ("Hungarian on local features", lambda case=case: partial(surfaces.hungarian, case))
+        )
+        yield _entry(
+            "match_surfaces", name, lambda a=scene, b=model: hm.match_surfaces(a, b).assignment, (), peer, score, score
+        )
         match, net = hm.match_surfaces(scene, model), hm.describe_regions(model)
         peer = "Hungarian on places alone", partial(baselines.nearest_corners, scene, model, match)
         yield _entry("match_vertices", name, partial(hm.match_vertices, scene, model, match), (), peer)
         peer = "OpenCV's enclosing shapes alone", partial(baselines.opencv_shapes, model)
         yield _entry("describe_regions", name, partial(hm.describe_regions, model), (), peer)
-        peer = "SciPy on the finished table", partial(baselines.scipy_assignment, -hm.match_components(net, net).certainty_table)
+        peer = (
+            "SciPy on the finished table",
+            partial(baselines.scipy_assignment, -hm.match_components(net, net).certainty_table),
+        )
         yield _entry("match_components", name, partial(hm.match_components, net, net), (), peer)
 
     library = views.library(100, 10, random)
     stored = [hm.Regions.from_polygons(views.render(*own)) for own in library]
     seen = hm.Regions.from_polygons(views.scene(library[1], random))
     for some in stored[:3], stored[:77], stored:
-        peer = "match_surfaces on each view", lambda some=some: lambda: [hm.match_surfaces(seen, view) for view in some[:77]] 
+        peer = (
+            "match_surfaces on each view",
+            lambda some=some: lambda: [hm.match_surfaces(seen, view) for view in some[:77]],
+        )
         if len(some) <= 77:
             yield _entry("recognize", f"{len(some)} views", partial(hm.recognize, seen, some), (), peer)
 
@@ -167,11 +182,22 @@ def _points(random: np.random.Generator) -> Iterator[Any]:
 
     sky, sizes = points.skyline(17, 9), (points.FIELD_OF_VIEW, points.IMAGE, points.PANORAMA)
     peer = "the classic search", lambda: partial(hm.locate_in_panorama, sky.first, sky.second, *sizes, preset="classic")
-    yield _entry("locate_in_panorama", "25 objects", lambda *own: hm.locate_in_panorama(*own, *sizes), (sky.first, sky.second), peer)
+    yield _entry(
+        "locate_in_panorama",
+        "25 objects",
+        lambda *own: hm.locate_in_panorama(*own, *sizes),
+        (sky.first, sky.second),
+        peer,
+    )
     for count, batch in (7, 1), (7, 1000), (41, 1):
         both = random.random((count, 2)), random.random((batch, count, 2))
-        for call, plain in (hm.distance_ratio_similarity, baselines.ratio_correlation), (hm.position_relation_similarity, baselines.side_correlation):
-            yield _entry(call.__name__, f"{batch} of {count} points", call, both, ("NumPy's corrcoef", partial(plain, *both)))
+        for call, plain in (
+            (hm.distance_ratio_similarity, baselines.ratio_correlation),
+            (hm.position_relation_similarity, baselines.side_correlation),
+        ):
+            yield _entry(
+                call.__name__, f"{batch} of {count} points", call, both, ("NumPy's corrcoef", partial(plain, *both))
+            )
 
     for count, clutter in (11, 0.1), (45, 0.4), (45, 0.75), (151, 0.4):
         shot = poses.generated(count, 9, clutter=clutter)
@@ -211,7 +237,10 @@ def _files(folder: Path, random: np.random.Generator) -> Iterator[Any]:
             function, path.name, lambda: hm.minimize(energy).energy, (), (name, _unseeded(peer, path)),
             *[lambda value: {"energy": float(value)}] * 2,
         )  # fmt: skip
-        peer = "NumPy, numbers alone", lambda: lambda: np.array(path.read_text().translate(dict.fromkeys(b"pae")).split(), float)
+        peer = (
+            "NumPy, numbers alone",
+            lambda: lambda: np.array(path.read_text().translate(dict.fromkeys(b"pae")).split(), float),
+        )
         yield _entry("read_energy", path.name, partial(hm.read_energy, path), (), peer)
 
     for size in 9, 37, 131:
@@ -220,7 +249,9 @@ def _files(folder: Path, random: np.random.Generator) -> Iterator[Any]:
         yield from from_file("minimize, cut", energies.generated_cut(folder, size), "OpenJij", annealing.openjij)
     for size in 9, 37:
         marks = random.uniform(0, 500, (size, 2))
-        path = energies.write_landmarks(folder / f"landmarks{size}.dd", marks, marks[::-1] + random.normal(0, 8, marks.shape))
+        path = energies.write_landmarks(
+            folder / f"landmarks{size}.dd", marks, marks[::-1] + random.normal(0, 8, marks.shape)
+        )
         yield from from_file("minimize, graphs", path, "pylibmgm", annealing.fusion)
 
     scene = stereo.generated(479, 637, 70)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import fields
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from benchmarks.problems import stereo
 from benchmarks.suites.stereo import filled, opencv
 from hopmatch.io.images import read_disparity, read_image
 from hopmatch.scores import disparity_errors
-from hopmatch.stereo import accurate
+from hopmatch.stereo import accurate, fast
 
 _COMMAND = """import sys, resource; sys.path[:0] = sys.argv[1:3]; from hopmatch.cli import main
 try: main(sys.argv[3:])
@@ -33,7 +33,7 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
     scene = stereo.generated(150, 400, 30)
     whole, tiled = (
         hm.match_stereo(scene.left, scene.right, (0, 29), "accurate", device=device, memory_budget=budget)
-        for budget in (1e9, 1.3e7)
+        for budget in (1e9, 6e6)
     )
     yield (
         "accurate stereo is right, whole and in tiles",
@@ -42,7 +42,12 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    groups = {"generated": [stereo.generated(300, 400, 48, seed=seed) for seed in range(1 if settings.quick else 3)]}
+    groups = {
+        "generated": [
+            stereo.generated(300, 400, 48, seed=seed, slant=0.2 * (seed - 1))
+            for seed in range(1 if settings.quick else 3)
+        ]
+    }
     if settings.data:
         groups["public scenes"] = list(stereo.public(settings.data))[:: 5 if settings.quick else 1]
         for truth in settings.data.rglob("satellite-truth.tif"):
@@ -76,25 +81,24 @@ def _contenders(settings: Settings, scene: stereo.Scene) -> Iterator[Contender]:
             f"top {share}%": 100 * ranked[: len(ranked) * share // 100].mean() for share in (50, 80)
         }
 
-    def variant(
-        name: str, role: Any, stages: accurate.Stages = accurate.STAGES, device: str = "cpu", **options: Any
-    ) -> Contender:
+    def variant(name: str, role: Any, without: str = "", device: str = "cpu", **options: Any) -> Contender:
         options.setdefault("disparities", scene.disparities)
 
         def call(seed: int) -> hm.StereoMatch:
-            with patch.object(accurate, "STAGES", stages):
+            with patch.object(accurate, without, lambda *arguments: arguments[-1]) if without else nullcontext():
                 return hm.match_stereo(scene.left, scene.right, **options, device=device)
 
         return Contender(name, role, ready(call), score, device)
 
     yield from (variant(f"accurate, {device}", "ours", device=device, preset="accurate") for device in settings.devices)
     yield Contender("OpenCV SGBM", "peer", lambda: opencv(scene, 1), lambda raw, _: errors(filled(raw, scene)))
-    for stage in fields(accurate.Stages):
-        yield variant(f"without {stage.name}", "stage", accurate.Stages(**{stage.name: False}), preset="accurate")
+    yield variant("without visibility", "stage", "refilled", preset="accurate")
+    yield variant("without slopes", "stage", "with_slopes", preset="accurate")
+    yield variant("without the second sweep", "stage", preset="accurate", solver=fast.SOLVER)
     yield variant("fast", "stage")
     yield variant("fast, range found", "stage", disparities=None)
     yield variant(
-        "fast, in tiles", "stage", memory_budget=known.size * (40 + 0.6 * (np.ptp(scene.disparities) + 65)) * 0.95
+        "fast, in tiles", "stage", memory_budget=known.size * (40 + 0.2 * (np.ptp(scene.disparities) + 65)) * 0.95
     )
 
 

@@ -20,8 +20,8 @@ from hopmatch.io.images import (
     write_disparity,
 )
 from hopmatch.io.rigs import read_rig, write_cloud
-from hopmatch.stereo import survey
 from hopmatch.stereo.depth import StereoRig
+from hopmatch.stereo.diagnosis import StereoWarning, surveyed
 from hopmatch.stereo.match import match_stereo
 from hopmatch.stereo.pair import Pair, check_range
 
@@ -114,8 +114,8 @@ def stereo(
         pair = Pair.of(*images, disparities, device).with_holes(None, nodata)
         height, width = pair.left.shape[2:]
         stereo_rig = cameras(height, width)
-        with working("Matching"), warnings.catch_warnings(action="ignore", category=survey.StereoWarning):
-            pair, notes = survey.surveyed(pair, disparities is not None)
+        with working("Matching"), warnings.catch_warnings(action="ignore", category=StereoWarning):
+            pair, notes = surveyed(pair, disparities is not None)
             _warn(notes)
             low, high = pair.low, pair.low + pair.labels - 1
             check_disparity_fits(out, low, high)

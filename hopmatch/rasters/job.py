@@ -19,6 +19,7 @@ from rasterio.windows import Window
 from hopmatch._arrays import Device
 from hopmatch.io.files import reading
 from hopmatch.stereo import survey
+from hopmatch.stereo.diagnosis import diagnose
 from hopmatch.stereo.pair import MOST_WIDTH, Pair
 from hopmatch.stereo.pipeline import PRESETS
 from hopmatch.stereo.tiles import Tile, match_tile, plan
@@ -85,7 +86,7 @@ class Job:
         spans = [_samples(size, most) for size, most in zip((height, width), _SAMPLE, strict=True)]
         windows = [(rows, columns, columns, device) for rows, columns in product(*spans)]
         sure = [survey.sure_disparities(self._pair(*window)) for window in windows]
-        everywhere, job = torch.cat(sure).sort().values, self
+        everywhere, job = torch.cat(sure), self
         if self.disparities is None:
             ends = [survey.range_of(own, len(spans[1][0])) for own in [own for own in sure if len(own)] or sure]
             job = replace(self, disparities=(min(low for low, _ in ends), max(high for _, high in ends)))
@@ -96,7 +97,7 @@ class Job:
             and max(map(abs, job.disparities)) > 0.6 * len(spans[1][0])
             and width > _SAMPLE[1]
         )
-        return job, [] if too_far else survey.diagnose(richest, everywhere, self.disparities is not None)
+        return job, [] if too_far else diagnose(richest, everywhere, self.disparities is not None)
 
     def _pair(self, rows: range, left: range, right: range, device: Device) -> Pair:
         images = _read(self.left, rows, left), _read(self.right, rows, right)

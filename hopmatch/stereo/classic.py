@@ -10,8 +10,8 @@ from hopmatch.energies.grid import GridEnergy
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run
 from hopmatch.stereo.pair import Pair
-from hopmatch.stereo.view import View
 from hopmatch.stereo.preset import Settle, Settled
+from hopmatch.stereo.view import View
 from hopmatch_kernels.cross_check import cross_check
 from hopmatch_kernels.features import brightness
 from hopmatch_kernels.paths import Peaks

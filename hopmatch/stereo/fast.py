@@ -8,8 +8,8 @@ from torch import Tensor
 from hopmatch.energies.grid import CensusEnergy, with_opposites
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.stereo.pair import Pair
-from hopmatch.stereo.view import View
 from hopmatch.stereo.preset import Settle, Settled
+from hopmatch.stereo.view import View
 from hopmatch_kernels import paths
 from hopmatch_kernels.cross_check import cross_check
 from hopmatch_kernels.refine import Evidence

@@ -11,8 +11,8 @@ from hopmatch.energies.base import flatten_batch
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.stereo.classic import from_both_views
 from hopmatch.stereo.pair import Pair, check_range
-from hopmatch.stereo.view import View
 from hopmatch.stereo.preset import Settle, Settled
+from hopmatch.stereo.view import View
 
 _SMOOTHNESS = 0.08  # Suits costs from -1 to 1.
 

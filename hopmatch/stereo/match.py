@@ -13,9 +13,10 @@ from hopmatch._memory import require_memory
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
-from hopmatch.stereo import survey
+from hopmatch.stereo.diagnosis import StereoWarning, after_matching, surveyed
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import PRESETS, match_whole
+from hopmatch.stereo.survey import sure_disparities, with_range
 from hopmatch.stereo.tiles import match_tiled
 
 Preset = Literal["fast", "accurate", "classic"]
@@ -81,7 +82,8 @@ def match_stereo(
     require_memory(
         9 * pair.pixels, pair.left.device, f"A result of {pair.pixels:,} pixels", "Stream it with `hopmatch stereo`."
     )
-    pair, notes = survey.surveyed(pair, given=False) if disparities is None else (pair, [])
+    sure = sure_disparities(pair) if disparities is None else None
+    pair = pair if sure is None else with_range(pair, sure)
     budget = positive_number(
         _BUDGETS.get(pair.boundary.device.type, 2e9) if memory_budget is None else memory_budget, "memory_budget"
     )
@@ -91,10 +93,9 @@ def match_stereo(
         maps, run = match_tiled(pair, method, solver, budget), None
 
     stays_on_host = pair.boundary.home is None or pair.boundary.home.type == "cpu"  # Looking would wait for a GPU.
-    if disparities is not None and stays_on_host and len(pair.left) == 1:
-        notes = survey.after_matching(pair, maps)
-    for note in notes:
-        warnings.warn(note, survey.StereoWarning, stacklevel=2)
+    if sure is not None or (stays_on_host and len(pair.left) == 1):
+        for note in after_matching(pair, maps, sure):
+            warnings.warn(note, StereoWarning, stacklevel=2)
     disparity, valid, confidence = map(pair.export, maps)
     return StereoMatch(disparity, valid, confidence, (pair.low, pair.low + pair.labels - 1), run)
 
@@ -103,7 +104,7 @@ def check_stereo(
     left: Array, right: Array, disparities: tuple[int, int] | None = None, *, device: Device = None
 ) -> list[str]:
     """Say whether the views look swapped or unrectified, or the range clips the scene. Empty if all is well."""
-    return survey.surveyed(Pair.of(left, right, disparities, device), disparities is not None)[1]
+    return surveyed(Pair.of(left, right, disparities, device), disparities is not None)[1]
 
 
 @torch.library.custom_op("hopmatch::match_stereo", mutates_args=())

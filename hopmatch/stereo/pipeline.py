@@ -34,5 +34,4 @@ def match_whole(
     run = method.run if features is None else partial(learned.run, features)
     default = method.SOLVER if features is None else classic.SOLVER
     settled = run(pair, left, right, partial(settle, solver=solver or default, trace=trace))
-    disparity, valid, confidence = refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low)
-    return (settled.polish(disparity), valid, confidence), settled.run
+    return refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low), settled.run

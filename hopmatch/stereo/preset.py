@@ -19,4 +19,3 @@ class Settled:
     run: Run
     labels: Tensor  # (B, H, W) int16
     evidence: Evidence
-    polish: Callable[[Tensor], Tensor] = lambda disparity: disparity

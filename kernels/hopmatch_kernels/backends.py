@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 import torch
 
+from hopmatch_kernels import openmp  # noqa: F401 - it must be in place before any fork
+
 Backend = Literal["reference", "cpu", "cuda"]
 
 _forced: ContextVar[Backend | None] = ContextVar("backend", default=None)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import torch
 from numba import njit
 
-from hopmatch_kernels.numba_tools import empty
+from hopmatch_kernels import openmp
+from hopmatch_kernels.numba_tools import draw, empty, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
 
 
@@ -44,3 +46,20 @@ def test_memory_is_reused_only_after_its_last_view_is_gone():
     del view
     again = [empty((300, 1001), np.int16) for _ in range(2)]
     assert address in [array[5:, 3].ctypes.data for array in again]
+
+
+@njit(nogil=True, boundscheck=True)
+def count_draws(queue, counts, _):
+    for item in draw(queue):
+        counts[item] += 1
+
+
+@pytest.mark.parametrize("parallel", [openmp.PARALLEL, 0], ids=["team", "pool"])
+def test_threads_draw_each_item_once_and_pass_errors_on(parallel, monkeypatch):
+    monkeypatch.setattr(openmp, "PARALLEL", parallel)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    counts = np.zeros(200_000, int)
+    run_parallel(count_draws, len(counts), 1e9, counts, (counts, 1.5, True))
+    assert (counts == 1).all()
+    with pytest.raises(IndexError):
+        run_parallel(count_draws, len(counts) + 9, 1e9, counts, (counts, 1.5, True))

@@ -100,7 +100,7 @@ def test_it_says_what_looks_wrong(left, right, disparities, message):
         assert [message in note for note in notes] == [True] if message else notes == []
 
 
-@pytest.mark.parametrize(("preset", "budget"), [("fast", 2e7), ("accurate", 6e7)])
+@pytest.mark.parametrize(("preset", "budget"), [("fast", 2e7), ("accurate", 3e7)])
 def test_tiles_leave_no_seams(preset, budget, device):
     whole, tiled = (
         hm.match_stereo(REAL.left, REAL.right, (3, 63), preset, memory_budget=own, device=device)

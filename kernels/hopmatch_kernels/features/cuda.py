@@ -4,12 +4,13 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import features
-from hopmatch_kernels.triton_tools import kernel, launch, row_tile, value_at
+from hopmatch_kernels.triton_tools import kernel, launch, row_tile
 
 _BLOCK = 256
 GRADIENT_SHIFT = tl.constexpr(features.GRADIENT_SHIFT)
 ZERO_GRADIENT = tl.constexpr(features.ZERO_GRADIENT)
 GUIDE_BLACK = tl.constexpr(features.GUIDE_BLACK)
+INF = tl.constexpr(float("inf"))
 TAIL = tl.constexpr(features.TAIL)
 HOLE = tl.constexpr(features.HOLE)
 
@@ -64,11 +65,14 @@ def _levels(
     view = (samples + b * item_stride, height, width, band_stride, row_stride, pixel_stride)
     grey = _grey(view, k // width, k % width, CHANNELS)
     known = (grey == grey) & (k < height * width)
-    last, ordered = tl.sum(known.to(tl.int32), 0) - 1, tl.sort(tl.where(known, grey, float("inf")))
-    rank, ordered = tl.maximum(last, 0) // TAIL, tl.where(k <= last, ordered, 0.0)
-    black = value_at(ordered, k == rank)
-    inner, outer = value_at(ordered, k == last - rank) - black, value_at(ordered, k == last) - value_at(ordered, k == 0)
-    tl.store(out + 2 * b, black)
+    count, dark, bright = tl.sum(known.to(tl.int32), 0), tl.where(known, grey, INF), tl.where(known, grey, -INF)
+    outer, beyond = tl.max(bright, 0) - tl.min(dark, 0), tl.maximum(count - 1, 0) // TAIL
+    while beyond > 0:
+        dark, bright = tl.where(k == tl.argmin(dark, 0), INF, dark), tl.where(k == tl.argmax(bright, 0), -INF, bright)
+        beyond -= 1
+    black = tl.min(dark, 0)
+    inner = tl.max(bright, 0) - black
+    tl.store(out + 2 * b, tl.where(count > 0, black, 0.0))
     tl.store(out + 2 * b + 1, tl.div_rn(contrast, tl.where(inner > 0, inner, tl.where(outer > 0, outer, 1.0))))
 
 

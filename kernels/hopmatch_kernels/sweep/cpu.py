@@ -13,7 +13,7 @@ from hopmatch_kernels.sweep import CONTRAST_SHIFT, Coupling, colour_period
 from hopmatch_kernels.volume import Census
 from hopmatch_kernels.volume.cpu import Terms, absent_lanes, costs, unpack
 
-_ROWS = 4  # Per work item.
+_ROWS = 8  # Per work item.
 _SPAN = BYTES // 2  # Pixels that are surveyed together: a register of winners.
 Colour = tuple[int, int, int, int]  # The first row and column, and the period of each.
 Links = tuple[Array, Array, int, int]  # Offsets, guide, full weight and dissent.
@@ -98,13 +98,15 @@ def _sweep_census(
     starts = np.empty((len(links[0]), _SPAN), np.int32)
     fields = v.aligned_bytes(_SPAN * depth)
     for item in draw(queue):
-        b, rows = _rows_of(item, colour, height)
+        (b, rows), changed = _rows_of(item, colour, height), False
         for y in rows:
             unpack(other[b, y], terms, planes)
             for x in range(0, width, _SPAN):
                 active = _survey(state, links, colour, b, y, x, depth, starts)
-                if active and _update_census(own[b, y], planes, terms, table, starts, x, active, fields, state[b, y]):
-                    restless[b] = True
+                if active:
+                    changed |= _update_census(own[b, y], planes, terms, table, starts, x, active, fields, state[b, y])
+        if changed:  # Once per item, since all threads write to the same cache line.
+            restless[b] = True
 
 
 @helper
@@ -140,14 +142,16 @@ def _sweep_dense(
     starts = np.empty((len(links[0]), _SPAN), np.int32)
     scratch = np.empty((2, depth), np.float32)
     for item in draw(queue):
-        b, rows = _rows_of(item, colour, height)
+        (b, rows), changed = _rows_of(item, colour, height), False
         for y in rows:
             potentials = potential[b, y] if len(potential) else cost[b, y, :0]
             neurons = cost[b, y], smoothness[b], potentials, keep, step
             for x in range(0, width, _SPAN):
                 active = _survey(state, links, colour, b, y, x, depth, starts)
-                if active and _update_dense(neurons, table, starts, x, active, scratch, state[b, y]):
-                    restless[b] = True
+                if active:
+                    changed |= _update_dense(neurons, table, starts, x, active, scratch, state[b, y])
+        if changed:
+            restless[b] = True
 
 
 @helper
