@@ -67,8 +67,7 @@ class MatchingEnergy(GradedEnergy):
         if len(shape) < 2:
             raise ValueError(f"`unary` must be (..., rows, columns), got the shape {shape}.")
         self.boundary = Boundary.of(unary, device=device, work=math.prod(shape))
-        what = f"An array of {' x '.join(map(str, shape))} neurons"
-        require_memory(40 * math.prod(shape), self.boundary.device, what, "Match fewer items at a time.")
+        require_array(shape, self.boundary.device)
         self.batch_shape, self.sites, self.rows, self.columns = shape[:-2], shape[-2:-1], shape[-2], shape[-1]
         given = self.boundary.take(unary, "unary")
         self.dtype = _output_dtype(given)
@@ -346,6 +345,12 @@ class MatchingEnergy(GradedEnergy):
         if given.shape not in ((), shape[-1:], shape):
             raise ValueError(f"`{name}` must be a number or have the shape {shape}, got {tuple(given.shape)}.")
         return _checked(flatten_batch(given.expand(shape), 1), name, finite=finite)
+
+
+def require_array(shape: tuple[int, ...], device: torch.device) -> None:
+    """Refuse an array of neurons that cannot fit in memory."""
+    what = f"An array of {' x '.join(map(str, shape))} neurons"
+    require_memory(40 * math.prod(shape), device, what, "Match fewer items at a time.")
 
 
 def square(boundary: Boundary, matrix: Array, name: str) -> Tensor:

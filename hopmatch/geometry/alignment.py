@@ -11,13 +11,7 @@ from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import Run, settle
 
 _ROUNDS = 3  # Of settling, then fitting the transform and the tolerances to the result.
-_NEURONS_AT_ONCE = 2**21
 _ALIKE_PLACE = 0.4  # At this error, in spacings, a pair counts 1 / e.
-
-
-def replicas_for(rows: int, columns: int, wanted: int) -> int:
-    """Large sets get fewer replicas."""
-    return max(1, min(wanted, _NEURONS_AT_ONCE // (rows * columns)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +39,16 @@ class Settled:
     @staticmethod
     def of(
         placed: Placed,
-        costs: Callable[[Tensor, Tensor], Tensor | float],
+        costs: Callable[[Placed, Tensor], Tensor | float],
         noise: Tensor | None,
         solver: Solver,
         trace: bool,
     ) -> "Settled":
-        """`costs` gives the log odds against each pair from its attributes, for transforms and the present pairs."""
-        start = state = placed.mutual_nearest()
+        """`costs` gives the log odds against each pair in `near` from its attributes, given the present pairs."""
+        start = state = placed.mutual_nearest
         for _ in range(_ROUNDS):
-            run = settle(placed.energy(state, costs(placed.matrix, state), noise), state.int(), solver, trace=trace)
+            energy = placed.energy(state, costs(placed, state), noise)
+            run = settle(energy, energy.admitted(state), solver, trace=trace)
             state = run.state.long()
             placed = placed.refitted(state)
         return Settled(placed, start, state, run)

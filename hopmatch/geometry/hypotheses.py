@@ -76,7 +76,7 @@ def follow_up(first: Sites, second: Sites, cues: Cues, matrix: Tensor, origin: T
     return torch.cat(chosen, 1)
 
 
-def nearest(points: Tensor, sites: Sites) -> Tensor:
+def _nearest(points: Tensor, sites: Sites) -> Tensor:
     """(V, ...) int64: the site of each set that is nearest to each of its points (V, ..., D)."""
     return proximity.nearest(points.flatten(1, -2).float(), sites.position.float()).long().view(points.shape[:-1])
 
@@ -89,7 +89,7 @@ def _check(first: Sites, second: Sites, cues: Cues, matrix: Tensor, points: Tens
     """Pair `points` (V, H, c) with the nearest sites. Returns the refitted transforms, each pair's worth, its site."""
     source, scale = take(first.position, points), scale_of(matrix)[..., None]
     moved = apply(matrix, source)
-    partner = nearest(moved, second)
+    partner = _nearest(moved, second)
     target = take(second.position, partner)
     spacing = torch.minimum(take(first.spacing, points) * scale, take(second.spacing, partner))
     error = (moved - target).square().sum(-1) / (spacing * _PLACE_TOLERANCE).square()

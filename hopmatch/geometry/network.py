@@ -1,19 +1,18 @@
 """The matching energy of two sets of points, given their relative scale and rotation."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
-from hopmatch.energies.matching import MatchingEnergy
-from hopmatch.energies.pairwise import Affinity, neighbour_lists
+from hopmatch.energies.shortlist import ShortlistEnergy
 from hopmatch.geometry.chance import log_false_alarms, within
-from hopmatch.geometry.hypotheses import nearest
 from hopmatch.geometry.sites import Sites, take
 from hopmatch.geometry.transform import apply, fit, scale_of
-from hopmatch_kernels.exchange import Edges
+from hopmatch_kernels import proximity
+from hopmatch_kernels.shortlist import Shortlists
 
-_LINKED = 6  # Each point is linked to this many of its neighbours, and to those that are linked to it.
-_LINK_REWARD = 1.0
-_LINK_TOLL = 1.0  # Paid by every pair, since some of its links will agree by chance.
+_LINK_TOLL = 1.0  # A link earns up to 1. Every pair pays this, since some of its links will agree by chance.
 _LEAST_PLACE, _LEAST_LINK, _MOST_LINK = 0.04, 0.1, 0.4  # Tolerances, in spacings.
 _CHANCE_PLACE = 0.4  # In spacings: the noise at which a true pair lies no closer than a chance one.
 _TAIL = 4.0  # The degrees of freedom of Student's t.
@@ -34,17 +33,19 @@ class Placed:
         matrix = fit(self.first.position, take(self.second.position, state), weight, self.matrix, self.rigid)
         return Placed(self.first, self.second, matrix, self.rigid)
 
+    @cached_property
+    def near(self) -> Tensor:
+        """(B, n, LENGTH) int32: the sites that each point may be paired with, the nearest first."""
+        return proximity.nearest_few(self.position.float(), self.second.position.float())
+
+    @cached_property
     def mutual_nearest(self) -> Tensor:
         """(B, n) the pairs in which each point is the other's nearest, else -1."""
-        partner = nearest(self.position, self.second)
-        apart = (self.position - take(self.second.position, partner)).norm(dim=-1)
-        least = torch.full_like(self.second.spacing, torch.inf).scatter_reduce(1, partner, apart, "amin")
-        row = torch.arange(partner.shape[1], device=partner.device).expand_as(partner)
-        claim = row.masked_fill(apart > least.gather(1, partner), partner.shape[1])
-        first_claim = torch.full_like(least, partner.shape[1], dtype=torch.int64).scatter_reduce(
-            1, partner, claim, "amin"
-        )
-        return partner.masked_fill(first_claim.gather(1, partner) != row, -1)
+        partner = self.near[..., 0].long()
+        order = (self.position - take(self.second.position, partner)).norm(dim=-1).argsort(dim=1, stable=True)
+        rank = torch.empty_like(order).scatter_(1, order, torch.arange(order.shape[1], device=order.device).expand_as(order))
+        first_claim = order.new_empty(self.second.spacing.shape).scatter_reduce_(1, partner, rank, "amin", include_self=False)
+        return partner.masked_fill(first_claim.gather(1, partner) != rank, -1)
 
     def misfit(self, state: Tensor) -> Tensor:
         """(B, n, D) from each point to its partner, in spacings. NaN where it has none."""
@@ -52,30 +53,28 @@ class Placed:
         offset = (take(self.second.position, state) - self.position) / spacing[..., None]
         return offset.masked_fill((state < 0)[..., None], torch.nan)
 
-    def energy(self, state: Tensor, unary: Tensor | float, noise: Tensor | None) -> MatchingEnergy:
-        """Add the costs of place to those of the points' own attributes, `unary` (B, n, m).
+    def energy(self, state: Tensor, unary: Tensor | float, noise: Tensor | None) -> ShortlistEnergy:
+        """Add the costs of place to those of the points' own attributes, `unary`, for the pairs in `near`.
 
         Costs are log odds against a chance pair, with tolerances measured on the pairs in `state`. A pair is rewarded
         for lying where the transform puts it, and for lying where each of its neighbours' pairs puts it. The latter
         holds however the whole is bent. Errors of place are taken as a share of the spacing, unless their standard
         deviation `noise` (B,) is known.
         """
-        spacing = torch.minimum(self.spacing[..., None].float(), self.second.spacing[:, None].float())
-        apart = torch.cdist(
-            self.position.float(), self.second.position.float(), compute_mode="donot_use_mm_for_euclid_dist"
-        )
-        axes = self.position.shape[2]
+        axes, second = self.position.shape[2], self.second
+        spacing = torch.minimum(self.spacing[..., None], take(second.spacing, self.near))
+        apart = (take(second.position, self.near) - self.position[:, :, None]).norm(dim=-1)
         if noise is None:
-            share = typical(self.misfit(self.mutual_nearest()).norm(dim=-1)).clamp(min=_LEAST_PLACE)
+            share = typical(self.misfit(self.mutual_nearest).norm(dim=-1)).clamp(min=_LEAST_PLACE)
             cost = odds_against(apart.div_(spacing), share, _CHANCE_PLACE, axes)
         else:
-            noise = noise.float()[:, None, None]
+            noise = noise[:, None, None]
             cost = apart.div_(noise).square_().div_(2).sub_(spacing.mul_(_CHANCE_PLACE / noise).log_().mul_(axes))
         cost += unary
-        cost += (_LINK_TOLL + self._odds_against_pairing(state)).float()[:, None, None]
-        energy = MatchingEnergy(cost.masked_fill_(~self.second.present[:, None], torch.inf), row_null=0.0)
-        energy.pairwise = Affinity(self._links(state))
-        return energy
+        cost += (_LINK_TOLL + self._odds_against_pairing(state))[:, None, None]
+        absent = torch.arange(cost.shape[2], device=cost.device) >= second.present.sum(1)[:, None, None]
+        links = self.first.links, *self._links(state), second.position.contiguous()
+        return ShortlistEnergy(Shortlists(self.near, cost.masked_fill_(absent, torch.inf), *links))
 
     def chance(self, state: Tensor) -> Tensor:
         """(B, n) the probability that a random point comes as close to a site. NaN or 1 where it has none."""
@@ -94,30 +93,16 @@ class Placed:
         rows, columns = state.shape[1] + 2, self.second.present.sum(1) + 2
         return ((rows - pairs) * (columns - pairs) / (rows * columns)).log() * 0.6
 
-    def _links(self, state: Tensor) -> Edges:
-        count = self.position.shape[1]
-        adjacent = torch.zeros((1, count, count), dtype=torch.bool, device=state.device)
-        adjacent.scatter_(2, self.first.neighbour[..., :_LINKED], True)
-        neighbour = neighbour_lists(adjacent | adjacent.mT)
-        linked = neighbour.expand(len(state), -1, -1)
+    def _links(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Each link's offset and sharpness."""
+        linked = self.first.links.expand(len(state), -1, -1)
         offset = take(self.position, linked) - self.position[:, :, None]
         length = (offset.norm(dim=-1) + (self.spacing[..., None] + take(self.spacing, linked)) / 2) / 2
 
         target = take(self.second.position, state).masked_fill((state < 0)[..., None], torch.nan)
         strain = (take(target, linked) - target[:, :, None] - offset).norm(dim=-1) / length
         tolerance = (2.5 * typical(strain.masked_fill(linked < 0, torch.nan))).clamp(_LEAST_LINK, _MOST_LINK)
-        sharpness = (length * tolerance[:, None, None]) ** -2
-        weight = torch.full_like(sharpness[:1], _LINK_REWARD)
-        table = self.second.position.mT[:, None, None].contiguous()
-        return Edges(
-            neighbour.int(),
-            offset.contiguous(),
-            weight,
-            sharpness,
-            table,
-            self.second.position.contiguous(),
-            gaussian=True,
-        )
+        return offset, (length * tolerance[:, None, None]) ** -2
 
 
 def typical(errors: Tensor) -> Tensor:
@@ -126,11 +111,10 @@ def typical(errors: Tensor) -> Tensor:
 
 
 def odds_against(error: Tensor, noise: Tensor, spread: Tensor | float, axes: int) -> Tensor:
-    """The log odds that `error` (B, n, m), over `axes` dimensions, comes from chance and not from a true pair.
+    """The log odds that `error` (B, n, k), over `axes` dimensions, comes from chance and not from a true pair.
 
     True errors follow Student's t with the scale `noise` (B,), and chance ones lie evenly over `spread`. It
     overwrites `error`.
     """
-    head_start = axes * (spread / noise).log().clamp(min=0)
-    noise, head_start = noise.to(error.dtype)[:, None, None], head_start.to(error.dtype)[:, None, None]
+    noise, head_start = noise[:, None, None], axes * (spread / noise).log().clamp(min=0)[:, None, None]
     return error.div_(noise * _TAIL**0.5).square_().log1p_().mul_((_TAIL + axes) / 2).sub_(head_start)

@@ -1,18 +1,19 @@
 """Sets of points with their neighbourhoods, padded into a batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hopmatch.geometry.transform import homogeneous
+from hopmatch_kernels import proximity
 
-NEIGHBOURS = 15
+_LINKED = 6  # Each point is linked to this many of its neighbours, and to those that are linked to it.
 _FAR = 1e6  # Where padding lies, in a set whose own spread is about 1.
-_AT_ONCE = 2**22
-_TREE_PAYS = 400
+_TREE_PAYS = 12_000
 _THIN, _TWIN = 0.25, 0.04  # Shares of a neighbourhood's extent.
 
 
@@ -23,7 +24,7 @@ class Sites:
     position: Tensor  # (V, n, D)
     present: Tensor  # (V, n) bool, False on padding
     frame: Tensor  # (V, D + 1, D + 1), from the caller's coordinates to these
-    neighbour: Tensor  # (V, n, k) int64, nearest first, with k <= NEIGHBOURS
+    neighbour: Tensor  # (V, n, k) int64, nearest first, with k < proximity.FEW
     reach: Tensor  # (V, n, k) the distances to them, infinite on padding
     spacing: Tensor  # (V, n) the side of the square that a point has to itself among its neighbours
 
@@ -43,7 +44,19 @@ class Sites:
         return Sites(position, present, homogeneous(linear, centre, centre * 0), neighbour, reach, spacing)
 
     def __getitem__(self, sets: Tensor) -> "Sites":
-        return Sites(*(tensor[sets] for tensor in vars(self).values()))
+        tensors = (getattr(self, own.name) for own in fields(self))
+        return Sites(*(own.expand(len(sets), *own.shape[1:]) if len(own) == 1 else own[sets] for own in tensors))
+
+    @cached_property
+    def links(self) -> Tensor:
+        """(n, slots) int32: the sites that each one of the first set is linked to, in order, padded with -1."""
+        count, near = self.position.shape[1], self.neighbour[0, :, :_LINKED]
+        own = torch.arange(count, device=near.device)[:, None]
+        pairs = torch.cat([own * count + near, near * count + own]).unique()
+        row = pairs // count
+        slot = torch.arange(len(pairs), device=near.device) - torch.searchsorted(row, row)
+        links = near.new_full((count, int(slot.max()) + 1 if len(slot) else 0), -1)
+        return links.index_put_((row, slot), pairs % count).int()
 
     def dimension(self, index: Tensor) -> Tensor:
         """(V, k) int64: in how many directions the points spread around some sites, as 1 along a road.
@@ -65,25 +78,23 @@ class Sites:
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """`values[v, index[v, ...]]` for values (V or 1, n, ...). An index of -1 gives the last site."""
-    if len(values) == 1:
+    sets = values.shape[0]
+    if sets == 1 or not values.stride(0):
         return values[0][index]
-    return values[torch.arange(len(index), device=index.device).view(-1, *[1] * (index.ndim - 1)), index]
+    return values[torch.arange(sets, device=index.device).view(-1, *[1] * (index.ndim - 1)), index]
 
 
 def _nearest_others(position: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     sets, count, _ = position.shape
-    if sets == 1 and count > _TREE_PAYS:
+    if sets == 1 and count > _TREE_PAYS and position.is_cpu:
         from scipy.spatial import KDTree
 
-        points = position[0].numpy(force=True)
-        reach, neighbour = (
-            torch.from_numpy(part).to(position.device) for part in KDTree(points).query(points, NEIGHBOURS + 1)
-        )
-        return neighbour[None, :, 1:], reach[None, :, 1:]
-    site, found = torch.arange(count, device=position.device), []
-    for rows in site.split(max(1, _AT_ONCE // (sets * count))):
-        apart = torch.cdist(position[:, rows], position, compute_mode="donot_use_mm_for_euclid_dist")
-        apart.masked_fill_((rows[:, None] == site) | ~present[:, None] | ~present[:, rows, None], torch.inf)
-        found.append(apart.topk(min(NEIGHBOURS, count - 1), largest=False))
-    reach, neighbour = (torch.cat(parts, 1) for parts in zip(*found, strict=True))
-    return neighbour, reach
+        points = position[0].numpy()
+        nearest = torch.from_numpy(KDTree(points).query(points, proximity.FEW, workers=torch.get_num_threads())[1])[None]
+    else:
+        nearest = proximity.nearest_few(position.float(), position.float())[..., :count].long()
+    # A site comes first in its own list, unless earlier ones lie in the same place.
+    is_past = (nearest[..., :-1] == torch.arange(count, device=position.device)[:, None]).cummax(2).values
+    neighbour = nearest[..., 1:].where(is_past, nearest[..., :-1])
+    reach = (take(position, neighbour) - position[:, :, None]).norm(dim=-1)
+    return neighbour, reach.where(present[..., None] & take(present, neighbour), torch.inf)

@@ -51,10 +51,9 @@ def locate(
         return judged(boundary, places, states[0] if places else states.new_full((len(own),), -1))
     first, second = Sites.of([own]), Sites.of([other])
     deviation = positive_number(noise, "noise") * scale_of(second.frame)
-    replicas = max(2, min(_KEPT, 2**23 // (len(own) * len(other))))
-    for matrices in _attempts(first, second, float(deviation), replicas):
+    for matrices in _attempts(first, second, float(deviation), _KEPT):
         placed = Placed(first, second[torch.zeros_like(matrices[:, 0, 0], dtype=torch.int64)], matrices)
-        settled = Settled.of(placed, lambda *_: 0.0, deviation.expand(replicas), Hopfield(step=1), False)
+        settled = Settled.of(placed, lambda *_: 0.0, deviation.expand(_KEPT), Hopfield(step=1), False)
         alarms = settled.placed.false_alarms(settled.placed.chance(settled.state))
         if alarms.min() < MOST_ALARMS:
             break

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device, positive_number
-from hopmatch.geometry.alignment import Settled, replicas_for
+from hopmatch.geometry.alignment import Settled
 from hopmatch.geometry.hypotheses import Cues, anchors_for, propose
 from hopmatch.geometry.match import Match, read_match
 from hopmatch.geometry.network import Placed
@@ -19,7 +19,7 @@ from hopmatch.solvers.hopfield import Hopfield
 
 MOST_POINTS = 6000
 _ATTEMPTS = 6  # With different points of the first set as anchors, until one gives a match.
-_TRIED = 128
+_TRIED, _REPLICAS = 128, 3
 _MOST_ALARMS = math.log(0.01)
 
 
@@ -57,18 +57,21 @@ def match_points(
     units = [scale_of(part.frame).log()[:, None].expand_as(part.spacing) for part in sites]
     cues = Cues((units[0], units[1]) if rigid else None, torch.ones_like(own[:, 0]), rigid, likeness)
 
-    costs = 0.0 if likeness is None else -likeness
+    rows = torch.arange(n, device=own.device)
+
+    def costs(placed: Placed, state: Tensor) -> Tensor | float:
+        return 0.0 if likeness is None else -likeness[rows[:, None], placed.near]
 
     attempts = {}
     for anchors in _by_promise(sites[0]).split(min(48, anchors_for(m, axes)))[:_ATTEMPTS]:
-        matrix = propose(*sites, cues, anchors, _TRIED, replicas_for(n, m, 3))[0]
+        matrix = propose(*sites, cues, anchors, _TRIED, _REPLICAS)[0]
         placed = Placed(sites[0], sites[1][anchors.new_zeros(len(matrix))], matrix, rigid)
-        attempts[float(placed.false_alarms(placed.chance(placed.mutual_nearest())).min())] = placed
+        attempts[float(placed.false_alarms(placed.chance(placed.mutual_nearest)).min())] = placed
         if min(attempts) < 3 * _MOST_ALARMS:
             break
     placed = attempts[min(attempts)]
-    settled = Settled.of(placed, lambda *_: costs, noise * scale_of(placed.second.frame), Hopfield(step=1), False)
-    unlike = 0.0 if likeness is None else (-likeness).clamp(min=0)[torch.arange(n, device=own.device), settled.state]
+    settled = Settled.of(placed, costs, noise * scale_of(placed.second.frame), Hopfield(step=1), False)
+    unlike = 0.0 if likeness is None else (-likeness[rows, settled.state]).clamp(min=0)
     return read_match(settled.judged(1, cues.rarity, unlike, None), 0, m, boundary, _MOST_ALARMS, likeness is not None)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from hopmatch.geometry.alignment import Alignments, Settled, replicas_for
+from hopmatch.geometry.alignment import Alignments, Settled
 from hopmatch.geometry.hypotheses import Cues, anchors_for, propose
 from hopmatch.geometry.network import Placed
 from hopmatch.geometry.sites import take
@@ -30,7 +30,7 @@ def align(
         cues, anchors = Cues((first.size, second.size), rarity), torch.arange(len(scene), device=device)
         anchors = anchors[:: max(1, len(scene) // anchors_for(most, 2))]
         tried = _TRIED if len(models) <= 2 else min(_TRIED, 2 * len(scene))
-        matrix = propose(first.sites, second.sites, cues, anchors, tried, replicas_for(len(scene), most, replicas))
+        matrix = propose(first.sites, second.sites, cues, anchors, tried, replicas)
     else:
         matrix = _by_shape_alone(first, second)
     model = torch.arange(len(models), device=device).repeat_interleave(matrix.shape[1])
@@ -39,7 +39,7 @@ def align(
     settled = Settled.of(placed, partial(shape_costs, first, second), None, solver, trace)
 
     size = (first.under(settled.placed.matrix)[0] - take(second.size, settled.state)).abs()
-    chance = size.clamp(min=1e-3) / (second.spread(second.size)[:, None] + 1e-9)
+    chance = size.clamp(min=1e-3) / (second.spreads[0][:, None] + 1e-9)
     found = settled.judged(len(models), rarity, (size / _ALIKE_SIZE) ** 2, chance)
     found.matrix[:, :, 0] *= 1 - 2 * torch.tensor(mirrored, device=device)[:, None, None]
     return found

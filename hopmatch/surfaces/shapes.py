@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,12 +10,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hopmatch.geometry.hypotheses import SIZE_TOLERANCE
-from hopmatch.geometry.network import odds_against, typical
+from hopmatch.geometry.network import Placed, odds_against, typical
 from hopmatch.geometry.sites import Sites, take
 from hopmatch.geometry.transform import scale_of
 from hopmatch.surfaces.regions import Regions
 
-_LEAST_SIZE, _LEAST_STRETCH = 0.04, 0.04  # Tolerances.
+_LEAST_NOISE = 0.04  # Of size and of stretch.
 _MOST_COST = 3.0  # Of an attribute. A region may be cut or merged, and still be in its place.
 
 
@@ -54,20 +55,25 @@ class Shapes:
         alike = (torch.cdist(looks, looks[:, ::step]) < SIZE_TOLERANCE).sum(2) * step
         return alike.clamp(min=1).double().rsqrt()
 
-    def spread(self, values: Tensor) -> Tensor:
-        """(V,) about the root mean square difference between the values (V, n) of two regions taken at random."""
-        present = self.sites.present
-        mean = (values * present).sum(1, keepdim=True) / present.sum(1, keepdim=True)
-        return (2 * ((values - mean).abs().square() * present).sum(1) / present.sum(1)).sqrt()
+    @cached_property
+    def spreads(self) -> tuple[Tensor, Tensor]:
+        """(V,) each: about the root mean square difference in size, and in stretch, of two regions taken at random."""
+        share = self.sites.present / self.sites.present.sum(1, keepdim=True)
+        size, stretch = (own - (own * share).sum(1, keepdim=True) for own in (self.size, self.stretch))
+        return (2 * (size.square() * share).sum(1)).sqrt(), (2 * (_length(stretch).square() * share).sum(1)).sqrt()
 
 
-def shape_costs(scene: Shapes, models: Shapes, matrix: Tensor, state: Tensor) -> Tensor:
-    """(B, n, m) float32 log odds against each pair from size and stretch, with tolerances measured on `state`."""
-    attributes = zip(scene.under(matrix), (models.size, models.stretch), (_LEAST_SIZE, _LEAST_STRETCH), strict=True)
-    costs = []
-    for axes, (own, other, least) in enumerate(attributes, 1):
-        noise = (1.3 * typical((own - take(other, state)).abs().masked_fill(state < 0, torch.nan))).clamp(min=least)
-        narrow = torch.complex64 if own.is_complex() else torch.float32
-        error = (own.to(narrow)[..., None] - other.to(narrow)[:, None]).abs()
-        costs.append(odds_against(error, noise, models.spread(other) / axes, axes).clamp_(max=_MOST_COST / axes))
-    return costs[0].add_(costs[1])
+def shape_costs(scene: Shapes, models: Shapes, placed: Placed, state: Tensor) -> Tensor:
+    """The log odds against each pair in `placed.near` from size and stretch, with tolerances measured on `state`."""
+    columns, costs = torch.cat([state[..., None], placed.near], 2), []
+    attributes = zip(scene.under(placed.matrix), (models.size, models.stretch), models.spreads, strict=True)
+    for axes, (own, other, spread) in enumerate(attributes, 1):
+        error = _length(own[..., None] - take(other, columns))
+        noise = (1.3 * typical(error[..., 0].masked_fill(state < 0, torch.nan))).clamp(min=_LEAST_NOISE)
+        costs.append(odds_against(error[..., 1:], noise, spread / axes, axes).clamp_(max=_MOST_COST / axes))
+    return costs[0] + costs[1]
+
+
+def _length(values: Tensor) -> Tensor:
+    """`abs`, which for complex numbers spends most of its time on guarding against overflow."""
+    return (values.real.square() + values.imag.square()).sqrt_() if values.is_complex() else values.abs()

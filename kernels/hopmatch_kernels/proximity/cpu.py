@@ -4,9 +4,10 @@ from torch import Tensor
 
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
-from hopmatch_kernels.proximity import SHARPER
+from hopmatch_kernels.proximity import FEW, SHARPER
 
 _LANES = 4 * v.WORDS  # Four registers, so that a short loop over the axes pays for itself.
+_QUERIES = 16  # Per work item.
 
 
 def nearest(queries: Tensor, sites: Tensor) -> Tensor:
@@ -34,6 +35,41 @@ def _nearest(queue: Array, queries: Array, sites: Array, index: Array) -> None:
                 total += apart * apart
             least, best = v.minimum(total, least), v.where(total < least, site, best)
         v.store_clipped(index[b], first, best)
+
+
+def nearest_few(queries: Tensor, sites: Tensor) -> Tensor:
+    index = empty((*queries.shape[:2], FEW), np.int32)
+    work = index.size * (10 + sites.shape[2] / 100)
+    run_parallel(_nearest_few, len(index) * -(-index.shape[1] // _QUERIES), work, queries.numpy(), sites.numpy(), index)
+    return torch.from_numpy(index)
+
+
+@kernel
+def _nearest_few(queue: Array, queries: Array, sites: Array, index: Array) -> None:
+    blocks, errors = -(-queries.shape[1] // _QUERIES), np.empty(_LANES, np.float32)
+    for item in draw(queue):
+        b, first = item // blocks, item % blocks * _QUERIES
+        for query in range(first, min(first + _QUERIES, queries.shape[1])):
+            _keep_nearest(queries[b, query], sites[b], errors, index[b, query])
+
+
+@helper
+def _keep_nearest(query: Array, sites: Array, errors: Array, index: Array) -> None:
+    """The list is one vector, into which a nearer site is inserted without a branch."""
+    kept, order = v.splat(np.float32(np.inf), FEW), v.splat(np.int32(0), FEW)
+    for first in range(0, sites.shape[1], _LANES):
+        total = v.splat(np.float32(0), _LANES)
+        for axis in range(len(query)):
+            apart = v.load_padded(sites[axis], first, _LANES, np.inf) - query[axis]
+            total += apart * apart
+        nearer = v.bits(total < v.lowest(v.pick(kept, -1, 1, 1)))
+        v.store(errors, 0, total)
+        while nearer:
+            lane, nearer = v.first_bit(nearer), nearer & (nearer - 1)
+            error, before = errors[np.uint64(lane)], v.lanes_before(v.splat(np.float32(-1), FEW), kept)
+            order = v.where(error < before, v.lanes_before(order, order), v.where(error < kept, first + lane, order))
+            kept = v.minimum(v.maximum(before, error), kept)
+    v.store(index, 0, order)
 
 
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from hopmatch_kernels import proximity
 from hopmatch_kernels.triton_tools import kernel, launch, row_tile
 
 SHARPER = tl.constexpr(proximity.SHARPER)
+NO_KEY = tl.constexpr(0x7FFFFFFF << 32)
 _BLOCK = 256
 
 
@@ -39,6 +40,39 @@ def _nearest(
         least, best = tl.minimum(total, least), tl.where(total < least, site, best)
         site += 1
     tl.store(index + at, best, mask=query < count)
+
+
+def nearest_few(queries: Tensor, sites: Tensor) -> Tensor:
+    batch, count, axes = queries.shape
+    index = queries.new_empty((batch, count, proximity.FEW), dtype=torch.int32)
+    arguments = queries, sites, index, count, sites.shape[2]
+    launch(_nearest_few, batch * count, *arguments, AXES=axes, FEW=proximity.FEW, BLOCK=_BLOCK)
+    return index
+
+
+@kernel
+def _nearest_few(
+    queries: tl.tensor, sites: tl.tensor, index: tl.tensor, count: int, site_count: int, AXES: tl.constexpr,
+    FEW: tl.constexpr, BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
+    """One program per query. A key holds a distance's bits above its site, and each new one displaces the worst."""
+    query, rank = tl.program_id(0).to(tl.int64), tl.arange(0, FEW)
+    sites += query // count * AXES * site_count
+    kept, first = tl.full((FEW,), NO_KEY, tl.int64), 0
+    while first < site_count:
+        site, total = first + tl.arange(0, BLOCK), tl.zeros((BLOCK,), tl.float32)
+        for axis in tl.static_range(AXES):
+            apart = tl.load(sites + axis * site_count + site, mask=site < site_count, other=0.0)
+            apart -= tl.load(queries + query * AXES + axis)
+            total += apart * apart
+        keys = tl.where(site < site_count, total.to(tl.int32, bitcast=True).to(tl.int64) << 32 | site, NO_KEY)
+        key = tl.min(keys, 0)
+        while key < tl.max(kept, 0):
+            kept = tl.minimum(tl.where(rank > 0, tl.maximum(tl.gather(kept, tl.maximum(rank - 1, 0), 0), key), key), kept)
+            keys = tl.where(keys == key, NO_KEY, keys)
+            key = tl.min(keys, 0)
+        first += BLOCK
+    tl.store(index + query * FEW + rank, kept.to(tl.int32))
 
 
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.proximity import SHARPER
+from hopmatch_kernels.proximity import FEW, SHARPER
 
 _AT_ONCE = 2**22
 
@@ -9,6 +9,12 @@ _AT_ONCE = 2**22
 def nearest(queries: Tensor, sites: Tensor) -> Tensor:
     parts = queries.split(max(1, _AT_ONCE // max(1, sites.numel())), 1)
     return torch.cat([(part[:, :, None] - sites[:, None]).square().sum(-1).argmin(-1) for part in parts], 1).int()
+
+
+def nearest_few(queries: Tensor, sites: Tensor) -> Tensor:
+    parts = queries.split(max(1, _AT_ONCE // max(1, sites.numel())), 1)
+    order = [(part[..., None] - sites[:, None]).square().sum(2).argsort(stable=True)[..., :FEW].int() for part in parts]
+    return torch.nn.functional.pad(torch.cat(order, 1), (0, max(0, FEW - sites.shape[2])))
 
 
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
