@@ -8,9 +8,11 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 Array: TypeAlias = Any  # A torch tensor or a NumPy array: results are of the kind that came in.
+Floats: TypeAlias = NDArray[np.float64]
 Device: TypeAlias = str | torch.device | None
 T = TypeVar("T")
 

@@ -44,10 +44,10 @@ def rooms(x, y):
 
 
 def test_floor_plans_that_share_only_their_grid():
-    """A few of these differ no more than a bent map does from its original, and do match."""
     plans = [rooms(*np.random.default_rng(seed).uniform(1, 2, (2, 6)).cumsum(1)) for seed in range(48)]
-    assert sum(hm.match_surfaces(*plans[at : at + 2]).found for at in range(0, 48, 2)) <= 6
-    assert sum(hm.recognize(plans[at], plans[at + 1 : at + 4]).found for at in range(0, 48, 4)) <= 3
+    assert not any(hm.match_surfaces(*plans[at : at + 2]).found for at in range(0, 48, 2))
+    assert not any(hm.recognize(plans[at], plans[at + 1 : at + 4]).found for at in range(0, 48, 4))
+    assert all(hm.match_surfaces(plan, plan).found for plan in plans[:6])
 
 
 def test_an_even_grid_is_ambiguous():

@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, from_numpy
 
 from hopmatch._arrays import Array, Boundary, Device, shape_of
 from hopmatch._memory import require_memory
 from hopmatch.assignment.big_integers import solve_exactly
+from hopmatch.assignment.direct import DTYPES, solve_directly
 from hopmatch_kernels import assignment as kernels
 from hopmatch_kernels.backends import map_tensors
 
 _GPU_BATCH = 16  # A GPU gives each matrix one block of threads, so a few large ones are faster on the CPU.
 _SMALL = 64 * 64
-_NO_GATES = np.empty(0)
-_DIRECT = {np.dtype(name) for name in ("float32", "float64", "int32", "int64")}
-_DIRECT_TENSORS = torch.float32, torch.float64, torch.int32, torch.int64
+_OPTIMAL = np.int8(kernels.OPTIMAL)
 
 
 class Status(IntEnum):
@@ -65,11 +64,15 @@ def linear_assignment(
         gate, *sizes = (None if own is None else _as_argument(own, cost) for own in (unmatched_cost, rows, columns))
         pairs, total, status = _linear_assignment_op(cost.detach(), maximize, gate, sizes[0], sizes[1], strict)
         return Assignment(pairs, _with_gradient(total, cost, pairs), status)
-    sign = -1.0 if maximize else 1.0
-    if rows is None and columns is None and device is None and (found := _solve_small(cost, sign, unmatched_cost)):
-        return found
+    if (
+        rows is None
+        and columns is None
+        and device is None
+        and (found := solve_directly(cost, maximize, unmatched_cost))
+    ):
+        return _wrapped(*found, type(cost) is Tensor)
 
-    shape = shape_of(cost, "cost")
+    shape, sign = shape_of(cost, "cost"), -1.0 if maximize else 1.0
     if len(shape) < 2:
         raise ValueError(f"`cost` must be a matrix (n, m) or a batch (..., n, m), got the shape {shape}.")
     batch_shape, batch, (n, m) = shape[:-2], math.prod(shape[:-2]), shape[-2:]
@@ -121,30 +124,22 @@ def _with_gradient(total: Tensor, cost: Tensor, pairs: Tensor) -> Tensor:
     return total.to(cost.device) + (chosen - chosen.detach()).sum(-1)
 
 
-def _solve_small(cost: Any, sign: float, gate: Any) -> Assignment | None:
-    """The answer for one ordinary matrix in host memory, with the least overhead. None leaves it to the full path."""
-    is_tensor = type(cost) is Tensor
-    if is_tensor and cost.is_cpu and cost.dtype in _DIRECT_TENSORS and not cost.requires_grad:
-        cost = cost.numpy()
-    if type(cost) is not np.ndarray or cost.ndim != 2 or cost.dtype not in _DIRECT or not cost.flags.carray:
-        return None
-    if gate is not None and type(gate) not in (int, float):
-        return None
-    rows, columns = cost.shape
-    pairs, gates = np.empty(rows, np.int64), _NO_GATES if gate is None else np.array([gate], np.float64)
-    total, status = kernels.solver_of_one()(cost, False, rows, columns, sign, gates, pairs)
-    if status:
-        return None
-    if is_tensor:
-        return Assignment(
-            torch.from_numpy(pairs), torch.from_numpy(np.array(total)), torch.from_numpy(np.zeros((), "i1"))
-        )
-    return Assignment(pairs, np.float64(total), np.int8(0))
+def _wrapped(pairs: Any, totals: Any, as_tensors: bool) -> Assignment:
+    """The constructor of a frozen class would add a fifth to the time of a small call."""
+    result, is_one = object.__new__(Assignment), type(totals) is float
+    fields = result.__dict__
+    if as_tensors:
+        fields["assignment"], fields["cost"] = from_numpy(pairs), from_numpy(np.asarray(totals))
+        fields["status"] = from_numpy(np.zeros(() if is_one else len(pairs), np.int8))
+    else:
+        fields["assignment"], fields["cost"] = pairs, np.float64(totals) if is_one else totals
+        fields["status"] = _OPTIMAL if is_one else np.zeros(len(pairs), np.int8)
+    return result
 
 
 def _for_kernels(cost: Tensor) -> Tensor:
     """The costs in a dtype that the kernels read, with no loss that `_redo_big_integers` would not notice."""
-    return cost if cost.dtype in _DIRECT_TENSORS else cost.float() if cost.itemsize <= 2 else _widened(cost)
+    return cost if cost.dtype in DTYPES else cost.float() if cost.itemsize <= 2 else _widened(cost)
 
 
 def _widened(unsigned: Tensor) -> Tensor:
@@ -179,10 +174,8 @@ def _raise_for(task: kernels.Task, status: Tensor, batch_shape: tuple[int, ...])
     for item in ((status == Status.INVALID) | (status == Status.INFEASIBLE)).nonzero()[:1, 0].tolist():
         place = ", ".join(map(str, np.unravel_index(item, batch_shape)))
         name = f"The cost matrix of batch item {place}" if batch_shape else "The cost matrix"
-        forbid, otherwise = (
-            "+inf" if task.sign > 0 else "-inf",
-            "or pass strict=False for the largest partial matching.",
-        )
+        forbid = "+inf" if task.sign > 0 else "-inf"
+        otherwise = "or pass strict=False for the largest partial matching."
         n, m = task.cost.shape[1:]
         rows, columns = (n, m) if task.sizes is None else task.sizes[item].tolist()
         if not (0 <= rows <= n and 0 <= columns <= m):

@@ -1,9 +1,11 @@
 """The drop-in for SciPy's function."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Device
+from hopmatch.assignment.direct import solve_directly
 from hopmatch.assignment.linear import linear_assignment
 
 
@@ -12,6 +14,14 @@ def linear_sum_assignment(cost_matrix: Array, maximize: bool = False, *, device:
 
     A tensor gives tensors. Among equally good answers, the choice can differ from SciPy's.
     """
+    is_matrix = getattr(cost_matrix, "ndim", None) == 2 and not torch.compiler.is_compiling()
+    if is_matrix and device is None and (found := solve_directly(cost_matrix, maximize, None)):
+        columns = found[0]
+        if len(columns) <= cost_matrix.shape[1]:
+            rows = np.arange(len(columns))
+        else:
+            columns = columns[rows := (columns >= 0).nonzero()[0]]
+        return (torch.from_numpy(rows), torch.from_numpy(columns)) if type(cost_matrix) is Tensor else (rows, columns)
     cost = cost_matrix
     if not isinstance(cost, Tensor):
         cost = np.asarray(cost)
@@ -22,7 +32,5 @@ def linear_sum_assignment(cost_matrix: Array, maximize: bool = False, *, device:
     if cost.ndim != 2:
         raise ValueError(f"expected a matrix (2-D array), got a {cost.ndim} array. For batches, use linear_assignment.")
     pairs = linear_assignment(cost, maximize=maximize, device=device).assignment
-    if not isinstance(pairs, Tensor) and cost.shape[0] <= cost.shape[1]:
-        return np.arange(len(pairs)), pairs
-    rows = (pairs >= 0).nonzero()[:, 0] if isinstance(pairs, Tensor) else (pairs >= 0).nonzero()[0]
-    return rows, pairs[rows]
+    matched = (pairs >= 0).nonzero()[:, 0] if isinstance(pairs, Tensor) else (pairs >= 0).nonzero()[0]
+    return matched, pairs[matched]

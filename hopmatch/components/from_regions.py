@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hopmatch._arrays import Floats
 from hopmatch.components.net import MOST_COMPONENTS, Component, Relation, SemanticNet
-from hopmatch.components.outlines import Fit, Floats, contains, fit_shapes, ramp
+from hopmatch.components.outlines import Fit, contains, fit_shapes, ramp
 from hopmatch.surfaces.regions import Regions
 
 _CANDIDATES = 8  # Of a region's nearest others, for its relations.
@@ -25,9 +26,8 @@ def describe_regions(regions: Regions, *, directions: bool = True, name: str = "
         raise ValueError(
             f"There are {len(regions)} regions, and the limit is {MOST_COMPONENTS}. Leave out the smallest."
         )
-    solid = Regions.from_polygons(
-        map(regions.outer, range(len(regions)))
-    )  # A wall is a rectangle whatever its windows.
+    # A wall is a rectangle whatever its windows.
+    solid = Regions.from_polygons(map(regions.outer, range(len(regions))))
     fits = list(map(fit_shapes, [rings[0] for rings in solid.outlines], solid.centroids, solid.covariances))
     relations, nearby = [], [set[int]() for _ in fits]
     for i, j, gap in _neighbours(regions):
@@ -59,15 +59,14 @@ def _component(name: str, fits: dict[str, Fit], nearby: list[dict[str, Fit]]) ->
 
 def _neighbours(regions: Regions) -> Iterator[tuple[int, int, float]]:
     """Ordered pairs whose gap is at most the smaller one's width, or in which one is the other's nearest."""
-    from scipy.spatial import KDTree
     from scipy.spatial.distance import cdist
 
-    widths, borders = np.sqrt(regions.areas), [KDTree(_resampled(rings)) for rings in regions.outlines]
+    widths, borders = np.sqrt(regions.areas), [_resampled(rings) for rings in regions.outlines]
     roughly = cdist(regions.centroids, regions.centroids) - widths[:, None] / 2 - widths / 2
     np.fill_diagonal(roughly, np.inf)
     gaps = {}
     for i, others in enumerate(np.argsort(roughly, 1)[:, : min(_CANDIDATES, len(regions) - 1)].tolist()):
-        own = {j: borders[j].query(borders[i].data)[0].min() / min(widths[i], widths[j]) for j in others}
+        own = {j: cdist(borders[i], borders[j], "sqeuclidean").min() ** 0.5 / min(widths[i], widths[j]) for j in others}
         for j, gap in own.items():
             if gap <= max(1, min(own.values())) or _is_inside(regions, i, j):
                 gaps[i, j] = gaps[j, i] = gap
@@ -86,13 +85,13 @@ def _resampled(rings: list[Floats]) -> Floats:
 
 def _is_inside(regions: Regions, i: int, j: int) -> bool:
     """Whether region i lies within the outer outline of region j, or in a hole of it."""
-    shrunk = regions.centroids[i] + 0.9 * (regions.outlines[i][0] - regions.centroids[i])
-    return bool(contains(regions.outer(j), shrunk[:: len(shrunk) // 12 + 1]).all())
+    ring = regions.outlines[i][0]
+    return bool(contains(regions.outer(j), 0.1 * regions.centroids[i] + 0.9 * ring[:: len(ring) // 12 + 1]).all())
 
 
 def _relations(regions: Regions, i: int, j: int, gap: float) -> dict[str, float]:
-    if _is_inside(regions, i, j) != _is_inside(regions, j, i):
-        return {"inside" if _is_inside(regions, i, j) else "contains": 1.0}
+    if (is_inside := _is_inside(regions, i, j)) != _is_inside(regions, j, i):
+        return {"inside" if is_inside else "contains": 1.0}
     variances, axes = np.linalg.eigh(regions.covariances[[i, j]])
     both_long = ramp((variances[:, 1] / abs(variances[:, 0]).clip(1e-300)).min() ** 0.5, 1.2, 1.5)
     degrees = np.degrees(np.arccos(min(1, abs(axes[0, :, 1] @ axes[1, :, 1]))))

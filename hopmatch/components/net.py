@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -78,7 +79,7 @@ class SemanticNet:
                         f"Relation {number} ('{relation}') names the unknown component {end!r}. Known: {known}."
                     )
 
-    @property
+    @cached_property
     def places(self) -> dict[str, int]:
         """Each component's row or column, by its name."""
         return {component.name: place for place, component in enumerate(self.components)}

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from hopmatch._arrays import Floats
+
 _GRID = 72  # Samples along each axis of a region.
 _NO_FIT, _FULL_FIT = 0.84, 0.97  # Overlaps of certainty 0 and 1. A square and a circle overlap by 0.83.
 _LEAST_CERTAINTY = 0.2
@@ -34,8 +35,8 @@ def fit_shapes(ring: Floats, centroid: Floats, covariance: Floats) -> dict[str, 
     if inside.sum() < 12:
         return {}
 
-    def certainty(ideal: NDArray[Any]) -> float:
-        return ramp((ideal & inside).sum() / (ideal | inside).sum(), _NO_FIT, _FULL_FIT)
+    def certainty(ideal: NDArray[Any]) -> Any:
+        return ramp((ideal & inside).sum(-1) / (ideal | inside).sum(-1), _NO_FIT, _FULL_FIT)
 
     width, length = 4 * np.sqrt(abs(variances)) + 1e-9 * reach.max()
     diameter, elongated = (length * width) ** 0.5, 0.7 + 0.3 * ramp(length / width, 1, 1.2)
@@ -46,31 +47,39 @@ def fit_shapes(ring: Floats, centroid: Floats, covariance: Floats) -> dict[str, 
     }
     sides = np.roll(hull, 1, 0) - hull
     longest = sides[np.argsort(-np.hypot(*sides.T))[:6]]
-    for along in [np.array([0.0, 1.0]), *(side / np.hypot(*side) for side in longest if side.any())]:
-        x, y = points @ along, points @ (-along[1], along[0])
-        for shape, (ideal, extents, clearness) in _straight_sided(x, y, inside).items():
-            fit = Fit(certainty(ideal) * clearness, max(extents), min(extents))
-            fits[shape] = max(fits.get(shape, fit), fit, key=lambda fit: fit.certainty)
+    longest = longest[longest.any(1)]
+    directions = np.r_[[(0.0, 1.0)], longest / np.hypot(*longest.T)[:, None]]
+    for shape, (ideals, extents, clearness) in _straight_sided(directions, points, inside).items():
+        certainties = certainty(ideals) * clearness
+        best = certainties.argmax()
+        fits[shape] = Fit(float(certainties[best]), extents[best].max(), extents[best].min())
     return {shape: fit for shape, fit in fits.items() if fit.certainty >= _LEAST_CERTAINTY and fit.width > 0}
 
 
-def _straight_sided(
-    x: Floats, y: Floats, inside: NDArray[Any]
-) -> dict[str, tuple[NDArray[Any], tuple[float, float], float]]:
-    """The rectangle and the trapezoid with two sides along x that have the region's low moments."""
-    u, v = x[inside], y[inside]
-    width, height = 12**0.5 * u.std(), 12**0.5 * v.std()
-    rectangle = (abs(x - u.mean()) < width / 2) & (abs(y - v.mean()) < height / 2)
+def _straight_sided(directions: Floats, points: Floats, inside: NDArray[Any]) -> dict[str, tuple[Any, Floats, Any]]:
+    """The rectangles and trapezoids with the region's low moments and two sides along each of the `directions`.
 
-    bottom, top = np.quantile(v, [0.002, 0.998])
-    middle, span = (bottom + top) / 2, top - bottom + 1e-12
-    taper = float(np.clip(12 * (v.mean() - middle) / span, -2, 2))  # The change in width, over the mean width.
-    lean = np.cov(u, v)[0, 1] / (v.var() + 1e-24)
-    mean_width = (12 * (u - lean * v).var() / (1 + taper**2 / 4)) ** 0.5
-    half = mean_width * (1 + taper * (y - middle) / span) / 2
-    trapezoid = (abs(y - middle) <= span / 2) & (abs(x - u.mean() - lean * (y - v.mean())) < half)
-    clearness = ramp(abs(taper), 0.08, 0.25) * ramp(abs(taper), 1.9, 1.6)  # Neither a rectangle nor a triangle.
-    return {"rectangle": (rectangle, (width, height), 1.0), "trapezoid": (trapezoid, (mean_width, span), clearness)}
+    For each shape: which points are in it, its two extents, and how clearly it is of that kind.
+    """
+    centred, across = points - points[inside].mean(0), directions[:, ::-1] * (-1, 1)
+    moments = centred[inside].T @ centred[inside] / inside.sum()
+    x, y = directions @ centred.T, across @ centred.T
+    pairs = (directions, directions), (directions, across), (across, across)
+    xx, xy, yy = ((first @ moments * second).sum(1, keepdims=True) for first, second in pairs)
+    width, height = np.sqrt(12 * abs(xx)), np.sqrt(12 * abs(yy))
+    rectangles = (abs(x) < width / 2) & (abs(y) < height / 2)
+
+    bottom, top = np.quantile(y.compress(inside, 1), [0.002, 0.998], 1, keepdims=True)
+    middle, span, lean = (bottom + top) / 2, top - bottom + 1e-12, xy / (yy + 1e-24)
+    taper = np.clip(-12 * middle / span, -2, 2)  # The change in width, over the mean width.
+    mean_width = np.sqrt(12 * abs(xx - lean * xy) / (1 + taper**2 / 4))
+    above = y - middle
+    trapezoids = (abs(above) <= span / 2) & (abs(x - lean * y) < mean_width / 2 + above * (mean_width / 2 * taper / span))
+    clearness = ramp(abs(taper[:, 0]), 0.08, 0.25) * ramp(abs(taper[:, 0]), 1.9, 1.6)  # No rectangle and no triangle.
+    return {
+        "rectangle": (rectangles, np.hstack([width, height]), 1.0),
+        "trapezoid": (trapezoids, np.hstack([mean_width, span]), clearness),
+    }
 
 
 def contains(ring: Floats, points: Floats) -> NDArray[np.bool_]:
@@ -80,6 +89,7 @@ def contains(ring: Floats, points: Floats) -> NDArray[np.bool_]:
     return points_in_poly(points, ring[:: len(ring) // 400 + 1])
 
 
-def ramp(value: float, zero: float, one: float) -> float:
+def ramp(value: Any, zero: float, one: float) -> Any:
     """0 at `zero`, 1 at `one`, straight between them and level beyond."""
-    return float(min(1, max(0, (value - zero) / (one - zero))))
+    share = (value - zero) / (one - zero)
+    return share.clip(0, 1) if isinstance(share, np.ndarray) else float(min(1, max(0, share)))

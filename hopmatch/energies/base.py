@@ -91,6 +91,11 @@ class GradedEnergy(Energy):
 
     dtype: torch.dtype | None = None  # Of the outputs that `relax` gives back, if not the one it computes in.
 
+    @property
+    def convex(self) -> bool:
+        """Whether the outputs have one resting place at each temperature, so that the way there does not matter."""
+        return False
+
     @abstractmethod
     def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
         """(B,) each: where the outputs are undecided, where they have frozen, and a bias that only breaks ties."""

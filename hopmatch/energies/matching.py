@@ -159,6 +159,10 @@ class MatchingEnergy(GradedEnergy):
         energy.boundary = boundary
         return energy
 
+    @property
+    def convex(self) -> bool:
+        return self.pairwise is None
+
     def per_batch(self, tensor: Tensor, axes: int) -> Tensor:
         """Flatten the batch axes of a tensor with `axes` axes of its own to B, or to 1 if it has none."""
         own = tensor.shape[tensor.ndim - axes :]

@@ -25,6 +25,7 @@ class Alignments:
     support: Tensor  # How well the pairs fit, summed with more weight on points that have few look-alikes.
     similarity: Tensor
     false_alarms: Tensor  # A logarithm.
+    layout_only: Tensor | None = None  # bool: the pairs' own attributes agree little better than any two items' do.
 
 
 @dataclass(frozen=True, eq=False)

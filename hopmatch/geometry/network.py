@@ -43,8 +43,12 @@ class Placed:
         """(B, n) the pairs in which each point is the other's nearest, else -1."""
         partner = self.near[..., 0].long()
         order = (self.position - take(self.second.position, partner)).norm(dim=-1).argsort(dim=1, stable=True)
-        rank = torch.empty_like(order).scatter_(1, order, torch.arange(order.shape[1], device=order.device).expand_as(order))
-        first_claim = order.new_empty(self.second.spacing.shape).scatter_reduce_(1, partner, rank, "amin", include_self=False)
+        rank = torch.empty_like(order).scatter_(
+            1, order, torch.arange(order.shape[1], device=order.device).expand_as(order)
+        )
+        first_claim = order.new_empty(self.second.spacing.shape).scatter_reduce_(
+            1, partner, rank, "amin", include_self=False
+        )
         return partner.masked_fill(first_claim.gather(1, partner) != rank, -1)
 
     def misfit(self, state: Tensor) -> Tensor:

@@ -90,7 +90,9 @@ def _nearest_others(position: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         from scipy.spatial import KDTree
 
         points = position[0].numpy()
-        nearest = torch.from_numpy(KDTree(points).query(points, proximity.FEW, workers=torch.get_num_threads())[1])[None]
+        nearest = torch.from_numpy(KDTree(points).query(points, proximity.FEW, workers=torch.get_num_threads())[1])[
+            None
+        ]
     else:
         nearest = proximity.nearest_few(position.float(), position.float())[..., :count].long()
     # A site comes first in its own list, unless earlier ones lie in the same place.

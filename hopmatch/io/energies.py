@@ -1,6 +1,8 @@
 """Energies from the files of public benchmarks: QAPLIB, graph matching (.dd) and Gset."""
 
 import os
+import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -40,19 +42,14 @@ def _fail(number: int, problem: str) -> NoReturn:
 
 
 def _numbers(lines: Lines, count: int | None, whole: int = 0) -> NDArray[np.float64]:
-    """All numbers of the lines, flat. Each line has `count` of them, of which the first `whole` are whole."""
-    words = [line.split() for line in lines.values()]
-    try:
-        values = np.array([word for line in words for word in line], np.float64)
-        shaped = values.reshape(-1, count or 1)
-        if (
-            np.isfinite(values).all()
-            and not (shaped[:, :whole] % 1).any()
-            and (not count or set(map(len, words)) <= {count})
-        ):
-            return shaped if count else values
-    except ValueError:
-        pass
+    """A row of `count` numbers per line, of which the first `whole` are whole. Without a `count`, all in a row."""
+    if not lines:
+        return np.empty((0, count or 1))
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # NumPy warns of lines with no numbers.
+        values = np.loadtxt(list(lines.values()) if count else [" ".join(lines.values())], comments=None, ndmin=2)
+        is_complete = not count or values.shape == (len(lines), count)
+        if is_complete and np.isfinite(values).all() and not (values[:, :whole] % 1).any():
+            return values if count else values.ravel()
     if len(lines) > 1:  # Halving finds the first bad line.
         numbered = list(lines.items())
         for half in numbered[: len(lines) // 2], numbered[len(lines) // 2 :]:
@@ -78,6 +75,8 @@ def _header(lines: Lines, count: int) -> tuple[int, list[int]]:
 
 def _read_qaplib(lines: Lines, device: Device) -> MatchingEnergy:
     first, values = next(iter(lines)), _numbers(lines, None)
+    if not len(values):
+        _fail(first, "should begin with the size")
     size, beside = int(values[0]), len(lines[first].split()) - 1
     if size < 1 or size != values[0]:
         _fail(first, "should begin with the size, a whole number above 0")

@@ -49,24 +49,17 @@ def write_cloud(path: str | os.PathLike[str], points: NDArray[Any], image: NDArr
     """Write the finite ones of `points` (H, W, 3) as a binary PLY, coloured by an RGB or grey `image` of any range."""
     if points.shape != (*image.shape[:2], 3):
         raise ValueError(f"`points` must be (H, W, 3) for an image of the shape {image.shape}, got {points.shape}.")
-    kept = np.isfinite(points).all(2)
-    colours = np.atleast_3d(image)[kept][:, :3] if image.shape[2:] >= (3,) else np.atleast_3d(image)[kept][:, :1]
+    places, bands = points.reshape(-1, 3), 3 if image.shape[2:] >= (3,) else 1
+    kept = np.flatnonzero(np.logical_and.reduce([np.isfinite(axis) for axis in places.T]))
+    colours = np.atleast_3d(image)[..., :bands].reshape(-1, bands).take(kept, 0)
     if colours.dtype != np.uint8 and np.isfinite(colours).any():
         dark, bright = np.nanquantile(colours.astype(np.float32), [0.01, 0.99])
         colours = np.nan_to_num((colours - dark) * (255 / max(bright - dark, 1e-30))).clip(0, 255)
     vertices = np.empty(len(colours), [("place", "<f4", 3), ("colour", "u1", 3)])
-    vertices["place"], vertices["colour"] = points[kept], colours
-    properties = [f"property float {axis}" for axis in "xyz"] + [
-        f"property uchar {band}" for band in ("red", "green", "blue")
-    ]
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        f"element vertex {len(vertices)}",
-        *properties,
-        "end_header",
-        "",
-    ]
+    vertices["place"], vertices["colour"] = places.take(kept, 0), colours
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
+    header += [f"property float {axis}" for axis in "xyz"]
+    header += [f"property uchar {band}" for band in ("red", "green", "blue")] + ["end_header", ""]
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         file.write("\n".join(header).encode())
         vertices.tofile(file)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ MOST_ALARMS = math.log(1e-4)
 _LEAST_SEEN = 0.55  # The search is thorough enough for a model that shows this share of its points ...
 _MISS = 0.01  # ... to be missed this rarely.
 _MOST_TRIPLES, _CHEAP = 400, 1e7  # Small problems go on until they have tried this many poses.
+_MOST_AT_ONCE = 4
 _REACHES = 12, 8, 5, 3, 3  # In units of noise: how far a pose reaches for detections as it is fitted.
 
 
@@ -36,8 +38,10 @@ def search(scene: Scene, pair_term: bool) -> Solved | None:
     best, tried = None, 1.0
     if scene.prior:
         best = _solve(scene, scene.prior.pose[None], pair_term, tried)
-    for count, (poses, more) in enumerate(from_triples(scene), 1):
-        tried += more
+    triples, count = from_triples(scene), 0
+    while batch := list(islice(triples, 1 + min(count // 3, _MOST_AT_ONCE))):  # Larger as hope fades.
+        poses, count = torch.cat([own for own, _ in batch]), count + len(batch)
+        tried += sum(more for _, more in batch)
         if len(poses):
             found = _solve(scene, poses, pair_term, tried)
             best = found if best is None or found.energy[0] < best.energy[0] else best
@@ -45,7 +49,7 @@ def search(scene: Scene, pair_term: bool) -> Solved | None:
         is_found = best is not None and best.false_alarms[0] < MOST_ALARMS
         seen = 1.25 * float((best.state[0] >= 0).double().mean()) if best and is_found else 0
         thorough = (1 - min(1, max(seen, _LEAST_SEEN)) ** 3) ** count < _MISS
-        if count == _MOST_TRIPLES or (thorough and (is_found or tried > _CHEAP)):
+        if count >= _MOST_TRIPLES or (thorough and (is_found or tried > _CHEAP)):
             break
     if best is None or best.false_alarms[0] >= MOST_ALARMS:
         return best

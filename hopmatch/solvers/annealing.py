@@ -14,6 +14,7 @@ from hopmatch.solvers.mean_field import MeanField
 from hopmatch.solvers.population import Population
 
 _RELAXING_PAYS = 0.05  # Seconds. With a shorter limit, mean-field dynamics would take too much of it.
+_FEW_LABELS = 16  # Among so few, the replicas find their own way in less time.
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,7 @@ class Annealing(Solver):
             yield from Hopfield(step=1).run(energy, start, seed, clock)
             return
         search = energy.search()
-        descent = 5e-4 + 1e-9 * (20 * search.nanoseconds + search.descent) * len(
-            search.state
-        )  # Seconds for the last step, roughly.
+        descent = 5e-4 + 1e-9 * (20 * search.nanoseconds + search.descent) * len(search.state)  # Seconds, roughly.
         deadline = None if clock.limit is None else max(clock.limit - descent, 0.8 * clock.limit)
         population = Population(energy, search, seed, clock, deadline)
         population.add([search.from_chain(search.state)] if start is None else [start])
@@ -54,9 +53,8 @@ class Annealing(Solver):
         if clock.limit is None or clock.limit > _RELAXING_PAYS:
             population.add(energy.hints())
             yield population.best()
-        if search.labels and (
-            clock.limit is None or clock.limit > _RELAXING_PAYS + 40e-9 * search.nanoseconds * search.labels
-        ):
+        relaxing = _RELAXING_PAYS + 40e-9 * search.nanoseconds * search.labels
+        if search.labels > _FEW_LABELS and (clock.limit is None or clock.limit > relaxing):
             *_, relaxed = MeanField(iterations=24).run(energy, None, seed, Clock(clock.limit and clock.limit / 12))
             population.add([relaxed.winners()])
             yield population.best()

@@ -1,6 +1,7 @@
 """Graded outputs that gradients flow through."""
 
 import copy
+import math
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,8 @@ from hopmatch._arrays import Array, Device, find_device, moved, positive_number,
 from hopmatch.energies.base import GradedEnergy
 from hopmatch.solvers.mean_field import follow
 
+_AT_REST = 1e-8
+
 
 def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 16, device: Device = None) -> Array:
     """The mean-field outputs (..., sites, labels), differentiable with respect to the energy's tensors.
@@ -17,7 +20,8 @@ def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 1
     Args:
         energy: A grid, matching or binary energy.
         temperature: In units of energy. As it falls, the outputs approach the winners of a low state.
-        iterations: Most of them cool down to `temperature`, and the last few stay there.
+        iterations: Most of them cool down to `temperature`, and the last few stay there. A matching without
+            pair terms needs few, and stops once its outputs are at rest.
         device: Where to compute, if not where the energy is.
     """
     if not isinstance(energy, GradedEnergy):
@@ -27,9 +31,14 @@ def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 1
     with torch.autocast(energy.boundary.device.type, enabled=False):
         # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
         hot = energy.temperatures()[0].detach().log2().round().exp2().clamp(min=temperature)
-        progress = (min(1.0, (step + 1) / (0.75 * iterations)) for step in range(iterations))
-        for outputs in follow(energy, (hot * (temperature / hot) ** share for share in progress), 0.0):
-            graded = outputs
+        cooling, before = 0.75 * iterations, None
+        if energy.convex and len(hot):
+            cooling = min(cooling, max(1, math.ceil(math.log2(hot.max() / temperature))))
+        schedule = (hot * (temperature / hot) ** min(1.0, step / cooling) for step in range(1, iterations + 1))
+        for step, graded in enumerate(follow(energy, schedule, 0.0), 1):
+            if energy.convex and before is not None and torch.allclose(graded, before, 0, _AT_REST):
+                break
+            before = graded if step >= cooling else None
     return energy.export(graded.to(energy.dtype or graded.dtype))
 
 

@@ -47,11 +47,14 @@ class StereoRig:
         if disparity.ndim < 2:
             raise ValueError(f"`disparity` must be (..., H, W), got the shape {tuple(disparity.shape)}.")
         y, x = (torch.arange(size, device=disparity.device) for size in disparity.shape[-2:])
+        given = x, y[:, None], disparity.float()
 
         def row(axis: int) -> Tensor:
-            by_x, by_y, by_disparity, constant = self.matrix[axis].tolist()
-            return disparity.float() * by_disparity + (x * by_x + constant) + y[:, None] * by_y
+            """Most factors are 0, and leaving them out keeps the sum smaller than the image."""
+            *factors, constant = self.matrix[axis].tolist()
+            terms = (values * factor for values, factor in zip(given, factors, strict=True) if factor)
+            return sum(terms, given[2].new_tensor(constant))
 
         scale = row(3).reciprocal()
-        scale = scale.where(scale.isfinite() & (row(2) * scale > 0), torch.nan)
+        scale = scale.masked_fill(~(row(2) * scale).nan_to_num(0, 0, 0).gt(0), torch.nan)
         return [row(axis) * scale for axis in axes]

@@ -15,6 +15,7 @@ from hopmatch.stereo.preset import Settle, Settled
 from hopmatch.stereo.view import View
 
 _SMOOTHNESS = 0.08  # Suits costs from -1 to 1.
+_RUN = 32
 
 
 def stereo_energy(
@@ -70,5 +71,14 @@ def _take(boundary: Boundary, left: Array, right: Array) -> tuple[Tensor, Tensor
 def _costs(own: Tensor, other: Tensor, sign: int, low: int, labels: int) -> Tensor:
     """(..., H, W, Z), and 0 outside the other view."""
     require_memory(16 * labels * own[..., 0, :, :].numel(), own.device, "That cost volume", "Narrow the range.")
-    shifts = (max(-own.shape[-1], min(own.shape[-1], sign * (low + label))) for label in range(labels))
-    return torch.stack([-(own * pad(other, (-shift, shift))).sum(-3) for shift in shifts], -1)
+    if sign < 0:
+        return _costs(own.flip(-1), other.flip(-1), 1, low, labels).flip(-2)
+    # Each run of pixels is multiplied with all that it can reach in the other view, and a band of that is kept.
+    width, run = own.shape[-1], min(labels, _RUN)
+    runs, shift = -(-width // run), max(-width - labels, min(width, low))
+    own = pad(own, (0, runs * run - width)).movedim(-3, -1).unflatten(-2, (runs, run))
+    other = pad(pad(other, (max(0, -shift), 0))[..., max(0, shift) :], (0, run + labels + width))
+    reached = other[..., : runs * run + labels - 1].movedim(-3, -1).unfold(-2, run + labels - 1, run)
+    with torch.autocast(own.device.type, enabled=False):
+        products = own.neg() @ reached
+    return products.flatten(-2).unfold(-1, labels, run + labels).flatten(-3, -2)[..., :width, :]

@@ -1,6 +1,7 @@
 """The default method: networks started from several geometric hypotheses, for many models at once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from hopmatch.geometry.alignment import Alignments, Settled
 from hopmatch.geometry.hypotheses import Cues, anchors_for, propose
-from hopmatch.geometry.network import Placed
+from hopmatch.geometry.network import Placed, typical
 from hopmatch.geometry.sites import take
 from hopmatch.geometry.transform import homogeneous, turning
 from hopmatch.solvers.base import Solver
@@ -17,6 +18,7 @@ from hopmatch.surfaces.shapes import Shapes, shape_costs
 
 _TRIED = 64
 _ALIKE_SIZE = 0.3  # At this error in log length, a pair counts 1 / e.
+_TELLING, _SAME_SIZE = 0.25, 0.035  # Sizes agree within this share of their spread, or within this error in any case.
 
 
 def align(
@@ -42,7 +44,10 @@ def align(
     chance = size.clamp(min=1e-3) / (second.spreads[0][:, None] + 1e-9)
     found = settled.judged(len(models), rarity, (size / _ALIKE_SIZE) ** 2, chance)
     found.matrix[:, :, 0] *= 1 - 2 * torch.tensor(mirrored, device=device)[:, None, None]
-    return found
+    error = typical(size.masked_fill(settled.state < 0, torch.nan))
+    return replace(
+        found, layout_only=(error > (_TELLING * second.spreads[0]).clamp(min=_SAME_SIZE)).view(len(models), -1)
+    )
 
 
 def _by_shape_alone(first: Shapes, second: Shapes) -> Tensor:

@@ -1,5 +1,6 @@
 """The public surface matching call."""
 
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -17,6 +18,7 @@ from hopmatch.surfaces.regions import Regions
 MOST_REGIONS = 5000
 SOLVER = Hopfield(step=1)
 _MIRRORED_BY = 1.3  # Mirror images of symmetric layouts fit about as well as the layouts, so a mirror must win clearly.
+_RIVAL = 1.5, 0.4  # The other side's evidence, as a share, that casts doubt: in general, and if only the layout fits.
 
 
 def match_surfaces(
@@ -52,7 +54,12 @@ def match_surfaces(
     lead = 1 / AS_GOOD if allow_mirror else _MIRRORED_BY
     side = int(mirror > proper * lead and mirror_alarms < min(0, proper_alarms * lead))
     match = read_match(found, side, len(model), boundary)
-    return unmatched(match, "mirror image", boundary) if side and not allow_mirror else match
+    if side and not allow_mirror:
+        return unmatched(match, "mirror image", boundary)
+    # Two plans on one grid of rooms beat the odds of clutter. But their sizes disagree, and a mirror image fits too.
+    layout_only = found.layout_only is not None and found.layout_only[side, found.support[side].argmax()]
+    own, other = (mirror_alarms, proper_alarms) if side else (proper_alarms, mirror_alarms)
+    return replace(match, verdict="ambiguous") if match.found and other < own * _RIVAL[bool(layout_only)] else match
 
 
 def boundary_for(named: dict[str, Regions], most: int, device: Device) -> Boundary:

@@ -21,6 +21,7 @@ _NEURONS_AT_ONCE = 2**21
 _LEAST_EVIDENCE = 1.5  # Powers of ten. Similar objects agree far more often than regions laid down at random.
 _LEAST_COVERAGE = 0.6
 _LEAST_COVERAGE_IF_AMBIGUOUS = 0.8  # A symmetric view fits well in several ways, and a mere look-alike poorly.
+_LEAST_COVERAGE_BY_LAYOUT = 0.92  # Where the regions' sizes disagree, as between two plans on one grid of rooms.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,10 @@ def recognize(scene: Regions, views: Iterable[Regions], *, device: Device = None
             ranking.append(ViewMatch(at, evidence, min(similarity, 1), min(coverage, 1), source))
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
     first = ranking[0]
+    _, _, found, which, _ = first._source
     least = _LEAST_COVERAGE_IF_AMBIGUOUS if first.match.verdict == "ambiguous" else _LEAST_COVERAGE
+    if found.layout_only is not None and found.layout_only[which, found.support[which].argmax()]:
+        least = _LEAST_COVERAGE_BY_LAYOUT
     return Recognition(tuple(ranking), first.evidence > _LEAST_EVIDENCE and first.coverage > least)
 
 

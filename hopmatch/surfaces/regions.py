@@ -10,9 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hopmatch._arrays import Array, as_tensor
-
-Floats = NDArray[np.float64]
+from hopmatch._arrays import Array, Floats, as_tensor
+from hopmatch.surfaces.rings import Rings
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +23,7 @@ class Regions:
     centroids: Floats  # (n, 2) as (x, y)
     covariances: Floats  # (n, 2, 2) of the points inside
     home: torch.device | None = field(repr=False)  # Where the tensors they came from are, if any.
-    _source: Any = field(repr=False)  # The rings of each region, or the label image.
+    _source: Any = field(repr=False)  # The Rings, or the label image.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -68,24 +67,20 @@ class Regions:
         numbers = np.fromiter(range(len(polygons)) if ids is None else ids, np.int64)
         if len(numbers) != len(polygons):
             raise ValueError(f"There are {len(polygons)} polygons but {len(numbers)} ids.")
-        shapes = [_rings(polygon, number) for number, polygon in zip(numbers, polygons, strict=True)]
-        rings = [(number, sign, ring) for number, shape in enumerate(shapes) for sign, ring in shape]
-        owners, signs, vertices = zip(*rings, strict=True)
+        rings = Rings.of(polygons, numbers)
         # Each edge makes a triangle with its ring's mean. Their signed areas stay right where a ring crosses itself.
-        ring = np.repeat(np.arange(len(rings)), [len(points) for points in vertices])
-        apex = np.array([points.mean(0) for points in vertices])[ring]
-        a, b = np.concatenate(vertices) - apex, np.concatenate([np.roll(points, -1, 0) for points in vertices]) - apex
+        ring, apex = rings.ring, rings.means()[rings.ring]
+        a, b = rings.vertices - apex, rings.following() - apex
         area = (a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
-        area *= (np.sign(np.bincount(ring, area)) * signs)[ring]
-        region = np.array(owners)[ring]
+        area *= (np.sign(np.bincount(ring, area)) * rings.signs)[ring]
+        region = rings.owners[ring]
         flat = np.bincount(region, area) <= 1e-14 * np.bincount(region, (a * a).sum(1))
         if flat.any():
             raise ValueError(f"Polygon {numbers[flat.argmax()]} has no area. Leave it out or mend its vertices.")
         middle = (a + b) / 3
         own = (_outer(a - middle) + _outer(b - middle) + _outer(middle)) / 12
         moments = _pooled(region, area, apex + middle, own)
-        outlines = [[points for _, points in shape] for shape in shapes]
-        return Regions(numbers, *moments, _home(polygons[0]), outlines)
+        return Regions(numbers, *moments, _home(polygons[0]), rings)
 
     @property
     def in_image(self) -> bool:
@@ -94,13 +89,14 @@ class Regions:
 
     def outer(self, place: int) -> Floats:
         """The outline of a region's largest part."""
-        return max(self.outlines[place], key=lambda ring: np.ptp(ring, axis=0).sum())
+        rings = self.outlines[place]
+        return rings[0] if len(rings) == 1 else max(rings, key=lambda ring: np.ptp(ring, axis=0).sum())
 
     @cached_property
     def outlines(self) -> list[list[Floats]]:
         """The rings (K, 2) of each region, holes included, without a repeated last vertex."""
         if not self.in_image:
-            return self._source
+            return self._source.by_region()
         from scipy.ndimage import find_objects
         from skimage.measure import find_contours
 
@@ -146,25 +142,3 @@ def _whole_labels(image: Array) -> NDArray[Any]:
     if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
         raise ValueError("A label image must hold whole numbers, but this one has fractions or NaN. Segment it first.")
     return labels
-
-
-def _rings(polygon: Any, number: int) -> list[tuple[int, Floats]]:
-    """A polygon's rings, each with 1 for an outline or -1 for a hole."""
-    if getattr(polygon, "shape", ())[1:] == (1, 2):  # As OpenCV's findContours gives it.
-        polygon = polygon[:, 0]
-    depth, inner = 0, polygon
-    while isinstance(inner, list | tuple | np.ndarray | Tensor) and getattr(inner, "shape", None) != () and len(inner):
-        depth, inner = depth + 1, inner[0]
-    if depth not in (2, 3, 4):
-        raise ValueError(f"Polygon {number} must be (K, 2) vertices. `polygons` is a list with one entry per region.")
-    parts = [[polygon]] if depth == 2 else [polygon] if depth == 3 else polygon
-    return [(-1 if hole else 1, _ring(ring, number)) for part in parts for hole, ring in enumerate(part)]
-
-
-def _ring(ring: Any, number: int) -> Floats:
-    points = as_tensor(ring, f"polygons[{number}]").to(torch.float64, copy=True).numpy(force=True)
-    if points.ndim != 2 or points.shape[1] != 2 or len(points) < 3:
-        raise ValueError(f"Polygon {number} must have at least three (x, y) vertices, got the shape {points.shape}.")
-    if not np.isfinite(points).all():
-        raise ValueError(f"Polygon {number} has a vertex that is NaN or infinite.")
-    return points[:-1] if (points[0] == points[-1]).all() else points

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hopmatch._arrays import Device
+from hopmatch._arrays import Device, Floats
 from hopmatch.energies.graphs import Graph
 from hopmatch.energies.matching import MatchingEnergy
 from hopmatch.geometry.match import Candidate
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import minimize
-from hopmatch.surfaces.regions import Floats, Regions
+from hopmatch.surfaces.regions import Regions
 
 _MOST_VERTICES = 64  # Longer outlines are simplified.
 _PLACE, _TURN, _SIDE = 0.2, 1.0, 0.25  # Tolerances: in widths of the region, in radians, and in widths again.

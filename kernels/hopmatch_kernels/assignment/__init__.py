@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
@@ -34,6 +34,6 @@ def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @cache
-def solver_of_one() -> Callable[..., tuple[float, int]]:
-    """The CPU's kernel for a single NumPy matrix, for calls so small that tensors would cost more than solving."""
-    return implementation(__name__, "cpu", "solve_one")
+def for_numpy(name: Literal["solve_one", "solve_arrays"]) -> Callable[..., Any]:
+    """The CPU's function for one NumPy matrix or for a batch, for calls so small that tensors would slow them."""
+    return implementation(__name__, "cpu", name)

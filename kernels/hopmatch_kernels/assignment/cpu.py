@@ -23,19 +23,25 @@ from hopmatch_kernels.numba_tools.vector import WORDS
 _BIDS = 2  # Per row. Bidding settles most rows at one scan each, but its last ones would take very long.
 _TILE = 16
 _LARGE = 900  # From this many rows and columns on, the sparse search is tried.
+_NO_SIZES, _NO_GATES = np.empty((0, 2), np.int64), np.empty((0, 0))
 
 
 def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
-    cost = task.cost.numpy()
+    sizes, gate = (None if own is None else np.ascontiguousarray(own.numpy()) for own in (task.sizes, task.gate))
+    pairs, total, status = map(torch.from_numpy, solve_arrays(task.cost.numpy(), task.sign, sizes, gate))
+    return pairs, total, status
+
+
+def solve_arrays(cost: Array, sign: float, sizes: Array | None, gate: Array | None) -> tuple[Array, Array, Array]:
+    """`gate` may also be (1, 1), for all rows of all items."""
     batch, rows, columns = cost.shape
     flipped = not cost.flags.c_contiguous and cost.transpose(0, 2, 1).flags.c_contiguous
     stored = np.ascontiguousarray(cost.transpose(0, 2, 1) if flipped else cost)
-    sizes = np.empty((0, 2), np.int64) if task.sizes is None else np.ascontiguousarray(task.sizes.numpy())
-    gate = np.empty((0, 0)) if task.gate is None else np.ascontiguousarray(task.gate.numpy())
+    options = _NO_SIZES if sizes is None else sizes, _NO_GATES if gate is None else gate
     results = np.empty((batch, rows), np.int64), np.empty(batch), np.empty(batch, np.int8)
     group = max(1, min(batch // 64, 50_000 // max(1, rows * columns)))
-    run_parallel(_solve, -(-batch // group), 2 * cost.size, group, stored, flipped, task.sign, sizes, gate, *results)
-    return torch.from_numpy(results[0]), torch.from_numpy(results[1]), torch.from_numpy(results[2])
+    run_parallel(_solve, -(-batch // group), 2 * cost.size, group, stored, flipped, sign, *options, *results)
+    return results
 
 
 @kernel
@@ -47,7 +53,7 @@ def _solve(
     for item in draw(queue):
         for b in range(item * group, min((item + 1) * group, len(stored))):
             rows, columns = (min(max(sizes[b, 0], 0), n), min(max(sizes[b, 1], 0), m)) if len(sizes) else (n, m)
-            gates = gate[b] if len(gate) else total[:0]
+            gates = gate[b % len(gate)] if len(gate) else total[:0]
             total[b], status[b] = solve_one(stored[b], flipped, rows, columns, sign, gates, assignment[b])
             if len(sizes) and (rows != sizes[b, 0] or columns != sizes[b, 1]):
                 status[b] = INVALID

@@ -68,7 +68,9 @@ def _nearest_few(
         keys = tl.where(site < site_count, total.to(tl.int32, bitcast=True).to(tl.int64) << 32 | site, NO_KEY)
         key = tl.min(keys, 0)
         while key < tl.max(kept, 0):
-            kept = tl.minimum(tl.where(rank > 0, tl.maximum(tl.gather(kept, tl.maximum(rank - 1, 0), 0), key), key), kept)
+            kept = tl.minimum(
+                tl.where(rank > 0, tl.maximum(tl.gather(kept, tl.maximum(rank - 1, 0), 0), key), key), kept
+            )
             keys = tl.where(keys == key, NO_KEY, keys)
             key = tl.min(keys, 0)
         first += BLOCK

@@ -28,7 +28,9 @@ def _sweep(queue: Array, lists: Item, state: Array, tolerance: float, restless: 
 
 
 @helper
-def _sweep_item(item: Item, state: Array, tolerance: float, holder: Array, held: Array, scratch: tuple[Array, Array]) -> bool:
+def _sweep_item(
+    item: Item, state: Array, tolerance: float, holder: Array, held: Array, scratch: tuple[Array, Array]
+) -> bool:
     """`held` is the cost of each row's own column, without its links."""
     (column, cost, neighbour, _, _, _), (fields, places), restless = item, scratch, False
     for k in range(len(holder)):

@@ -57,7 +57,16 @@ def _sweep_lists(
     b, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LENGTH)
     column, cost = column + b * rows * LENGTH, cost + b * rows * LENGTH
     state, holder, links = state + b * rows, holder + b * columns, b * rows * slots
-    item = (column, cost, neighbour, offset + links * AXES, sharpness + links, position + b * columns * AXES, state, slots)
+    item = (
+        column,
+        cost,
+        neighbour,
+        offset + links * AXES,
+        sharpness + links,
+        position + b * columns * AXES,
+        state,
+        slots,
+    )
     first = 0
     while first < columns:
         tl.store(holder + first + tl.arange(0, BLOCK), -1, mask=first + tl.arange(0, BLOCK) < columns)

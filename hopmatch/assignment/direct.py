@@ -1,0 +1,33 @@
+"""Ordinary matrices in host memory go straight to the kernel: making tensors can take longer than solving them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopmatch_kernels import assignment as kernels
+
+DTYPES = torch.float32, torch.float64, torch.int32, torch.int64  # That the kernels read.
+_NUMPY_DTYPES = {np.dtype(name) for name in ("float32", "float64", "int32", "int64")}
+_FEW = 2**14  # Costs in a batch.
+_NO_GATES = np.empty(0)
+
+
+def solve_directly(cost: Any, maximize: bool, gate: Any) -> tuple[Any, Any] | None:
+    """The pairs and the totals, in NumPy. None leaves the call, and the wording of any error, to the full path."""
+    if type(cost) is Tensor and cost.dtype in DTYPES and cost.is_cpu and not cost.requires_grad:
+        cost = cost.numpy()
+    if type(cost) is not np.ndarray or cost.dtype not in _NUMPY_DTYPES or not cost.flags.carray:
+        return None
+    if gate is not None and type(gate) not in (int, float):
+        return None
+    shape, sign, gates = cost.shape, -1.0 if maximize else 1.0, _NO_GATES if gate is None else np.array([gate], float)
+    if len(shape) == 2:
+        pairs = np.empty(shape[0], np.int64)
+        total, status = kernels.for_numpy("solve_one")(cost, False, shape[0], shape[1], sign, gates, pairs)
+        return None if status else (pairs, total)
+    if len(shape) == 3 and cost.size <= _FEW:
+        pairs, total, status = kernels.for_numpy("solve_arrays")(cost, sign, None, gates[None] if len(gates) else None)
+        return None if np.count_nonzero(status) else (pairs, total)
+    return None
