@@ -3,8 +3,6 @@ confidence ranks errors: "top 50%" and "top 80%" are the bad-2 among the most co
 were set once and not tuned, and the generated scenes and the satellite pair had no part in choosing the stages.
 """
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -16,16 +14,16 @@ from unittest.mock import patch
 import numpy as np
 
 import hopmatch as hm
-from benchmarks import ROOT
 from benchmarks.harness.model import Call, Case, Contender, Settings, ready
+from benchmarks.harness.processes import python
 from benchmarks.problems import stereo
 from benchmarks.suites.stereo import filled, opencv
 from hopmatch.io.images import read_disparity, read_image
 from hopmatch.scores import disparity_errors
 from hopmatch.stereo import accurate, fast
 
-_COMMAND = """import sys, resource; sys.path[:0] = sys.argv[1:3]; from hopmatch.cli import main
-try: main(sys.argv[3:])
+_COMMAND = """import sys, resource; from hopmatch.cli import main
+try: main(sys.argv[1:])
 finally: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"""
 
 
@@ -114,10 +112,9 @@ def _streamed(folder: Path, side: int) -> Call:
                 raster.write(np.tile(image[..., 1], side // 1000), 1, window=((row, row + 1000), (0, side)))
 
     def call(seed: int) -> dict[str, float]:
-        arguments = [ROOT, ROOT / "kernels", "stereo", "left.tif", "right.tif", "-o", "out.tif", "-d", "0", "127"]
-        done = subprocess.run(
-            [sys.executable, "-c", _COMMAND, *map(str, arguments)], cwd=folder, capture_output=True, check=True
+        printed = python(
+            "-c", _COMMAND, "stereo", "left.tif", "right.tif", "-o", "out.tif", "-d", "0", "127", folder=folder
         )
-        return {"process MB": int(done.stdout.split()[-1]) * 1.024e-3}
+        return {"process MB": int(printed.split()[-1]) * 1.024e-3}
 
     return call

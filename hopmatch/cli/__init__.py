@@ -1,5 +1,7 @@
 """The `hopmatch` command."""
 
+import atexit
+import gc
 import sys
 
 import torch
@@ -32,6 +34,9 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends it with one line on standard error and the exit code 1."""
+    if arguments is None:  # The process is ours. Collecting would walk torch's modules again and again, and at exit.
+        gc.freeze()
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="hopmatch")
     except (ValueError, TypeError, OSError, MemoryError, ImportError, torch.OutOfMemoryError) as error:

@@ -74,7 +74,9 @@ def _straight_sided(directions: Floats, points: Floats, inside: NDArray[Any]) ->
     taper = np.clip(-12 * middle / span, -2, 2)  # The change in width, over the mean width.
     mean_width = np.sqrt(12 * abs(xx - lean * xy) / (1 + taper**2 / 4))
     above = y - middle
-    trapezoids = (abs(above) <= span / 2) & (abs(x - lean * y) < mean_width / 2 + above * (mean_width / 2 * taper / span))
+    trapezoids = (abs(above) <= span / 2) & (
+        abs(x - lean * y) < mean_width / 2 + above * (mean_width / 2 * taper / span)
+    )
     clearness = ramp(abs(taper[:, 0]), 0.08, 0.25) * ramp(abs(taper[:, 0]), 1.9, 1.6)  # No rectangle and no triangle.
     return {
         "rectangle": (rectangles, np.hstack([width, height]), 1.0),

@@ -3,7 +3,6 @@
 import math
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,10 +43,7 @@ def match_points(
     """
     if motion not in ("similarity", "rigid"):
         raise ValueError(f"`motion` must be 'similarity' or 'rigid', got {motion!r}.")
-    noise, boundary = (
-        positive_number(noise, "noise"),
-        Boundary.of(first, second, device=device, work=math.prod(np.shape(first)[:1] + np.shape(second)[:1])),
-    )
+    noise, boundary = positive_number(noise, "noise"), Boundary.of(first, second, device=device, work=0)
     own = take_points(boundary, first, "first", (2, 3), 3, MOST_POINTS)
     other = take_points(boundary, second, "second", own.shape[1:], 3, MOST_POINTS)
     if own.shape[1] == 3:

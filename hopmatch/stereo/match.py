@@ -92,8 +92,7 @@ def match_stereo(
     else:
         maps, run = match_tiled(pair, method, solver, budget), None
 
-    stays_on_host = pair.boundary.home is None or pair.boundary.home.type == "cpu"  # Looking would wait for a GPU.
-    if sure is not None or (stays_on_host and len(pair.left) == 1):
+    if sure is not None or (pair.left.is_cpu and len(pair.left) == 1):  # Otherwise, looking would wait for a GPU.
         for note in after_matching(pair, maps, sure):
             warnings.warn(note, StereoWarning, stacklevel=2)
     disparity, valid, confidence = map(pair.export, maps)

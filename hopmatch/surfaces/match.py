@@ -14,6 +14,7 @@ from hopmatch.solvers.loop import settle
 from hopmatch.surfaces import classic
 from hopmatch.surfaces.alignment import align
 from hopmatch.surfaces.regions import Regions
+from hopmatch_kernels.shortlist import LENGTH
 
 MOST_REGIONS = 5000
 SOLVER = Hopfield(step=1)
@@ -74,7 +75,7 @@ def boundary_for(named: dict[str, Regions], most: int, device: Device) -> Bounda
             raise ValueError(f"`{name}` has {len(regions)} regions, and the limit is {most}. Leave out the smallest.")
     scene, *others = named.values()
     tensors = (torch.empty(0, device=regions.home) for regions in named.values() if regions.home is not None)
-    return Boundary.of(*tensors, device=device, work=len(scene) * sum(map(len, others)))
+    return Boundary.of(*tensors, device=device, work=len(scene) * sum(min(len(own), LENGTH) for own in others))
 
 
 def _match_classic(scene: Regions, model: Regions, boundary: Boundary, solver: Solver, trace: bool) -> Match:

@@ -130,18 +130,20 @@ def test_proximity(elsewhere):
 
     def run(device):
         scores = proximity.overlap(probes.to(device), sharpness.to(device), targets.to(device))
-        return scores, proximity.nearest(targets.view(2, -1, 3).to(device), probes.view(2, -1, 3).to(device))
+        few, many = probes.view(2, -1, 3).to(device), targets.view(2, -1, 3).repeat(1, 2, 1).to(device)
+        return scores, proximity.nearest(many, few), proximity.nearest_few(few, many), proximity.nearest_few(few, few)
 
     same(run("cpu"), elsewhere(run), atol=1e-5)
 
 
-def test_surface_network(elsewhere):
+@pytest.mark.parametrize("whole", [False, True])
+def test_surface_network(elsewhere, whole):
     case = regions.generated("mosaic", 8, 3, missing=0.1)
-    energy = hm.match_surfaces(case.scene, case.model).network.problem
-    start = np.broadcast_to(np.array([1, -1, 0, 3, -1, 2, 5]), (*energy.batch_shape, 7))
+    listed = hm.match_surfaces(case.scene, case.model).network.problem
+    start = np.broadcast_to(np.array([1, -1, 0, 3, -1, 2, 5]), (*listed.batch_shape, 7))
 
     def run(device):
-        solution = hm.minimize(energy, hm.Hopfield(step=1, iterations=1), start=start, device=device)
+        solution = hm.minimize(listed, hm.Hopfield(step=0.9 if whole else 1, iterations=1), start=start, device=device)
         return solution.state, solution.energy
 
     ours = run("cpu")

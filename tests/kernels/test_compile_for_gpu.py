@@ -18,4 +18,4 @@ def test_every_triton_kernel_compiles_for_sm80_and_sm90():
     )
     assert done.returncode == 0, done.stderr
     sources = "".join(path.read_text() for path in ROOT.glob("kernels/hopmatch_kernels/*/cuda.py"))
-    assert set(re.findall(r"@kernel\ndef (\w+)", sources)) == set(re.findall(r" x (\w+)", done.stdout))
+    assert set(re.findall(r"@kernel\ndef (\w+)", sources)) == set(re.findall(r"\| (_\w+)", done.stdout))

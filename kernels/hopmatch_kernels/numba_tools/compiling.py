@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
@@ -36,7 +37,11 @@ class _Cache(FunctionCache):
         return (*super()._index_key(signature, codegen), digest, bool(numba.config.BOUNDSCHECK))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        """Numba would first load all that it can compile, which takes longer than the rest of a first call."""
+        rtsys.initialize(context)
+        compiled = None
+        with self._guard_against_spurious_io_errors():
+            compiled = self._load_overload(signature, context)
         if compiled is None:
             _announce_compiling()
         return compiled

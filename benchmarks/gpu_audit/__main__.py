@@ -1,0 +1,59 @@
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+import hopmatch as hm
+from benchmarks.gpu_audit.counting import audit
+from benchmarks.gpu_audit.kernels import ARCHITECTURES
+from benchmarks.harness.results import as_markdown
+from benchmarks.problems import points, poses, regions, stereo
+
+
+def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Calls that reach every kernel between them."""
+    uniform = partial(torch.rand, generator=torch.Generator().manual_seed(0))
+    pair, floor = stereo.generated(440, 1024, 128), regions.generated("floor plan", 125, 0)
+    left, right = (torch.tensor(image).permute(2, 0, 1) for image in (pair.left, pair.right))
+    yield "stereo, 1024 x 440 x 128", partial(hm.match_stereo, left, right, pair.disparities)
+    yield "stereo, accurate", partial(hm.match_stereo, left, right, pair.disparities, "accurate")
+    yield "assignment, 208 x 300 x 300", partial(hm.linear_assignment, uniform((208, 300, 300)), strict=False)
+    ragged = (uniform((30, 40, 64)) * 9).int(), torch.arange(30)
+    yield "assignment, gated", partial(hm.linear_assignment, ragged[0], unmatched_cost=2, rows=ragged[1], strict=False)
+
+    yield "surfaces, 100 regions", partial(hm.match_surfaces, floor.scene, floor.model)
+    cloud, shot = points.clustered(200, 0), poses.generated(20, 0)
+    patch = points.patch(np.random.default_rng(0).random((1000, 2)), 0)
+    yield "points, 200", partial(hm.match_points, torch.tensor(cloud.first), torch.tensor(cloud.second), cloud.noise)
+    yield "locate, 16 in 1,000", partial(hm.locate, torch.tensor(patch.first), torch.tensor(patch.second), patch.noise)
+    yield "pose, 20 points", partial(hm.match_pose, *map(torch.tensor, (shot.model, shot.image, shot.intrinsics)))
+
+    briefly = hm.Annealing(sweeps=4)
+    yield (
+        "grid, 120 x 160 x 64",
+        partial(hm.minimize, hm.GridEnergy(uniform((120, 160, 64))), hm.Hopfield(iterations=1)),
+    )
+    yield "annealing, QAP of 100", partial(hm.minimize, hm.MatchingEnergy.from_qap(*uniform((2, 100, 100))), briefly)
+    yield "annealing, 250 spins", partial(hm.minimize, hm.BinaryEnergy(uniform((250, 250)) - 0.5), briefly)
+
+
+def main() -> None:
+    totals = [["task", "Triton launches", "torch operations", "host waits", "through the CPU", "MB moved"]]
+    on = " / ".join(f"sm_{architecture}" for architecture in ARCHITECTURES)
+    kernels = [["kernel", "task", "launches", "floor, MB", f"registers, {on}", "spilled bytes"]]
+    for name, task in tasks():
+        costs = audit(task)
+        moved = costs.moved + sum(launch.moved for launch in costs.launches)
+        counts = len(costs.launches), costs.operations, costs.waits, costs.on_host
+        totals.append([name, *map(str, counts), f"{moved / 1e6:.0f}"])
+        for kernel in dict.fromkeys(launch.kernel for launch in costs.launches):
+            own = [launch for launch in costs.launches if launch.kernel == kernel]
+            worst = max(own, key=lambda launch: (launch.spilled, launch.registers))
+            usage = (" / ".join(map(str, values)) for values in (worst.registers, worst.spilled))
+            kernels.append([kernel, name, str(len(own)), f"{max(launch.moved for launch in own) / 1e6:.2f}", *usage])
+    print(as_markdown(totals), as_markdown(kernels), sep="\n\n")
+
+
+main()
