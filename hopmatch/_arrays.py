@@ -3,13 +3,14 @@
 import copy
 import warnings
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from hopmatch_kernels.backends import map_tensors
 
 Array: TypeAlias = Any  # A torch tensor or a NumPy array: results are of the kind that came in.
 Floats: TypeAlias = NDArray[np.float64]
@@ -99,28 +100,11 @@ def moved(value: T, device: torch.device) -> T:
     """A copy of a tensor, a tuple or one of hopmatch's objects with every tensor on `device`."""
     source: Any = value
     result: Any = source
-    if isinstance(source, Tensor):
-        result = source.to(device)
+    if isinstance(source, Tensor | tuple):
+        result = map_tensors(source, device)
     elif isinstance(source, Boundary):
         result = Boundary(device, source.home)
-    elif isinstance(source, tuple):
-        result = getattr(source, "_make", tuple)(moved(item, device) for item in source)
     elif type(source).__module__.startswith("hopmatch."):
         result = copy.copy(source)
         vars(result).update({name: moved(item, device) for name, item in vars(source).items()})
     return result
-
-
-def whole_number(value: Any, name: str, least: int, most: float = float("inf")) -> int:
-    """`value` as an int, or an error if it is none or out of range."""
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        bounds = f"of at least {least}" if most == float("inf") else f"from {least} to {most}"
-        raise ValueError(f"`{name}` must be a whole number {bounds}, got {value!r}.")
-    return int(value)
-
-
-def positive_number(value: Any, name: str) -> float:
-    """`value` as a float, or an error if it is not finite and above zero."""
-    if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
-        raise ValueError(f"`{name}` must be a finite number above 0, got {value!r}.")
-    return float(value)

@@ -28,7 +28,7 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     patch = points.patch(np.random.default_rng(0).random((1000, 2)), 0)
     yield "points, 200", partial(hm.match_points, torch.tensor(cloud.first), torch.tensor(cloud.second), cloud.noise)
     yield "locate, 16 in 1,000", partial(hm.locate, torch.tensor(patch.first), torch.tensor(patch.second), patch.noise)
-    yield "pose, 20 points", partial(hm.match_pose, *map(torch.tensor, (shot.model, shot.image, shot.intrinsics)))
+    yield "pose, 20 points", partial(hm.match_pose, torch.tensor(shot.model), torch.tensor(shot.image), shot.intrinsics)
 
     briefly = hm.Annealing(sweeps=4)
     yield (
@@ -43,12 +43,14 @@ def main() -> None:
     totals = [["task", "Triton launches", "torch operations", "host waits", "through the CPU", "MB moved"]]
     on = " / ".join(f"sm_{architecture}" for architecture in ARCHITECTURES)
     kernels = [["kernel", "task", "launches", "floor, MB", f"registers, {on}", "spilled bytes"]]
+    listed: set[str] = set()
     for name, task in tasks():
         costs = audit(task)
         moved = costs.moved + sum(launch.moved for launch in costs.launches)
         counts = len(costs.launches), costs.operations, costs.waits, costs.on_host
         totals.append([name, *map(str, counts), f"{moved / 1e6:.0f}"])
-        for kernel in dict.fromkeys(launch.kernel for launch in costs.launches):
+        for kernel in dict.fromkeys(launch.kernel for launch in costs.launches if launch.kernel not in listed):
+            listed.add(kernel)
             own = [launch for launch in costs.launches if launch.kernel == kernel]
             worst = max(own, key=lambda launch: (launch.spilled, launch.registers))
             usage = (" / ".join(map(str, values)) for values in (worst.registers, worst.spilled))

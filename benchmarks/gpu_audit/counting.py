@@ -96,7 +96,12 @@ class _Operations(TorchDispatchMode):
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, name = function(*args, **kwargs or {}), function.__name__
         if self.costs.counting and not function.is_view and not name.startswith(_FREE):
-            tensors = [leaf for leaf in tree_leaves((args, result)) if isinstance(leaf, Tensor) and not leaf.is_sparse]
+            is_maker = name.startswith("new_") or "_like." in name
+            tensors = [
+                leaf
+                for leaf in tree_leaves((() if is_maker else args, result))
+                if isinstance(leaf, Tensor) and not leaf.is_sparse
+            ]
             by_mask = name.startswith("index.") and any(own is not None and own.dtype == torch.bool for own in args[1])
             self.costs.operations += 1
             self.costs.moved += sum(min(own.nbytes, own.untyped_storage().nbytes()) for own in tensors)

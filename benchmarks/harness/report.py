@@ -5,7 +5,7 @@ from html import escape
 
 from benchmarks.harness import charts
 from benchmarks.harness.model import Row
-from benchmarks.harness.results import Results, Table, duration, grouped, lead, number, summary
+from benchmarks.harness.results import Results, Table, duration, gaps, grouped, lead, number, summary
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1180px; margin: 2em auto; padding: 0 1em; color: #1c1c1c }
@@ -15,6 +15,7 @@ th, td { padding: 2px 10px; text-align: left; border-bottom: 1px solid #e6e6e6; 
 th { background: #f3f3f3 } .win { background: #dcf3df } .loss { background: #fbdcdc } .note { color: #5a5a5a }
 svg { max-width: 100%; height: auto; display: block }
 """
+_WORST = 40
 _METHOD = (
     "Times are medians of warm calls, taken in turns with the peers. The speed-up is against the fastest peer of each "
     "case, whatever its quality: green is a win and red a loss. Summaries give geometric means of times and plain "
@@ -47,6 +48,8 @@ def _body(results: Results, about: dict[str, str], changed: Table | None) -> Ite
     yield _table([["device", "check", "result"], *checks]) + f'</details><p class="note">{_METHOD}</p>'
     if changed is not None:
         yield "<h2>Changes beyond noise</h2>" + (_table(changed) if changed[1:] else "<p>None.</p>")
+    if (worst := gaps(results.rows, _WORST))[1:]:
+        yield f"<details><summary>The cases with the least speed-up</summary>{_table(worst)}</details>"
     for suite, rows in grouped(results.rows, lambda row: row.suite).items():
         yield f'<h2>{escape(suite)}</h2><p class="note">{escape(about.get(suite, ""))}</p>'
         for group, own in grouped(rows, lambda row: row.group).items():

@@ -69,6 +69,21 @@ def summary(rows: list[Row], roles: Iterable[str] = ("ours", "peer", "stage")) -
     return table
 
 
+def gaps(rows: list[Row], count: int) -> Table:
+    """The cases in which hopmatch is furthest behind, or least ahead, each with its slowest interface or device."""
+    table = []
+    for case in grouped((row for row in rows if row.median), lambda row: row.key[:3]).values():
+        ours, peers = ([row for row in case if row.role == role] for role in ("ours", "peer"))
+        if ours and peers:
+            own, peer = max(ours, key=lambda row: row.median or 0), min(peers, key=lambda row: row.median or 0)
+            ratio, names = lead(own, case) or 0, [own.group, own.case, own.contender]
+            table.append(
+                (ratio, [*names, duration(own.median), peer.contender, duration(peer.median), f"{ratio:.3f}x"])
+            )
+    header = ["group", "case", "contender", "time", "peer", "its time", "speed-up"]
+    return [header, *(line for _, line in sorted(table)[:count])]
+
+
 def changes(old: Results, new: Results) -> Table:
     """What differs by more than noise: times whose quartiles lie well apart, quality, and whether a contender ran."""
     before = {row.key: row for row in old.rows}

@@ -30,10 +30,8 @@ def generated(count: int, seed: int, focal: float = 1200, flat: bool = False, cl
     random = np.random.default_rng(seed)
     model = random.uniform(-1, 1, (count, 3)) * (1, 1, not flat)
     angles = random.uniform([0, 35, 0], [360, 60 if flat else 180, 360])
-    rotation, shift = (
-        Rotation.from_euler("zxz", angles, degrees=True).as_matrix(),
-        np.r_[random.normal(0, 0.3, 2), focal / 330],
-    )
+    rotation = Rotation.from_euler("zxz", angles, degrees=True).as_matrix()
+    shift = np.r_[random.normal(0, 0.3, 2), focal / 330]
     intrinsics = np.array([[focal, 0, 960], [0, focal, 540], [0, 0, 1]])
     seen = (model @ rotation.T + shift) @ intrinsics.T
     return cluttered(

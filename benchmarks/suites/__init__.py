@@ -1,4 +1,4 @@
-"""One file per suite. Its docstring says what is measured, and it has two generators:
+"""One file or package per suite. Its docstring says what is measured, and it has two generators:
 
 checks(device) yields (what was compared, whether the answers agree), and cases(settings) yields Case objects.
 """

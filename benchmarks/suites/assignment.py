@@ -58,6 +58,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         Contender("linear_assignment, tensor", "ours", repeated(hm.linear_assignment, torch.tensor(small))),
         Contender("linear_sum_assignment", "ours", repeated(hm.linear_sum_assignment, small)),
         Contender("SciPy", "peer", repeated(linear_sum_assignment, small)),
+        Contender("SciPy, tensor", "peer", repeated(linear_sum_assignment, torch.tensor(small))),
     ]
     yield Case(f"assignment, {_CALLS} calls on 10 x 10", "uniform", contenders)
 

@@ -34,10 +34,10 @@ def cases(settings: Settings) -> Iterator[Case]:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             for line, script in _inputs(folder, scale):
+                command = "-m", "hopmatch", *line.split(), "--device"
                 contenders = [
-                    process(f"hopmatch, {device}", "ours", "-m", "hopmatch", *line.split(), "--device", device, folder=folder)
-                    for device in settings.devices
-                ]  # fmt: skip
+                    process(f"hopmatch, {own}", "ours", *command, own, folder=folder) for own in settings.devices
+                ]
                 contenders.append(process("import torch", "peer", "-c", "import torch"))
                 contenders += [process("OpenCV or SciPy", "peer", "-c", *script, folder=folder)] if script else []
                 yield Case(f"hopmatch {line.split()[0]}", size, contenders)

@@ -17,10 +17,8 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
 
 def cases(settings: Settings) -> Iterator[Case]:
     if not settings.quick:
-        cached, first = (
-            process("kernels cached", "ours", "-c", _MATCH),
-            Contender("first run ever", "stage", ready(_first)),
-        )
+        cached = process("kernels cached", "ours", "-c", _MATCH)
+        first = Contender("first run ever", "stage", ready(_first))
         yield Case("start-up", "80 x 60 x 16", [cached, first, process("import torch", "peer", "-c", "import torch")])
 
 

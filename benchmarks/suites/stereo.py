@@ -15,7 +15,7 @@ from benchmarks.problems import stereo
 from hopmatch.scores import disparity_errors
 from hopmatch_kernels.backends import use_backend
 
-_BYTES_PER_NEURON = {"cpu": 1.0, "cuda": 7.0}  # Both views' coarse volumes, as each back end writes and reads them.
+_BYTES_PER_NEURON = {"cpu": 0.25, "cuda": 7.0}  # Both views' coarse volumes, as each back end writes and reads them.
 _BYTES_PER_PIXEL = 60  # Images, codes, guides, winners and results.
 
 
@@ -42,6 +42,12 @@ def cases(settings: Settings) -> Iterator[Case]:
     for height, width, labels in sizes[: 3 if settings.quick else 4]:
         scene = stereo.generated(height, width, labels)
         yield Case("stereo by neurons", scene.name, _main(settings, scene), size=height * width * labels)
+    if torch.get_num_threads() > 1:
+        for scene in [
+            stereo.motorcycle(),
+            *(stereo.public(settings.data) if settings.data and not settings.quick else []),
+        ]:
+            yield Case("stereo, two threads against one", scene.name, [_on_threads(scene, 2), _on_threads(scene, 1)])
     scene = stereo.generated(*(120, 160, 32) if settings.quick else (440, 1024, 128))
     for batch in 1, 4, 16:
         yield Case("stereo by batch size", f"{batch} of {scene.name}", _main(settings, scene, batch), size=batch)
@@ -64,6 +70,16 @@ def _main(settings: Settings, scene: stereo.Scene, batch: int = 1, reference: bo
         *ours,
         Contender("OpenCV SGBM", "peer", lambda: opencv(scene, batch), lambda raw, _: score(filled(raw, scene), 0)),
     ]
+
+
+def _on_threads(scene: stereo.Scene, count: int) -> Contender:
+    def call(seed: int) -> None:
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        hm.match_stereo(scene.left, scene.right, scene.disparities, device="cpu")
+        torch.set_num_threads(before)
+
+    return Contender(f"hopmatch on {count}", "ours" if count > 1 else "peer", ready(call))
 
 
 def _stages(scene: stereo.Scene, classic: bool) -> Iterator[Contender]:

@@ -66,10 +66,8 @@ def hungarian(case: regions.Case) -> Any:
         axes = np.linalg.eigvalsh(own.covariances)
         return np.stack([np.log(own.areas / np.median(own.areas)), np.log(axes[:, 1] / axes[:, 0]) / 2], 1)
 
-    pairs, (rows, columns) = (
-        np.full(len(case.scene), -1),
-        linear_sum_assignment(cdist(looks(case.scene), looks(case.model))),
-    )
+    pairs = np.full(len(case.scene), -1)
+    (rows, columns) = linear_sum_assignment(cdist(looks(case.scene), looks(case.model)))
     pairs[rows] = columns
     return pairs
 

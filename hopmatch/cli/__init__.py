@@ -7,7 +7,7 @@ import sys
 import torch
 import typer
 
-from hopmatch.cli import assign, components, demo, info, minimize, points, pose, stereo, surfaces
+from hopmatch.cli import assign, components, demo, info, locate, minimize, points, pose, recognize, stereo, surfaces
 
 app = typer.Typer(
     help="Find correspondences by lowering an energy on an array of neurons.",
@@ -24,9 +24,9 @@ for command in (
     components.components,
     minimize.minimize,
     points.points,
-    surfaces.recognize,
+    recognize.recognize,
     pose.pose,
-    points.locate,
+    locate.locate,
     info.info,
 ):
     app.command()(command)

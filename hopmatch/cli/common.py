@@ -67,10 +67,8 @@ def report(as_json: bool, facts: dict[str, Any], text: str) -> None:
 
 def describe_transform(transform: Transform) -> str:
     """A transform in words."""
-    shift, degrees = (
-        ", ".join(f"{value:.4g}" for value in transform.translation),
-        round(math.degrees(transform.angle), 1),
-    )
+    shift = ", ".join(f"{value:.4g}" for value in transform.translation)
+    degrees = round(math.degrees(transform.angle), 1)
     return f"scale {transform.scale:.4g}, turned by {degrees + 0} degrees, moved by ({shift})"
 
 

@@ -1,4 +1,4 @@
-"""hopmatch points and hopmatch locate"""
+"""hopmatch points"""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,17 +11,12 @@ from hopmatch.cli.common import (
     JsonOption,
     PairsOption,
     PictureOption,
-    describe_transform,
-    report,
     report_match,
     working,
 )
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_points
-from hopmatch.io.tables import write_table
-from hopmatch.points.locate import locate as locate_in_map
 from hopmatch.points.match import match_points
-from hopmatch.points.panorama import locate_in_panorama
 
 
 def points(
@@ -47,58 +42,3 @@ def points(
 
         save(overlay(match.transform(own), other, match.assignment, ("A", "B"), match.verdict), picture)
     report_match(as_json, match, (range(len(own)), range(len(other))), out, ["a", "b"])
-
-
-def locate(
-    query: Annotated[Path, typer.Argument(help="A table with the columns x and y.")],
-    reference: Annotated[Path, typer.Argument(help="Another: a map, or with --panorama a panorama's objects.")],
-    out: PairsOption = None,
-    noise: Annotated[float, typer.Option(help="The standard deviation of the points, in the reference's units.")] = 1.0,
-    panorama: Annotated[
-        tuple[int, int] | None, typer.Option(metavar="WIDTH HEIGHT", help="The size of a 360 degree panorama.")
-    ] = None,
-    camera: Annotated[
-        tuple[int, int, float] | None,
-        typer.Option(metavar="WIDTH HEIGHT DEGREES", help="With --panorama: the image's size and field of view."),
-    ] = None,
-    projection: Annotated[
-        Literal["cylindrical", "equirectangular"], typer.Option(help="Of the panorama.")
-    ] = "cylindrical",
-    preset: Annotated[Literal["default", "classic"], typer.Option(help="classic is the published search.")] = "default",
-    picture: PictureOption = None,
-    device: DeviceOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Find a configuration of points in a map or a panorama. Points count from 0."""
-    check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [query, reference])
-    if (panorama is None) != (camera is None):
-        raise ValueError("--panorama and --camera go together. Give both, or neither for a map.")
-    own, other = read_points(query)[0], read_points(reference)[0]
-    with working("Searching"):
-        if panorama and camera:
-            found = locate_in_panorama(
-                own, other, camera[2], camera[:2], panorama, noise, projection=projection, preset=preset, device=device
-            )
-        else:
-            found = locate_in_map(own, other, noise, preset=preset, device=device)
-    pairs = [(i, k) for i, k in enumerate(found.assignment.tolist()) if k >= 0]
-    if out:
-        write_table(out, ["query", "reference"], pairs)
-    if picture:
-        from hopmatch.plot.figures import save
-        from hopmatch.plot.points import overlay
-
-        moved = found.transform(own)
-        if panorama:
-            moved[:, 0] %= panorama[0]
-        figure = overlay(moved, other, found.assignment, ("query", "reference"), found.verdict, zoom=not panorama)
-        figure.axes[0].yaxis.set_inverted(bool(panorama))
-        save(figure, picture)
-    lines = [f"{len(pairs)} of {len(own)} points paired: {found.verdict}"]
-    for place in found.candidates:
-        where = f"azimuth {place.azimuth:.2f} degrees" if panorama else describe_transform(place.transform)
-        measures = f"distance ratio {place.distance_ratio:.3f}, position relation {place.position_relation:.3f}"
-        lines.append(f"  evidence {place.evidence:.1f}, {measures}: {where}")
-    candidates = [vars(place) | {"transform": place.transform.matrix} for place in found.candidates]
-    facts = {"found": found.found, "verdict": found.verdict, "azimuth": found.azimuth, "pairs": pairs}
-    report(as_json, facts | {"candidates": candidates}, "\n".join(lines + [f"{i} -> {k}" for i, k in pairs if not out]))

@@ -32,11 +32,9 @@ def pose(
     """Find a model's pose, x ~ K (R X + t), from detections whose correspondence is unknown. Points count from 0."""
     files = [model, *(also or [])]
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [*files, points, intrinsics, prior and prior[0]])
-    models, image, camera = (
-        [read_points(path)[0] for path in files],
-        read_points(points)[0],
-        read_table(intrinsics).values,
-    )
+    models = [read_points(path)[0] for path in files]
+    image = read_points(points)[0]
+    camera = read_table(intrinsics).values
     priors: list[PosePrior | None] = [None] * len(models)
     if prior:
         known = read_table(prior[0]).values
@@ -60,10 +58,8 @@ def pose(
             )
             @ camera.T
         )
-        pixels, state = (
-            seen[:, :2] / np.where(seen[:, 2:] > 0, seen[:, 2:], np.nan),
-            np.concatenate([match.assignment for match in matches]),
-        )
+        pixels = seen[:, :2] / np.where(seen[:, 2:] > 0, seen[:, 2:], np.nan)
+        state = np.concatenate([match.assignment for match in matches])
         figure = overlay(pixels, image, state, ("model", "detections"), ", ".join(match.verdict for match in matches))
         figure.axes[0].invert_yaxis()
         save(figure, picture)

@@ -1,15 +1,13 @@
 """hopmatch stereo"""
 
-import sys
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import numpy as np
 import typer
 
-from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PictureOption, report, timed, working
+from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PictureOption, report
+from hopmatch.cli.stereo_work import InMemory, Options, Streamed
 from hopmatch.io.files import check_outputs
 from hopmatch.io.images import (
     DISPARITY_SUFFIXES,
@@ -17,15 +15,13 @@ from hopmatch.io.images import (
     check_disparity_fits,
     is_survey_raster,
     read_image,
-    write_disparity,
 )
 from hopmatch.io.rigs import read_rig, write_cloud
 from hopmatch.stereo.depth import StereoRig
-from hopmatch.stereo.diagnosis import StereoWarning, surveyed
-from hopmatch.stereo.match import match_stereo
-from hopmatch.stereo.pair import Pair, check_range
+from hopmatch.stereo.pair import check_range
 
 _MOST_FOR_DEPTH = 10**8  # Pixels. Depth maps and clouds are made in memory.
+_MOST_DRAWN = 2000  # Pixels a side.
 
 
 def stereo(
@@ -82,71 +78,30 @@ def stereo(
                 f"Georeferenced or huge rasters and clusters need {package}. Install hopmatch's `geo` extra."
             )
 
-    def cameras(height: int, width: int) -> Any:
-        if not (depth or cloud):
-            return None
-        if height * width > _MOST_FOR_DEPTH:
-            raise ValueError(f"--depth and --cloud take at most {_MOST_FOR_DEPTH:,} pixels. Use StereoRig on windows.")
-        return (
-            StereoRig.from_focal(*rig, ((width - 1) / 2, (height - 1) / 2))
-            if rig
-            else read_rig(calibration or "", (width, height))
-        )
+    options = Options(disparities, preset, nodata, memory_budget * 1e9, device)
+    work = Streamed(left, right, options, scheduler) if streamed else InMemory(left, right, options)
+    cameras = _cameras(rig, calibration, work.width, work.height) if depth or cloud else None
+    outcome = work.match(out)
 
-    if streamed:
-        from hopmatch.rasters.job import Job
-        from hopmatch.rasters.stream import read_overview, stream, write_like
-
-        job = Job(left.resolve(), right.resolve(), disparities, preset, nodata, memory_budget * 1e9)
-        _, height, width = job.shape
-        stereo_rig = cameras(height, width)
-        with working("Surveying"):
-            job, notes = job.surveyed(None if scheduler else device)
-        _warn(notes)
-        with working("Matching", counted=True) as progress:
-            valid, seconds = timed(lambda: stream(job, out, scheduler, device, progress))
-        low, high = job.disparities or (0, 0)
-        disparity: Any = (
-            read_overview(out, max(height, width) if stereo_rig else 2000) if stereo_rig or picture else None
-        )
-    else:
-        images = read_image(left), read_image(right)
-        pair = Pair.of(*images, disparities, device).with_holes(None, nodata)
-        height, width = pair.left.shape[2:]
-        stereo_rig = cameras(height, width)
-        with working("Matching"), warnings.catch_warnings(action="ignore", category=StereoWarning):
-            pair, notes = surveyed(pair, disparities is not None)
-            _warn(notes)
-            low, high = pair.low, pair.low + pair.labels - 1
-            check_disparity_fits(out, low, high)
-            options: Any = {"nodata": nodata, "memory_budget": memory_budget * 1e9, "device": device}
-            match, seconds = timed(lambda: match_stereo(*images, (low, high), preset, **options))
-        disparity, valid = match.disparity, match.valid.mean()
-        write_disparity(out, disparity)
-
-    if depth and streamed and depth.suffix.lower() in TIFF:
-        write_like(left, depth, stereo_rig.depth(disparity))
-    elif depth:
-        write_disparity(depth, stereo_rig.depth(disparity))
-    if cloud:
-        write_cloud(cloud, stereo_rig.points(disparity), np.asarray(read_image(left)))
+    if cameras:
+        disparity = work.disparity(max(work.width, work.height))
+        if depth:
+            work.write(depth, cameras.depth(disparity))
+        if cloud:
+            write_cloud(cloud, cameras.points(disparity), read_image(left))
     if picture:
         from hopmatch.plot.figures import save
         from hopmatch.plot.stereo import disparity_picture
 
-        save(disparity_picture(disparity), picture)
-    facts = {
-        "out": out,
-        "width": width,
-        "height": height,
-        "disparities": (low, high),
-        "valid": valid,
-        "seconds": seconds,
-    }
-    text = f"Wrote {out}: {width} x {height}, disparities {low} to {high}, {valid:.0%} measured, in {seconds:.2f} s."
-    report(as_json, facts | {"warnings": notes}, text)
+        save(disparity_picture(work.disparity(_MOST_DRAWN)), picture)
+    (low, high), size = outcome.disparities, {"width": work.width, "height": work.height}
+    found = f"disparities {low} to {high}, {outcome.valid:.0%} measured, in {outcome.seconds:.2f} s"
+    report(as_json, {"out": out} | size | vars(outcome), f"Wrote {out}: {work.width} x {work.height}, {found}.")
 
 
-def _warn(notes: list[str]) -> None:
-    for note in notes:
-        print(f"Warning: {note}", file=sys.stderr)
+def _cameras(rig: tuple[float, float] | None, calibration: Path | None, width: int, height: int) -> StereoRig:
+    if height * width > _MOST_FOR_DEPTH:
+        raise ValueError(f"--depth and --cloud take at most {_MOST_FOR_DEPTH:,} pixels. Use StereoRig on windows.")
+    if rig:
+        return StereoRig.from_focal(*rig, ((width - 1) / 2, (height - 1) / 2))
+    return read_rig(calibration or "", (width, height))

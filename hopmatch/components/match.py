@@ -7,7 +7,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from hopmatch._arrays import Device, Floats, positive_number
+from hopmatch._arrays import Device, Floats
+from hopmatch._checks import positive_number
 from hopmatch.assignment.linear import linear_assignment
 from hopmatch.components.evidence import Evidence
 from hopmatch.components.from_regions import describe_regions

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._checks import require_square
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import GradedEnergy, Search, flatten_batch, or_one, per_item
 from hopmatch_kernels import flips
@@ -147,8 +148,7 @@ class BinaryEnergy(GradedEnergy):
 def _take_matrix(boundary: Boundary, matrix: Any, name: str) -> Tensor:
     """Finite and square in float64, as a dense tensor or a sparse one of coordinates."""
     shape = tuple(np.shape(matrix))
-    if len(shape) < 2 or shape[-1] != shape[-2]:
-        raise ValueError(f"`{name}` must be square in its last two axes, got the shape {shape}.")
+    require_square(shape, name)
     if hasattr(matrix, "tocoo"):
         entries = matrix.tocoo()
         ends, values = boundary.take(np.stack([entries.row, entries.col]), name), boundary.take(entries.data, name)

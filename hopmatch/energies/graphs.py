@@ -7,7 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, whole_number
+from hopmatch._arrays import Array, Boundary
+from hopmatch._checks import require_square, whole_number
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import or_one
 from hopmatch.energies.pairwise import Pairwise, neighbour_lists, no_edges
@@ -30,8 +31,7 @@ class Graph:
         matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
         boundary = Boundary.of(matrix, device=None, work=0)
         given = boundary.take(matrix, "matrix").double()
-        if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
-            raise ValueError(f"A graph's matrix must be square in its last two axes, got {tuple(given.shape)}.")
+        require_square(given.shape, "matrix")
         return Graph(boundary.give(given.masked_fill((given == 0) | given.isinf(), math.nan)[..., None]))
 
     @staticmethod
@@ -112,10 +112,8 @@ class GraphAffinity(Pairwise):
         ):
             return None
         # The axes are row, column, side, the row's edge and the column's edge, so each neuron's entries lie together.
-        own, own_feature = (
-            edges.neighbour.view(rows, 1, sides, -1, 1),
-            edges.feature.view(rows, 1, sides, -1, 1, lines.shape[3]),
-        )
+        own = edges.neighbour.view(rows, 1, sides, -1, 1)
+        own_feature = edges.feature.view(rows, 1, sides, -1, 1, lines.shape[3])
         other_feature = lines.gather(2, others.clamp(min=0)[..., None].expand(-1, -1, -1, lines.shape[3]))
         other, other_feature = others.transpose(0, 1)[:, :, None].int(), other_feature.transpose(0, 1)[:, :, None]
         exists = (own >= 0) & (other >= 0)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Device, shape_of, whole_number
+from hopmatch._arrays import Array, Boundary, Device, shape_of
+from hopmatch._checks import whole_number
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import (
     GradedEnergy,
@@ -19,16 +20,16 @@ from hopmatch.energies.base import (
     per_item,
     typical_gap,
 )
-from hopmatch_kernels import paths, sweep, volume
-from hopmatch_kernels.chains import Chains, Segment
+from hopmatch.energies.grid_search import anneal_grid
+from hopmatch_kernels import paths, sweep
 from hopmatch_kernels.sweep import Coupling, Offsets
 from hopmatch_kernels.sweep import reference as fields
-from hopmatch_kernels.volume.reference import cost_at
 
 MOST_LABELS = 8192
 GUIDED_WEIGHT = 6  # With a guide, link weights are sixths.
 _MOST_REACH = 15
 _LINE_WEIGHT = 1.5  # The default price of a unit of boundary between unlike labels, in typical gaps.
+_ALONE = 2  # A line has no support from beside it, and takes this many times the smoothness to hold its course.
 _JUMP = 48  # The same price in the bytes that message passing works in. Four such messages fit a byte.
 
 
@@ -100,7 +101,7 @@ class GridEnergy(GradedEnergy):
     def guess(self) -> Tensor:
         """The winners after min-sum messages have passed along every row and column."""
         cost = self._volume
-        price = self._coupling.smoothness * (self._coupling.full_weight * self._cut * self.truncation)
+        price = self._coupling.smoothness * (self._coupling.full_weight * self._cut * self.truncation * _ALONE)
         costs = (cost - cost.amin(-1, keepdim=True)).mul_(per_item(_JUMP / price, cost)).nan_to_num_(0).clamp_(max=255)
         bands = self._guide.shape[1]
         guide = self._guide[:, bands // 2] if bands else self._guide.new_zeros(cost.shape[:3])
@@ -130,31 +131,11 @@ class GridEnergy(GradedEnergy):
         self._require_volumes(4)
         neurons = math.prod(self.sites) * self.labels
         heat = self.scale() / self._unit / 4
+        advance = partial(anneal_grid, self._volume, self._coupling, self.evaluate)
         return Search(
-            self._anneal, self.guess().flatten(1).int(), heat, 100, 15.0 * neurons + 2e5, (0.1, 0.003),
+            advance, self.guess().flatten(1).int(), heat, 100, 15.0 * neurons + 2e5, (0.1, 0.003),
             self.labels, lambda state: state.flatten(1).int(), lambda state: state.short().unflatten(1, self.sites),
         )  # fmt: skip
-
-    def _anneal(self, chains: Chains, segment: Segment) -> Chains:
-        """A winner sweep on costs less Gumbel noise samples each pixel from the heat bath."""
-        random = torch.Generator(chains.state.device).manual_seed(segment.seed)
-        for replica in range(chains.state.shape[1]):
-            state, rate = chains.state[:, replica].short().unflatten(1, self.sites), segment.rate
-            temperature, held = chains.temperature[:, replica], segment.held[:, replica].view_as(state)
-            for _ in range(segment.sweeps):
-                noise = torch.empty_like(self._volume).exponential_(generator=random).clamp_(min=1e-30).log_()
-                noise.mul_(per_item(temperature, noise)).add_(self._volume)
-                before = state.clone()
-                noise.scatter_add_(-1, state.long()[..., None], held[..., None] * -1e30)
-                sweep.sweep(noise, self._coupling, state, None, 1.0, 0)
-                made = (state != before).sum((1, 2)) / (rate * (~held).sum((1, 2)) + 1)
-                temperature *= (made + 0.01).pow(-0.2).clamp(0.5, 2)
-                rate *= segment.decay
-            energy = self.evaluate(state)
-            lower = energy < chains.lowest[:, replica]
-            chains.state[:, replica] = state.flatten(1)
-            chains.best[lower, replica], chains.lowest[lower, replica] = chains.state[lower, replica], energy[lower]
-        return chains
 
     def mean_field(self, graded: Tensor | None) -> Tensor:
         if graded is None:
@@ -234,36 +215,6 @@ class GridEnergy(GradedEnergy):
         if given.shape not in ((), self.batch_shape) or not ((given >= 0) & given.isfinite()).all():
             raise ValueError(f"`smoothness` must be finite and at least 0: one number, or {self.batch_shape} of them.")
         return given.expand(self.batch_shape).reshape(-1)
-
-
-class CensusEnergy(GridEnergy):
-    """A guided GridEnergy on census costs, with smoothness GUIDED_WEIGHT. Winner sweeps never store its volume."""
-
-    def __init__(
-        self, census: volume.Census, guide: Tensor, offsets: Offsets, truncation: int, boundary: Boundary,
-        batch_shape: tuple[int, ...],
-    ) -> None:  # fmt: skip
-        self.boundary, self.batch_shape, self.sites = boundary, batch_shape, tuple(guide.shape[2:])
-        self.labels, self.offsets, self.truncation = census.labels, offsets, truncation
-        self._census, self._guide = census, guide
-        self._unit = torch.ones(len(guide), device=guide.device)
-        self._coupling = Coupling(offsets, truncation, self._unit, guide, GUIDED_WEIGHT)
-
-    @cached_property
-    def _smoothness(self) -> Tensor:  # type: ignore[override]
-        return self._unit.double() * GUIDED_WEIGHT
-
-    @cached_property
-    def _cost(self) -> Tensor:  # type: ignore[override]
-        self._require_volumes(2)
-        return volume.volume(self._census, 1)[..., : self.labels].float()
-
-    def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
-        cost = self._census if potential is None else self._volume
-        return sweep.sweep(cost, self._coupling, state, potential, step, dissent)
-
-    def _cost_of(self, state: Tensor) -> Tensor:
-        return cost_at(self._census, state)
 
 
 def with_opposites(offsets: Sequence[tuple[int, int]]) -> Offsets:

@@ -7,10 +7,10 @@ from typing import TypedDict, Unpack
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import pad
 
-from hopmatch._arrays import Array, Boundary, Device, positive_number, shape_of
-from hopmatch._memory import require_memory
+from hopmatch._arrays import Array, Boundary, Device, shape_of
+from hopmatch._checks import positive_number
 from hopmatch.assignment.linear import Status, linear_assignment
 from hopmatch.energies.base import (
     GradedEnergy,
@@ -23,6 +23,16 @@ from hopmatch.energies.base import (
 )
 from hopmatch.energies.graphs import Graph, GraphAffinity
 from hopmatch.energies.isomorphism import isomorphism
+from hopmatch.energies.matching_inputs import (
+    joint_shape,
+    output_dtype,
+    require_array,
+    take_costs,
+    take_neurons,
+    take_null,
+    take_square,
+)
+from hopmatch.energies.matching_scales import amplification, field_size, runner_up_gap, typical_lead
 from hopmatch.energies.matching_search import matching_search
 from hopmatch.energies.pairwise import PairList, Pairwise, Product, no_edges
 from hopmatch.energies.sinkhorn import balance
@@ -70,14 +80,14 @@ class MatchingEnergy(GradedEnergy):
         require_array(shape, self.boundary.device)
         self.batch_shape, self.sites, self.rows, self.columns = shape[:-2], shape[-2:-1], shape[-2], shape[-1]
         given = self.boundary.take(unary, "unary")
-        self.dtype = _output_dtype(given)
-        self._unary = _checked(flatten_batch(given, 2).double(), "unary", finite=False)
+        self.dtype = output_dtype(given)
+        self._unary = flatten_batch(take_costs(self.boundary, given, "unary", finite=False), 2)
         self._optional = row_null is not None or column_null is not None
-        self._row_null = self._take_null(row_null, shape[-2], "row_null", finite=False)
-        self._column_null = self._take_null(column_null, shape[-1], "column_null", finite=True)
+        self._row_null = take_null(self.boundary, row_null, shape[:-1], "row_null", finite=False)
+        self._column_null = take_null(self.boundary, column_null, (*shape[:-2], shape[-1]), "column_null", finite=True)
         self.pairwise: Pairwise | None = None
         if fixed is not None:
-            self._fix(*self._take_indices(fixed, "fixed", 2).unbind(1))
+            self._fix(*take_neurons(self.boundary, fixed, "fixed", 1, (self.rows, self.columns)))
 
     @classmethod
     def from_qap(
@@ -91,13 +101,12 @@ class MatchingEnergy(GradedEnergy):
     ) -> "MatchingEnergy":
         """The sum over i and j of flow[i, j] * distance[p_i, p_j], for (..., n, n) and (..., m, m)."""
         boundary = Boundary.of(flow, distance, device=device, work=math.prod(np.shape(flow)))
-        first, second = square(boundary, flow, "flow"), square(boundary, distance, "distance")
-        shape = _joint_shape(first.shape[:-1], second.shape[:-1], unary)
+        first, second = take_square(boundary, flow, "flow"), take_square(boundary, distance, "distance")
+        shape = joint_shape(first.shape[:-1], second.shape[:-1], unary)
         diagonals = first.diagonal(0, -2, -1), second.diagonal(0, -2, -1)
-        energy = cls._with(
-            boundary, (diagonals[0][..., None] * diagonals[1][..., None, :]).expand(shape), unary, options
-        )
-        energy.dtype = _output_dtype(boundary.take(flow, "flow"))
+        own = diagonals[0][..., None] * diagonals[1][..., None, :]
+        energy = cls._with(boundary, own.expand(shape), unary, options)
+        energy.dtype = output_dtype(boundary.take(flow, "flow"))
         matrices = (matrix - own.diag_embed() for matrix, own in zip((first, second), diagonals, strict=True))
         energy.pairwise = Product(*(energy.per_batch(matrix, 2) for matrix in matrices))
         return energy
@@ -126,9 +135,8 @@ class MatchingEnergy(GradedEnergy):
             raise ValueError(
                 f"The graphs' edges must have as many features, got {own.shape[-1]} and {other.shape[-1]}."
             )
-        energy = cls._with(
-            boundary, own.new_zeros(_joint_shape(own.shape[:-2], other.shape[:-2], unary)), unary, options
-        )
+        shape = joint_shape(own.shape[:-2], other.shape[:-2], unary)
+        energy = cls._with(boundary, own.new_zeros(shape), unary, options)
         width = None if width is None else positive_number(width, "width")
         if energy.rows and energy.columns:
             energy.pairwise = GraphAffinity.of(energy.per_batch(own, 3), energy.per_batch(other, 3), width)
@@ -140,8 +148,8 @@ class MatchingEnergy(GradedEnergy):
     ) -> "MatchingEnergy":
         """Each line (i, k, j, l) of `pairs` adds its one of `costs` (..., P) if row i has column k and row j has l."""
         energy = cls(unary, device=device, **options)
-        i, k, j, q = energy._take_indices(pairs, "pairs", 4).unbind(1)
-        given = _checked(energy.boundary.take(costs, "costs").double(), "costs", finite=True)
+        i, k, j, q = take_neurons(energy.boundary, pairs, "pairs", 2, (energy.rows, energy.columns))
+        given = take_costs(energy.boundary, costs, "costs", finite=True)
         if given.shape not in (i.shape, (*energy.batch_shape, len(i))):
             raise ValueError(f"`costs` must have one value for each of the {len(i)} pairs, got {tuple(given.shape)}.")
         given, alone, apart = energy.per_batch(given, 1), (i == j) & (k == q), (i != j) & (k != q)
@@ -218,7 +226,7 @@ class MatchingEnergy(GradedEnergy):
             hot = or_one(self._coupling / size + gap)  # Above coupling / size, undecided outputs are stable.
             cold = or_one(self._coupling + gap) / (50 * size)
             return hot, cold, cold / 2
-        nudge = torch.minimum(_runner_up_gap(self._choices), self._scale) / 500
+        nudge = torch.minimum(runner_up_gap(self._choices), self._scale) / 500
         return self._scale, nudge / (300 * size), nudge
 
     def search(self) -> Search:
@@ -284,53 +292,22 @@ class MatchingEnergy(GradedEnergy):
 
     @cached_property
     def _scale(self) -> Tensor:
-        if self.pairwise is None:
-            return or_one(typical_gap(self._choices))
-        # Pair terms spread the fields too. A diagonal state shows by how much.
-        state = torch.eye(self.rows, self.columns).to(self._costs).expand(len(self._costs), -1, -1)
-        return or_one(typical_gap((self._costs[..., :-1] + self.pairwise.mean_field(state)).detach()))
+        return typical_lead(self._costs, self._choices, self.pairwise)
 
     @cached_property
     def _coupling(self) -> Tensor:
-        """(B,) the most by which the pair terms amplify a change in the outputs, found by power iteration."""
         assert self.pairwise is not None
-        change = torch.randn(self._unary.shape[1:], generator=torch.Generator().manual_seed(0)).to(self._unary)
-        change = change.expand_as(self._unary)
-        for _ in range(6):
-            change = self.pairwise.mean_field(normalize(change.flatten(1), eps=1e-300).view_as(change)).detach()
-            if not self._optional:  # What is common to a row or a column is then absorbed by the competition.
-                change = change - change.mean(1, keepdim=True)
-                change = change - change.mean(2, keepdim=True)
-        return (change.flatten(1).norm(dim=1).log2() * 4).round().div(4).exp2()  # In steps, so it has no gradient.
+        return amplification(self.pairwise, self._unary.detach(), self._optional)
 
     @cached_property
     def _problem(self) -> Problem:
         costs = self._costs.detach().contiguous()
         edges = no_edges(self.rows, self.columns, costs.device) if self.pairwise is None else self.pairwise.edges
-        size = edges.weight.abs().sum((1, 2)) / max(self.rows, 1)
-        if not edges.gaussian and edges.table.numel():
-            size = size * edges.table.abs().flatten(1).amax(1)
         listed = None if self.pairwise is None else self.pairwise.listed
-        if listed is not None:
-            size = size + listed.cost.norm(1, 1) / max(self.rows * self.columns, 1)
-        least = costs.amin(2).nan_to_num(0, 0).abs().sum(1) / max(self.rows, 1)
-        return Problem(costs, edges, listed, self._optional, 1e-11 * (size + least))
+        return Problem(costs, edges, listed, self._optional, 1e-11 * field_size(costs, edges, listed))
 
     def _with_null(self, state: Tensor) -> Tensor:
         return state.long() % (self.columns + 1)
-
-    def _take_indices(self, indices: Array, name: str, count: int) -> Tensor:
-        given = self.boundary.take(indices, name)
-        if given.numel() and (given.is_floating_point() or given.shape[1:] != (count,)):
-            raise ValueError(f"`{name}` must be integers of the shape (P, {count}), got {tuple(given.shape)}.")
-        given = given.long().reshape(-1, count)
-        for line in ((given < 0) | (given >= given.new_tensor([self.rows, self.columns] * (count // 2)))).nonzero()[
-            :1, 0
-        ]:
-            raise ValueError(
-                f"`{name}` holds {given[line].tolist()}, outside {self.rows} rows and {self.columns} columns."
-            )
-        return given
 
     def _fix(self, rows: Tensor, columns: Tensor) -> None:
         pairs = len((rows * self.columns + columns).unique())
@@ -341,56 +318,3 @@ class MatchingEnergy(GradedEnergy):
         barred[rows, columns] = False
         self._unary = self._unary.masked_fill(barred, math.inf)
         self._row_null = self._row_null.index_fill(1, rows, math.inf)
-
-    def _take_null(self, cost: float | Array | None, count: int, name: str, *, finite: bool) -> Tensor:
-        if cost is None:
-            return self._unary.new_zeros((len(self._unary), count))
-        given, shape = self.boundary.take(cost, name).double(), (*self.batch_shape, count)
-        if given.shape not in ((), shape[-1:], shape):
-            raise ValueError(f"`{name}` must be a number or have the shape {shape}, got {tuple(given.shape)}.")
-        return _checked(flatten_batch(given.expand(shape), 1), name, finite=finite)
-
-
-def require_array(shape: tuple[int, ...], device: torch.device) -> None:
-    """Refuse an array of neurons that cannot fit in memory."""
-    what = f"An array of {' x '.join(map(str, shape))} neurons"
-    require_memory(40 * math.prod(shape), device, what, "Match fewer items at a time.")
-
-
-def square(boundary: Boundary, matrix: Array, name: str) -> Tensor:
-    """The caller's finite matrices (..., n, n) in float64."""
-    given = boundary.take(matrix, name).double()
-    if given.ndim < 2 or given.shape[-1] != given.shape[-2]:
-        raise ValueError(f"`{name}` must be square in its last two axes, got the shape {tuple(given.shape)}.")
-    return _checked(given, name, finite=True)
-
-
-def _output_dtype(given: Tensor) -> torch.dtype:
-    return torch.float32 if given.is_floating_point() and given.itemsize <= 4 else torch.float64
-
-
-def _joint_shape(first: tuple[int, ...], second: tuple[int, ...], unary: Array | None) -> tuple[int, ...]:
-    """(..., n, m) for the nodes (..., n) and (..., m) and the unary costs."""
-    sizes, own = (first[-1], second[-1]), () if unary is None else tuple(np.shape(unary))
-    if own and own[-2:] != sizes:
-        raise ValueError(f"`unary` must be (..., {sizes[0]}, {sizes[1]}), got {own}.")
-    return (*np.broadcast_shapes(first[:-1], second[:-1], own[:-2]), *sizes)
-
-
-def _runner_up_gap(costs: Tensor) -> Tensor:
-    """(B,) the typical lead of a row's best cost over its next different one, or infinity if there is none."""
-    if not costs.numel():
-        return costs.new_full((len(costs),), math.inf)
-    costs = costs.mT if costs.shape[1] > costs.shape[2] else costs
-    above = costs - costs.amin(2, keepdim=True)
-    if above.shape[1] == above.shape[2]:
-        above = above - above.amin(1, keepdim=True)
-    gaps = torch.where(above > 0, above, math.inf).amin(2).sort(1).values
-    return gaps[:, gaps.shape[1] // 4]
-
-
-def _checked(costs: Tensor, name: str, *, finite: bool) -> Tensor:
-    if not (costs.isfinite() if finite else costs > -math.inf).all():
-        allowed = "finite numbers" if finite else "finite costs, and +inf to forbid"
-        raise ValueError(f"`{name}` holds NaN or an infinity that has no meaning there. Use only {allowed}.")
-    return costs

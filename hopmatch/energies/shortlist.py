@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Boundary
-from hopmatch.energies.matching import MatchingEnergy, require_array
+from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.energies.matching_inputs import require_array
 from hopmatch.energies.pairwise import Affinity
 from hopmatch_kernels import shortlist
 from hopmatch_kernels.exchange import Edges
@@ -20,7 +21,7 @@ class ShortlistEnergy(MatchingEnergy):
     def __init__(self, lists: shortlist.Shortlists) -> None:
         (batch, self.rows, _), self.columns, device = lists.cost.shape, lists.position.shape[1], lists.cost.device
         self.boundary, self.batch_shape, self.sites = Boundary(device, device), (batch,), (self.rows,)
-        self.dtype, self._optional, self._lists = torch.float32, True, lists
+        self.dtype, self._optional, self._lists = torch.float32, True, lists._make(map(Tensor.contiguous, lists))
 
     @cached_property
     def pairwise(self) -> Affinity:  # type: ignore[override]

@@ -31,10 +31,10 @@ def balance(field: Tensor, slack: tuple[int, int], temperature: Tensor, duals: T
     logits = ((duals - field).clamp(min=-1e250) / temperature).clamp(min=-1e300).log_softmax(2) + row_mass.log()
     shift = (column_mass.log() - logits.logsumexp(1, keepdim=True)).clamp(max=1e3)
     weights = (logits + shift).exp()
-    columns = torch.ones_like(shift)
+    columns, tiny, transposed, row_mass = torch.ones_like(shift), field.new_tensor(_TINY), weights.mT, row_mass.T
     for _ in range(_ROUNDS):
-        rows = row_mass / (weights @ columns.mT).clamp(min=_TINY)
-        columns = (column_mass / (rows.mT @ weights).clamp(min=_TINY)).clamp(1e-50, 1e50)
+        rows = row_mass / tiny.baddbmm(columns, transposed)
+        columns = (column_mass / tiny.baddbmm(rows, weights)).clamp(1e-50, 1e50)
     weights = weights * columns
     graded = weights[:, :-1, :-1] / weights[:, :-1].sum(2, keepdim=True).clamp(min=_TINY)
     return graded, duals + temperature * (shift + columns.log())

@@ -35,11 +35,3 @@ def combined(first: Tensor, second: Tensor) -> Tensor:
     """The probability that two independent uniform numbers have a product as small as these."""
     product = (first.clamp(max=1) * second.clamp(max=1)).clamp(min=1e-300)
     return product * (1 - product.log())
-
-
-def is_rivalled(best: float, rival: float) -> bool:
-    """Whether the log false alarms of the best answer fail to stand out from those of a different one.
-
-    Lattices and other regular layouts beat the odds of clutter in many ways at once, and this is what shows it.
-    """
-    return best > min(rival, 1.4 * rival) - 6

@@ -8,7 +8,7 @@ import torch
 
 from hopmatch._arrays import Array, Boundary
 from hopmatch.geometry.alignment import Alignments
-from hopmatch.geometry.chance import is_rivalled
+from hopmatch.geometry.rivals import distinct, is_rivalled
 from hopmatch.geometry.transform import Transform
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
@@ -64,24 +64,24 @@ def read_match(
     """The best of one second set's replicas. It is significant if the logarithm of its false alarms is low enough."""
     support, states = found.support[which].tolist(), found.state[which]
     best, *others = sorted(range(len(support)), key=lambda replica: -support[replica])
-    distinct, alarms = [best], found.false_alarms[which].tolist()
+    alarms = found.false_alarms[which].tolist()
     by_place = not described or bool(found.similarity[which, best] < _NEARLY_WHOLE)
-    for other in others:
-        paired = states[other] >= 0
-        differs = (2 * ((states[distinct] == states[other]) & paired).sum(1) < paired.sum()).all()
-        close = support[other] >= AS_GOOD * support[best] or (by_place and is_rivalled(alarms[best], alarms[other]))
-        if differs and paired.any() and close:
-            distinct.append(other)
+    close = (
+        other
+        for other in others
+        if support[other] >= AS_GOOD * support[best] or (by_place and is_rivalled(alarms[best], alarms[other]))
+    )
+    answers = distinct(states, [best, *close], 0)
     candidates = tuple(
         Candidate(
             boundary.give(states[replica].clone()),
             min(1.0, float(found.similarity[which, replica])),
             Transform(boundary.give(found.matrix[which, replica].clone())),
         )
-        for replica in distinct
+        for replica in answers
     )
     significant, first = alarms[best] < most_alarms, candidates[0]
-    verdict: Verdict = "not beyond chance" if not significant else "ambiguous" if len(distinct) > 1 else "found"
+    verdict: Verdict = "not beyond chance" if not significant else "ambiguous" if len(answers) > 1 else "found"
     start, found.run.energy.boundary = boundary.give(found.start[which, 0].clone()), boundary
     match = Match(first.assignment, first.similarity, first.transform, verdict, candidates, start, columns, found.run)
     return match if significant or match.similarity >= _PLAINLY_ALIKE else unmatched(match, verdict, boundary)

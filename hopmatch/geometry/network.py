@@ -77,7 +77,7 @@ class Placed:
         cost += unary
         cost += (_LINK_TOLL + self._odds_against_pairing(state))[:, None, None]
         absent = torch.arange(cost.shape[2], device=cost.device) >= second.present.sum(1)[:, None, None]
-        links = self.first.links, *self._links(state), second.position.contiguous()
+        links = self.first.links, *self._links(state), second.position
         return ShortlistEnergy(Shortlists(self.near, cost.masked_fill_(absent, torch.inf), *links))
 
     def chance(self, state: Tensor) -> Tensor:

@@ -1,21 +1,22 @@
 """Finds a small configuration in a large map."""
 
-import math
 from collections.abc import Iterator
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Device, positive_number
+from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._checks import positive_number, require_one_of
 from hopmatch.geometry.alignment import Settled
 from hopmatch.geometry.hypotheses import Cues, anchors_for, follow_up, propose
 from hopmatch.geometry.network import Placed
 from hopmatch.geometry.points import take_points
 from hopmatch.geometry.raster import Raster
+from hopmatch.geometry.rivals import distinct
 from hopmatch.geometry.sites import Sites
 from hopmatch.geometry.transform import homogeneous, scale_of, turning
-from hopmatch.points.location import MOST_ALARMS, Location, distinct, judged, place
+from hopmatch.points.location import MOST_ALARMS, Location, judged, place
 from hopmatch.points.sectors import search_sectors
 from hopmatch.solvers.hopfield import Hopfield
 
@@ -43,12 +44,7 @@ def locate(
     """
     boundary, own, other = take_both(query, reference, "reference", preset, device)
     if preset == "classic":
-        states, matrices = search_sectors(own, other, math.inf, math.inf)
-        places = [
-            place(boundary, own, other[state], state, matrix, math.nan)
-            for state, matrix in zip(states, matrices, strict=True)
-        ]
-        return judged(boundary, places, states[0] if places else states.new_full((len(own),), -1))
+        return search_sectors(boundary, own, other, None)
     first, second = Sites.of([own]), Sites.of([other])
     deviation = positive_number(noise, "noise") * scale_of(second.frame)
     for matrices in _attempts(first, second, float(deviation), _KEPT):
@@ -60,7 +56,7 @@ def locate(
     matrices = first.into(second, settled.placed.matrix)
     places = [
         place(boundary, own, other[settled.state[at]], settled.state[at], matrices[at], float(alarms[at]))
-        for at in distinct(settled.state, alarms)
+        for at in distinct(settled.state, alarms.argsort(stable=True).tolist(), 3)
     ]
     return judged(boundary, places, settled.start[0])
 
@@ -69,8 +65,7 @@ def take_both(
     query: Array, reference: Array, name: str, preset: str, device: Device
 ) -> tuple[Boundary, Tensor, Tensor]:
     """Check what both ways to locate share."""
-    if preset not in ("default", "classic"):
-        raise ValueError(f"`preset` must be 'default' or 'classic', got {preset!r}.")
+    require_one_of(preset, "preset", ("default", "classic"))
     boundary = Boundary.of(query, reference, device=device, work=0)
     own, other = (
         take_points(boundary, points, called, (2,), 3, MOST_POINTS)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
-from hopmatch.geometry.chance import is_rivalled
+from hopmatch.geometry.rivals import is_rivalled
 from hopmatch.geometry.transform import Transform
 from hopmatch.points.metrics import distance_ratio_similarity, position_relation_similarity
 
@@ -63,16 +63,6 @@ def place(
         *measures,
         azimuth,
     )
-
-
-def distinct(states: Tensor, alarms: Tensor) -> list[int]:
-    """The hypotheses (H, n) with three pairs or more that share under half of them with a better one, best first."""
-    kept: list[int] = []
-    for at in alarms.argsort(stable=True).tolist():
-        paired = states[at] >= 0
-        if paired.sum() >= 3 and (2 * ((states[kept] == states[at]) & paired).sum(1) < paired.sum()).all():
-            kept.append(at)
-    return kept
 
 
 def judged(boundary: Boundary, places: list[Place], start: Tensor) -> Location:

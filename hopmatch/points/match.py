@@ -6,7 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Device, positive_number
+from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._checks import positive_number, require_one_of
 from hopmatch.geometry.alignment import Settled
 from hopmatch.geometry.hypotheses import Cues, anchors_for, propose
 from hopmatch.geometry.match import Match, read_match
@@ -41,8 +42,7 @@ def match_points(
         descriptors: (n, F) and (m, F). Partners are expected to be near in Euclidean distance.
         device: Where to compute.
     """
-    if motion not in ("similarity", "rigid"):
-        raise ValueError(f"`motion` must be 'similarity' or 'rigid', got {motion!r}.")
+    require_one_of(motion, "motion", ("similarity", "rigid"))
     noise, boundary = positive_number(noise, "noise"), Boundary.of(first, second, device=device, work=0)
     own = take_points(boundary, first, "first", (2, 3), 3, MOST_POINTS)
     other = take_points(boundary, second, "second", own.shape[1:], 3, MOST_POINTS)

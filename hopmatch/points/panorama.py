@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from hopmatch._arrays import Array, Device, positive_number
+from hopmatch._arrays import Array, Device
+from hopmatch._checks import positive_number, require_one_of
 from hopmatch.geometry.chance import log_false_alarms
 from hopmatch.geometry.labels import chance_of, label
-from hopmatch.geometry.transform import apply, fit, nearest_rotation
+from hopmatch.geometry.rivals import distinct
+from hopmatch.geometry.transform import fit, nearest_rotation
 from hopmatch.points.locate import take_both
-from hopmatch.points.location import Location, distinct, judged, place
-from hopmatch.points.sectors import search_sectors
+from hopmatch.points.location import Location, judged, place
+from hopmatch.points.sectors import Circle, search_sectors
 from hopmatch_kernels import proximity
 
 MOST_OBJECTS = 3000
@@ -47,8 +49,7 @@ def locate_in_panorama(
         device: Where to compute.
     """
     boundary, own, other = take_both(query, panorama, "panorama", preset, device)
-    if projection not in ("cylindrical", "equirectangular"):
-        raise ValueError(f"`projection` must be 'cylindrical' or 'equirectangular', got {projection!r}.")
+    require_one_of(projection, "projection", ("cylindrical", "equirectangular"))
     if positive_number(field_of_view, "field_of_view") >= 180 or len(other) > MOST_OBJECTS:
         raise ValueError(
             f"The limits are below 180 degrees and {MOST_OBJECTS} objects, got {field_of_view} and {len(other)}."
@@ -56,13 +57,7 @@ def locate_in_panorama(
     centre, size = _size(image_size, "image_size", own) / 2, _size(panorama_size, "panorama_size", other)
     width, focal = float(size[0]), float(centre[0]) / math.tan(math.radians(field_of_view) / 2)
     if preset == "classic":
-        states, matrices = search_sectors(own, other, width * field_of_view / 360, width)
-        azimuths = (apply(matrices, centre[None])[:, 0, 0] * 360 / width % 360).tolist()
-        places = [
-            place(boundary, own, other[state], state, matrix, math.nan, azimuth)
-            for state, matrix, azimuth in zip(states, matrices, azimuths, strict=True)
-        ]
-        return judged(boundary, places, states[0] if places else states.new_full((len(own),), -1))
+        return search_sectors(boundary, own, other, Circle(width, width * field_of_view / 360, centre))
 
     rays = normalize(pad(own - centre, (0, 1), value=focal), dim=1)
     heading, down = ((other - size * size.new_tensor([0, 0.5])) * (2 * math.pi / width)).T
@@ -80,12 +75,10 @@ def locate_in_panorama(
     for _ in range(2):
         rotations = nearest_rotation((bearings[state] * (state >= 0)[..., None]).mT @ rays + 1e-9 * rotations)
         state = label(rays @ rotations.mT, bearings, deviation, area).state.long()
-    chance, ones = (
-        chance_of(rays @ rotations.mT, bearings, state, deviation, area, dimension),
-        area.new_ones(len(state)),
-    )
+    chance = chance_of(rays @ rotations.mT, bearings, state, deviation, area, dimension)
+    ones = area.new_ones(len(state))
     alarms, places = log_false_alarms(chance, ones * len(own), ones * tried, fitted=2), []
-    for at in distinct(state, alarms):
+    for at in distinct(state, alarms.argsort(stable=True).tolist(), 3):
         azimuth, partners = math.degrees(math.atan2(*rotations[at, ::2, 2].tolist())) % 360 % 360, other[state[at]]
         partners[:, 0] -= ((partners[:, 0] / width - azimuth / 360).round()) * width  # Unwrapped around the camera.
         matrix = fit(own, partners, (state[at] >= 0).double(), torch.eye(3).to(own))

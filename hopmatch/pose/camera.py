@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, positive_number
+from hopmatch._arrays import Array, Boundary
+from hopmatch._checks import positive_number
 from hopmatch.geometry.transform import nearest_rotation
 
 

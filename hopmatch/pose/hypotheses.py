@@ -17,7 +17,6 @@ from hopmatch_kernels.resection import algebra
 _PROBES = 40
 _KEPT = 12  # Poses per triple.
 _MOST_CANDIDATES = 128  # Detections per model point, where a prior ranks them.
-_MOST_SYMMETRIES = 60
 
 
 def from_triples(scene: Scene) -> Iterator[tuple[Tensor, float]]:
@@ -28,13 +27,13 @@ def from_triples(scene: Scene) -> Iterator[tuple[Tensor, float]]:
     candidates, random = _candidates(scene, rays), np.random.default_rng(0)
     usable = candidates[:, 0, 0].isfinite().nonzero()[:, 0]
     enough = int(raster.at(homogeneous[:, :2]).float().median() * 1.5)
-    for triple in _triples(scene.model[usable].numpy(force=True), random):
+    for triple in broad_triples(scene.model[usable].numpy(force=True), random):
         anchors = scene.model[usable[triple]]
         others = scene.model[usable[[at for at in random.permutation(len(usable)) if at not in triple][:_PROBES]]]
-        basis, own = _basis(anchors), candidates[usable[triple]]
+        inverse, own = basis_of(anchors).pinverse(), candidates[usable[triple]]
         own = own[:, : int(own[..., 0].isfinite().sum(1).max())].contiguous()
         sides = (anchors[[0, 0, 1]] - anchors[[1, 2, 2]]).square().sum(1)
-        probes = ((others - anchors[0]) @ basis.pinverse().T).contiguous()
+        probes = ((others - anchors[0]) @ inverse.T).contiguous()
         trial = resection.Trial(
             own, sides, probes, raster.worth, raster.origin, raster.cells, math.cos(3 * raster.blur), enough
         )
@@ -44,48 +43,18 @@ def from_triples(scene: Scene) -> Iterator[tuple[Tensor, float]]:
         parts = algebra.quartic(three[0], three[1], three[2], sides, torch.sqrt)
         frame = algebra.placed(parts, codes % 4, three[0], three[1], three[2], sides, torch.sqrt)
         origin, *axes = (torch.stack(vector, 1) for vector in frame)
-        exists = origin[:, 0].isfinite()
-        rotation = nearest_rotation(torch.stack(axes, 2)[exists] @ basis.pinverse())
+        exists = origin[:, 0].isfinite().nonzero()[:, 0]
+        rotation = nearest_rotation(torch.stack(axes, 2)[exists] @ inverse)
         yield torch.cat([rotation, (origin[exists] - rotation @ anchors[0])[..., None]], 2), 4.0 * own.shape[1] ** 3
 
 
-def look_alikes(scene: Scene, pose: Tensor, state: Tensor) -> Tensor:
-    """Poses (H, 3, 4) that may give the same picture as `pose`: the model's symmetries, and its flip in depth."""
-    model, inliers = scene.model, scene.model[state >= 0]
-    rotation, centre = pose[:, :3], inliers.mean(0)
-    seen = rotation @ centre + pose[:, 3]
-    # Seen from afar, a flat model looks the same when it is mirrored in its own plane and along the line of sight.
-    mirrors = (
-        torch.eye(3).to(pose) - 2 * axis.outer(axis)
-        for axis in (normalize(seen, dim=0), torch.linalg.svd(inliers - centre).Vh[2])
-    )
-    flipped = next(mirrors) @ rotation @ next(mirrors)
-
-    anchors = inliers[next(_triples(inliers.numpy(force=True), np.random.default_rng(0)))]
-    apart, tolerance = torch.cdist(model, model), 4 * scene.noise * seen.norm() / scene.intrinsics[0, 0].abs()
-    errors = [(apart - (anchors[a] - anchors[b]).norm()).abs() for a, b in [(0, 1), (0, 2), (1, 2)]]
-    first, second = (errors[0] < tolerance).nonzero()[: 2**21 // len(model)].T
-    error, third = (errors[1][first] + errors[2][second]).min(1)
-    close = (
-        (error + errors[0][first, second])
-        .topk(min(_MOST_SYMMETRIES, int((error < 2 * tolerance).sum())), largest=False)
-        .indices
-    )
-    twins = model[torch.stack([first, second, third], 1)[close]]
-    turned = rotation @ nearest_rotation(_basis(anchors) @ _basis(twins).mT)
-    shifts = rotation @ anchors[0] + pose[:, 3] - (turned @ twins[:, 0, :, None])[..., 0]
-    return torch.cat(
-        [torch.cat([flipped[None], turned]), torch.cat([(seen - flipped @ centre)[None], shifts])[..., None]], 2
-    )
-
-
-def _basis(triples: Tensor) -> Tensor:
+def basis_of(triples: Tensor) -> Tensor:
     """(..., 3, 3) as columns: the steps from the first of three points to the others, and their cross product."""
     one, two = (triples[..., 1:, :] - triples[..., :1, :]).unbind(-2)
     return torch.stack([one, two, torch.linalg.cross(one, two)], -1)
 
 
-def _triples(points: np.ndarray, random: np.random.Generator) -> Iterator[list[int]]:
+def broad_triples(points: np.ndarray, random: np.random.Generator) -> Iterator[list[int]]:
     """Broad triangles that avoid the points used lately, so that one hidden point spoils few of them."""
     if len(points) < 3:
         return

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Device, positive_number
+from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._checks import positive_number
 from hopmatch.geometry.points import refuse_collinear, take_points
 from hopmatch.geometry.sites import Sites
 from hopmatch.geometry.transform import scale_of
@@ -76,10 +77,8 @@ def match_pose(
     if len(priors) != len(models):
         raise ValueError(f"There are {len(models)} models but {len(priors)} priors.")
     boundary = Boundary.of(points_2d, *models, device=device, work=math.prod(np.shape(points_2d)[:1]) ** 3)
-    image, camera = (
-        take_points(boundary, points_2d, "points_2d", (2,), _LEAST_POINTS, MOST_POINTS),
-        _take_intrinsics(boundary, intrinsics),
-    )
+    image = take_points(boundary, points_2d, "points_2d", (2,), _LEAST_POINTS, MOST_POINTS)
+    camera = _take_intrinsics(boundary, intrinsics)
     if len(image) > MOST_BLIND_DETECTIONS and None in priors:
         raise ValueError(
             f"Without a `prior` the limit is {MOST_BLIND_DETECTIONS} detections, and there are {len(image)}. "

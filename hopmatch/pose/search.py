@@ -10,7 +10,8 @@ from torch import Tensor
 from hopmatch.geometry.chance import log_false_alarms
 from hopmatch.geometry.labels import chance_of, label
 from hopmatch.pose.camera import Scene
-from hopmatch.pose.hypotheses import from_triples, look_alikes
+from hopmatch.pose.hypotheses import from_triples
+from hopmatch.pose.look_alikes import look_alikes
 from hopmatch_kernels import proximity
 
 MOST_ALARMS = math.log(1e-4)
@@ -67,7 +68,7 @@ def _solve(scene: Scene, start: Tensor, pair_term: bool, tried: float) -> Solved
         weight = (1 + error).pow(-2).nan_to_num(0)
         if step >= 2:  # By now, a pose that is right explains about as many detections as the best.
             explained = torch.zeros_like(area).repeat(len(poses), 1).scatter_reduce(1, state, weight, "amax").sum(1)
-            kept = explained >= 0.55 * explained.max()
+            kept = (explained >= 0.55 * explained.max()).nonzero()[:, 0]
             start, poses, state, weight = start[kept], poses[kept], state[kept], weight[kept]
         poses = scene.fit(poses, state, weight)[0]
     for _ in range(2):
@@ -78,10 +79,8 @@ def _solve(scene: Scene, start: Tensor, pair_term: bool, tried: float) -> Solved
     state, energy = run.state.long(), run.energy.evaluate(run.state)
     if scene.prior:
         energy = energy + scene.prior.offset(poses).square().sum(1) / 2
-    chance, trials = (
-        chance_of(projected, scene.image, state, scene.noise, area, scene.dimension),
-        torch.full_like(energy, len(scene.model)),
-    )
+    chance = chance_of(projected, scene.image, state, scene.noise, area, scene.dimension)
+    trials = torch.full_like(energy, len(scene.model))
     alarms = log_false_alarms(chance, trials, torch.full_like(energy, tried), fitted=3)
     in_front = projected[..., 0].isfinite().double().mean(1) > 0.5
     energy, order = energy.nan_to_num(math.inf).masked_fill(~in_front, math.inf).sort(stable=True)

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from torch import Tensor
 
-from hopmatch._arrays import whole_number
+from hopmatch._checks import whole_number
 from hopmatch.energies.base import Energy, GradedEnergy
 from hopmatch.solvers.base import Clock, Network, Solver
 from hopmatch.solvers.hopfield import Hopfield

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import positive_number, whole_number
+from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import Energy
 from hopmatch.solvers.base import Clock, Network, Solver
 
@@ -47,7 +47,7 @@ class Hopfield(Solver):
         for left in reversed(range(self.iterations)):
             still = ~energy.sweep(state, potential, float(self.step), int(self.dissent))
             yield TwoOutputs(energy, state, self.gain, unchecked if self.dissent else still, potential)
-            if left and still.all():
+            if left > 1 and still.all():  # Asking waits for a GPU, and would save at most the last sweep.
                 return
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Device, find_device, moved, positive_number, whole_number
+from hopmatch._arrays import Array, Device, find_device, moved
+from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import Energy
 from hopmatch.energies.binary import BinaryEnergy
 from hopmatch.energies.matching import MatchingEnergy

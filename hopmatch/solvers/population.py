@@ -18,6 +18,7 @@ _ANNEALS = 96  # Of full length, by default ...
 _MOST_SECONDS = 6.0  # ... unless they would take about this long on one core.
 _MOST_ANNEALS = 600  # More effort than this goes into longer anneals.
 _SEGMENT = 0.04  # Seconds between looks at the clock and the keyboard.
+_AGREEING = 4  # The fewest replicas that can settle the matter.
 _GPU_CHAINS = 256
 _MOST_HELD = 0.65  # The share of sites that stay as they are while a replica is melted.
 _THAW = 0.7  # The progress of an anneal at which the sites that both parents share may move again.
@@ -29,17 +30,14 @@ class Population:
     def __init__(self, energy: Energy, search: Search, seed: int, clock: Clock, deadline: float | None) -> None:
         self.energy, self.search, self.clock, self.deadline = energy, search, clock, deadline
         self.random, self.device = np.random.default_rng(seed), search.state.device
-        self.noise = _noise(1 << max(search.labels or search.state.shape[1], 64).bit_length(), search.labels > 0).to(
-            self.device
-        )
+        longest = 1 << max(search.labels or search.state.shape[1], 64).bit_length()
+        self.noise = _noise(longest, search.labels > 0).to(self.device)
         self.members, self.energies = search.state[:, None][:, :0], search.temperature[:, None][:, :0].double()
         self.heat = search.temperature[:, None].double()
         self.width = max(2, _GPU_CHAINS // len(search.state)) if self.device.type == "cuda" else 2
         if deadline is not None and self.device.type == "cpu":
             self.width = -(-torch.get_num_threads() // len(search.state))
-        self.pace = (
-            search.nanoseconds * 1e-9 * (20 if self.device.type == "cuda" else 1)
-        )  # Seconds per sweep of a chain.
+        self.pace = search.nanoseconds * (2e-8 if self.device.type == "cuda" else 1e-9)  # Seconds per sweep of a chain.
         self.running: Chains | None = None
 
     def add(self, states: list[Tensor]) -> None:
@@ -74,6 +72,8 @@ class Population:
                 length = left / max(1, round(left / max(length, 1)))
             if generation == 0:
                 yield from self._anneal(self._fresh(size), None, int(length) + 1)
+                if self.deadline is None and sweeps is None and self._agree(size):
+                    return
                 self._keep(size)
             else:
                 yield from self._breed(int(length) + 1)
@@ -92,10 +92,8 @@ class Population:
         known = energies[:, :, None] == self.energies[:, None]
         places = torch.arange(2 * size, device=self.device)
         lower = (energies < self.energies[:, :size]) & ~(known & (places < places[size:, None])).any(2)
-        self.members, self.energies = (
-            torch.where(lower[..., None], children, parents),
-            torch.where(lower, energies, self.energies[:, :size]),
-        )
+        self.members = torch.where(lower[..., None], children, parents)
+        self.energies = torch.where(lower, energies, self.energies[:, :size])
 
     def _anneal(self, states: Tensor, held: Tensor | None, sweeps: int) -> Iterator[None]:
         """Cool copies of `states` and add the results to the members."""
@@ -145,10 +143,13 @@ class Population:
         return Chains(state, state.clone(), torch.full_like(heat, math.inf), heat)
 
     def _join(self, chains: Chains) -> None:
-        self.members, self.energies = (
-            torch.cat([self.members, chains.best], 1),
-            torch.cat([self.energies, chains.lowest], 1),
-        )
+        self.members = torch.cat([self.members, chains.best], 1)
+        self.energies = torch.cat([self.energies, chains.lowest], 1)
+
+    def _agree(self, count: int) -> bool:
+        """Whether most of the last members, which were annealed apart, are in the lowest state of all."""
+        best = self.members.take_along_dim(self.energies.argmin(1)[:, None, None], 1)
+        return bool(((self.members[:, -count:] == best).all(2).sum(1) >= max(_AGREEING, count / 2)).all())
 
     def _keep(self, size: int) -> None:
         self.energies, order = self.energies.sort(dim=1, stable=True)
@@ -171,10 +172,8 @@ class _Best(Network):
     def winners(self) -> Tensor:
         members, energies = self.members, self.energies
         if self.running is not None:
-            members, energies = (
-                torch.cat([members, self.running.best], 1),
-                torch.cat([energies, self.running.lowest], 1),
-            )
+            members = torch.cat([members, self.running.best], 1)
+            energies = torch.cat([energies, self.running.lowest], 1)
         return self.population.search.from_chain(members.take_along_dim(energies.argmin(1)[:, None, None], 1)[:, 0])
 
     def graded(self) -> Tensor:

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from hopmatch._arrays import Array, Device, find_device, moved, positive_number, whole_number
+from hopmatch._arrays import Array, Device, find_device, moved
+from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import GradedEnergy
 from hopmatch.solvers.mean_field import follow
 

@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, as_tensor, positive_number
+from hopmatch._arrays import Array, Boundary, as_tensor
+from hopmatch._checks import positive_number
 
 
 @dataclass(frozen=True, eq=False)

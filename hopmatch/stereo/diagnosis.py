@@ -47,9 +47,8 @@ def after_matching(pair: Pair, maps: Maps, sure: Tensor | None) -> list[str]:
     """`diagnose` at a cost that suits how doubtful the result is. `sure` is known if the range was found from it."""
     if min(pair.left.shape[2:]) < _LEAST_SIZE:
         return []
-    step = math.isqrt(pair.pixels // _SAMPLES) | 1
-    every = slice(step // 2, None, step if step < min(pair.left.shape[2:]) else _LEAST_SIZE)
-    disparity, confidence = (own.numpy(force=True)[:, every, every] for own in (maps[0], maps[2]))
+    step = min(math.isqrt(pair.pixels // _SAMPLES), _LEAST_SIZE) | 1
+    disparity, confidence = (own[:, step // 2 :: step, step // 2 :: step].numpy(force=True) for own in maps[::2])
     known, clear = np.count_nonzero(disparity == disparity), disparity[confidence > SURE]
     if len(clear) < _POOR * known:
         return diagnose(pair, sure_disparities(pair) if sure is None else sure, sure is None)
@@ -88,7 +87,7 @@ def _about_rows(pair: Pair, sure: Tensor) -> list[str]:
 def _about_range(pair: Pair, sure: Tensor, given: bool, width: int) -> list[str]:
     if not len(sure):
         return []
-    low, high, slack = pair.low, pair.low + pair.labels - 1, math.ceil(pair.left.shape[3] / width) / 2
+    (low, high), slack = pair.disparities, math.ceil(pair.left.shape[3] / width) / 2
     swapped = (sure < -1).float().mean() > 0.95 and (not given or low >= 0)
     outside = float(((sure < low - slack) | (sure > high + slack)).float().mean())
     if not swapped and outside <= FEW:

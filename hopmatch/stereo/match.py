@@ -8,7 +8,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Device, positive_number
+from hopmatch._arrays import Array, Device
+from hopmatch._checks import positive_number, require_one_of
 from hopmatch._memory import require_memory
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import Run
@@ -70,8 +71,7 @@ def match_stereo(
         memory_budget: Bytes of working memory, past which the pair is matched in tiles. 2 GB, or 8 GB on a GPU.
         device: Where to compute.
     """
-    if preset not in PRESETS:
-        raise ValueError(f"`preset` must be one of {list(PRESETS)}, got {preset!r}.")
+    require_one_of(preset, "preset", PRESETS)
     plain = masks is None and nodata is None and features is None and solver is None and memory_budget is None
     if torch.compiler.is_compiling() and plain and disparities is not None and device is None and not trace:
         low, high = disparities
@@ -96,7 +96,7 @@ def match_stereo(
         for note in after_matching(pair, maps, sure):
             warnings.warn(note, StereoWarning, stacklevel=2)
     disparity, valid, confidence = map(pair.export, maps)
-    return StereoMatch(disparity, valid, confidence, (pair.low, pair.low + pair.labels - 1), run)
+    return StereoMatch(disparity, valid, confidence, pair.disparities, run)
 
 
 def check_stereo(

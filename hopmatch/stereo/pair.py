@@ -74,6 +74,10 @@ class Pair:
     def pixels(self) -> int:
         return self.left.numel() // self.left.shape[1]
 
+    @property
+    def disparities(self) -> tuple[int, int]:
+        return self.low, self.low + self.labels - 1
+
     def export(self, maps: Tensor) -> Array:
         """Give (B, H, W) back in the layout that goes with the caller's images."""
         channel = () if self.boundary.home is None else (1,)

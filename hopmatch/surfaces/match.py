@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 
 from hopmatch._arrays import Boundary, Device
+from hopmatch._checks import require_one_of
 from hopmatch.geometry.match import AS_GOOD, Candidate, Match, read_match, unmatched
 from hopmatch.geometry.transform import Transform, fit
 from hopmatch.solvers.base import Solver
@@ -43,8 +44,7 @@ def match_surfaces(
         trace: Record each sweep in `.network.trace`.
         device: Where to compute.
     """
-    if preset not in ("default", "classic"):
-        raise ValueError(f"`preset` must be 'default' or 'classic', got {preset!r}.")
+    require_one_of(preset, "preset", ("default", "classic"))
     most = classic.MOST_REGIONS if preset == "classic" else MOST_REGIONS
     boundary = boundary_for({"scene": scene, "model": model}, most, device)
     if preset == "classic":

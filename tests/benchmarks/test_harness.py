@@ -6,7 +6,7 @@ import pytest
 from benchmarks.harness import run as running
 from benchmarks.harness.model import Row, Settings
 from benchmarks.harness.report import overtaking
-from benchmarks.harness.results import Results, changes, summary
+from benchmarks.harness.results import Results, changes, gaps, summary
 
 SUITE = """
 import os, time
@@ -94,6 +94,7 @@ def test_comparison_ignores_noise():
 def test_the_summary_shows_losses():
     rows = [row("a", 1), row("a", 8, "peer"), row("b", 2), row("b", 1, "peer")]
     assert summary(rows)[1][2] == "2.00x (0.50 to 8.00)"
+    assert [(line[1], line[-1]) for line in gaps(rows, 5)[1:]] == [("b", "0.500x"), ("a", "8.000x")]
 
 
 def test_a_gpu_overtakes_only_with_its_transfers():

@@ -125,6 +125,19 @@ def test_matching_sweeps(elsewhere, rows, columns, step):
     same(run("cpu"), elsewhere(run), atol=1e-9)
 
 
+@pytest.mark.parametrize(("step", "share"), [(1, 1), (0.4, 1), (1, 0.1), (1, 0)])
+def test_binary_sweeps(elsewhere, step, share):
+    weights, bias = torch.randn((37, 37), generator=seeded()), torch.randn((2, 37), generator=seeded(1))
+    weights *= torch.rand((37, 37), generator=seeded(2)) < share
+
+    def run(device):
+        energy = hm.BinaryEnergy(weights, bias, device=device)
+        solution = hm.minimize(energy, hm.Hopfield(step=step, iterations=2), start=torch.ones(37))
+        return solution.state, solution.converged, solution.graded
+
+    same(run("cpu"), elsewhere(run), atol=1e-9)
+
+
 def test_proximity(elsewhere):
     probes, sharpness, targets = (torch.rand(shape, generator=seeded()) for shape in [(3, 2, 3), (3, 2, 3), (70, 4, 3)])
 
@@ -181,11 +194,11 @@ def test_assignment_of_integers_with_ties(elsewhere):
     same(run("cpu"), elsewhere(run))
 
 
-@pytest.mark.parametrize("form", ["symmetric", "asymmetric", "dense", "sparse"])
-def test_annealing_chains(elsewhere, form):
+@pytest.mark.parametrize(("form", "size"), [("symmetric", 6), ("asymmetric", 35), ("dense", 6), ("sparse", 6)])
+def test_annealing_chains(elsewhere, form, size):
     """With the same noise, every back end makes the same moves."""
-    first, second = (torch.randint(0, 2, (2, 6, 6), generator=seeded()) * 2 - 1) * (1 - torch.eye(6))
-    held, noise = torch.arange(6).expand(1, 2, 6) == 4, torch.rand(9000, generator=seeded()) * 3
+    first, second = (torch.randint(0, 2, (2, size, size), generator=seeded()) * 2 - 1) * (1 - torch.eye(size))
+    held, noise = torch.arange(size).expand(1, 2, size) % 7 >= 4, torch.rand(9000, generator=seeded()) * 3
 
     def run(device):
         if form in ("dense", "sparse"):
@@ -197,7 +210,7 @@ def test_annealing_chains(elsewhere, form):
             search = hm.MatchingEnergy.from_qap(first, distance, unary=first * 0.37, device=device).search()
         state, heat = search.state.repeat(2, 1)[None], torch.full((1, 2), 4, dtype=torch.float64, device=device)
         chains = Chains(state, state.clone(), heat * torch.inf, heat)
-        return search.advance(chains, Segment(held.to(device), noise.to(device), 4, 0.3, 0.9, 0.1, 7))
+        return search.advance(chains, Segment(held.to(device), noise.to(device), 24 // size + 1, 0.3, 0.9, 0.1, 7))
 
     ours = run("cpu")
     assert ours.temperature[0, 0] != ours.temperature[0, 1] or not torch.equal(*ours.state[0])

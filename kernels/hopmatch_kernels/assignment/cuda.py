@@ -47,11 +47,9 @@ def _match(
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """Each column's row or -1 and that pair's cost, and how many rows found no place. All state is in registers."""
     k = tl.arange(0, BLOCK)
-    price, held, holder = (
-        tl.zeros((BLOCK,), tl.float64),
-        tl.zeros((BLOCK,), tl.float64),
-        tl.full((BLOCK,), -1, tl.int32),
-    )
+    price = tl.zeros((BLOCK,), tl.float64)
+    held = tl.zeros((BLOCK,), tl.float64)
+    holder = tl.full((BLOCK,), -1, tl.int32)
     root, failures = 0, 0
     while root < n:
         distance, offered = tl.full((BLOCK,), INF, tl.float64), tl.zeros((BLOCK,), tl.float64)
@@ -61,10 +59,8 @@ def _match(
         while i >= 0:
             value, _ = _row(matrix, i, factor)
             leaving = base + value_at(gates, k == i)
-            exit_column, exit_distance = (
-                tl.where(leaving < exit_distance, here, exit_column),
-                tl.minimum(leaving, exit_distance),
-            )
+            exit_column = tl.where(leaving < exit_distance, here, exit_column)
+            exit_distance = tl.minimum(leaving, exit_distance)
             through = value - price + base
             better = is_open & (through < distance)
             distance, offered = tl.where(better, through, distance), tl.where(better, value, offered)
@@ -119,10 +115,8 @@ def _solve(
     magnitude, i = tl.zeros((BLOCK,), tl.float64), 0
     while i < n:
         value, bad = _row(matrix, i, factor)
-        magnitude, invalid = (
-            tl.maximum(magnitude, tl.where(value < INF, tl.abs(value), 0.0)),
-            invalid | bad.to(tl.int32),
-        )
+        magnitude = tl.maximum(magnitude, tl.where(value < INF, tl.abs(value), 0.0))
+        invalid = invalid | bad.to(tl.int32)
         i += 1
     largest = tl.max(magnitude, 0)
     shrink = tl.where(largest > tl.full((), HUGE, tl.float64), tl.full((), SHRINK, tl.float64), 1.0)
@@ -136,11 +130,9 @@ def _solve(
 
     # With a gate above every possible saving, a second try gives the cheapest of the largest matchings.
     dearest = tl.maximum(largest * shrink, tl.max(tl.where(gates < INF, tl.abs(lowered), 0.0), 0))
-    holder, held, ceiling = (
-        tl.full((BLOCK,), -1, tl.int32),
-        tl.zeros((BLOCK,), tl.float64),
-        tl.full((), INF, tl.float64),
-    )
+    holder = tl.full((BLOCK,), -1, tl.int32)
+    held = tl.zeros((BLOCK,), tl.float64)
+    ceiling = tl.full((), INF, tl.float64)
     failures, tries = 1, 0
     while failures > 0:
         holder, held, failures = _match(matrix, n, factor, tl.minimum(lowered, ceiling), BLOCK)

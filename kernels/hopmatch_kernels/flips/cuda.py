@@ -1,30 +1,67 @@
 import torch
 import triton.language as tl
+from torch import Tensor
 
 from hopmatch_kernels.chains import Chains, Segment
 from hopmatch_kernels.chains.cuda import first_random, next_offset, steered
 from hopmatch_kernels.flips import MOST_LANES, Network, reference
 from hopmatch_kernels.triton_tools import block_for, kernel, launch, value_at, warps_for
 
-descend = reference.descend  # One chain, one neuron at a time: nothing for a GPU to do.
-
 
 def anneal(network: Network, chains: Chains, segment: Segment) -> Chains:
     batch, replicas, size = chains.state.shape
     if size > MOST_LANES:
         return reference.anneal(network, chains, segment)
-    weight = network.weight
-    if len(network.column) != 0:
-        rows = torch.repeat_interleave(network.start.diff(), output_size=len(network.column))
-        weight = weight.new_zeros((len(weight), size * size)).index_copy_(1, rows * size + network.column, weight)
-    spins, block = chains.state.double(), block_for(size)
-    field = spins @ weight.view(-1, size, size) + network.bias[:, None]
+    weight, spins, block = _dense(network), chains.state.double(), block_for(size)
+    field = spins @ weight + network.bias[:, None]
     energy = -(spins * (field + network.bias[:, None])).sum(2) / 2
     launch(
         _anneal_flips, batch * replicas, field, energy, weight, *chains, *segment, replicas, size, len(weight),
         BLOCK=block, warps=warps_for(block),
     )  # fmt: skip
     return chains
+
+
+def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> tuple[Tensor, Tensor, Tensor]:
+    batch, size = state.shape
+    if size > MOST_LANES:
+        return reference.descend(network, state, potential, step)
+    weight, restless, block = _dense(network), state.new_empty(batch, dtype=torch.bool), block_for(size)
+    field = state[:, None].double() @ weight + network.bias[:, None]
+    arguments = field, weight, state, potential, restless, step, size, len(weight)
+    launch(_descend, batch, *arguments, BLOCK=block, warps=warps_for(block))
+    return state, potential, restless
+
+
+def _dense(network: Network) -> Tensor:
+    """(B or 1, n, n)"""
+    weight, size = network.weight, network.bias.shape[1]
+    if weight.shape[1] != size * size:
+        rows = torch.repeat_interleave(network.start.diff(), output_size=len(network.column))
+        weight = weight.new_zeros((len(weight), size * size)).index_copy_(1, rows * size + network.column, weight)
+    return weight.view(len(weight), size, size)
+
+
+@kernel
+def _descend(
+    fields: tl.tensor, weight: tl.tensor, states: tl.tensor, potentials: tl.tensor, restless: tl.tensor,
+    step: tl.float64, size: int, matrices: int, BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
+    """One program per item, with a lane per neuron. Each field stays as its neuron saw it when its turn came."""
+    b, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    weight += b % matrices * size * size
+    at, inside = b * size + k, k < size
+    field, state = tl.load(fields + at, mask=inside, other=0.0), tl.load(states + at, mask=inside, other=0)
+    before, i = tl.load(potentials + at, mask=inside, other=0.0), -1
+    while i < size:
+        flips = (field * state < -1e-11) & ((before + step * (field - before)) * state < 0)
+        i = tl.min(tl.where(flips & (k > i), k, size), 0)
+        field -= tl.load(weight + i * size + k, mask=inside & (k > i), other=0.0) * (2 * value_at(state, k == i))
+    potential, unstable = before + step * (field - before), field * state < -1e-11
+    tl.debug_barrier()  # Every warp has read what is now overwritten.
+    tl.store(states + at, tl.where(unstable & (potential * state < 0), -state, state), mask=inside)
+    tl.store(potentials + at, potential, mask=inside)
+    tl.store(restless + b, tl.max(unstable.to(tl.int32), 0) > 0)
 
 
 @kernel
@@ -41,11 +78,9 @@ def _anneal_flips(
     free = inside & (tl.load(held + at, mask=inside, other=1) == 0)
     energy, lowest, temperature = tl.load(energies + chain), tl.load(lowests + chain), tl.load(temperatures + chain)
     best = tl.where(energy < lowest, state, tl.load(bests + at, mask=inside, other=0))
-    lowest, random, wanted = (
-        tl.minimum(energy, lowest),
-        first_random(seed, chain),
-        rate * tl.sum(free.to(tl.float64), 0),
-    )
+    lowest = tl.minimum(energy, lowest)
+    random = first_random(seed, chain)
+    wanted = rate * tl.sum(free.to(tl.float64), 0)
     while sweeps > 0:
         random, offset = next_offset(random)
         limit = tl.load(noise + offset + k, mask=inside, other=0.0) * temperature

@@ -126,10 +126,8 @@ def _set_caps(guide: Array, cell: int, top: int, rows: int, penalties: tuple[int
         here, above = guide[min((top + row) * cell, len(guide) - 1)], guide[max(top + row - 1, 0) * cell]
         for x in range(0, width, _SHADES):
             shade = _shades(here, x, cell)
-            vertical, lateral = (
-                v.distance(shade, _shades(above, x, cell)),
-                v.distance(shade, _shades(here, x - 1, cell)),
-            )
+            vertical = v.distance(shade, _shades(above, x, cell))
+            lateral = v.distance(shade, _shades(here, x - 1, cell))
             v.store_clipped(caps[0], row * width + x, v.maximum(v.subtract_saturated(jump, vertical), edge_jump))
             v.store_clipped(caps[1], row * width + x, v.maximum(v.subtract_saturated(jump, lateral), edge_jump))
 

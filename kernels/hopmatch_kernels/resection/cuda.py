@@ -52,10 +52,8 @@ def _best_poses(
 ) -> None:  # fmt: skip
     """One program per first and second ray, with a lane per third."""
     lane = tl.arange(0, BLOCK)
-    first, second = (
-        _point(rays, tl.program_id(0) // count + lane * 0),
-        _point(rays, count + tl.program_id(0) % count + lane * 0),
-    )
+    first = _point(rays, tl.program_id(0) // count + lane * 0)
+    second = _point(rays, count + tl.program_id(0) % count + lane * 0)
     sides, top_code, at = _point(lengths, 0), lane * 0 + 4 * count - 1, 0
     while at < count:
         k = tl.minimum(at + lane, count - 1)

@@ -12,10 +12,8 @@ def best_poses(trial: Trial) -> Tensor:
         rays = first.unbind(-1), second.unbind(-1), third.unbind(-1)
         frame = algebra.placed(algebra.quartic(*rays, trial.sides, torch.sqrt), code[0], *rays, trial.sides, torch.sqrt)
         alive = ((first * second).sum(-1) < trial.apart) & ((first * third).sum(-1) < trial.apart)
-        alive, score = (
-            alive & ((second * third).sum(-1) < trial.apart),
-            torch.zeros_like(frame[0][0], dtype=torch.int64),
-        )
+        alive = alive & ((second * third).sum(-1) < trial.apart)
+        score = torch.zeros_like(frame[0][0], dtype=torch.int64)
         for at, probe in enumerate(trial.probes):
             alive = alive & (score >= trial.enough) if at == FIRST_PROBES else alive
             x, y, z = algebra.project(frame, probe, trial.origin, trial.cells)

@@ -7,7 +7,7 @@ from torch import Tensor
 from hopmatch_kernels.backends import dispatch
 from hopmatch_kernels.chains import Chains, Segment
 
-MOST_LANES = 128  # The largest problem whose tables fit a GPU's registers.
+MOST_LANES = 256  # The largest problem that a GPU takes. Each of its hundreds of chains has a table of that side.
 
 
 class Quadratic(NamedTuple):

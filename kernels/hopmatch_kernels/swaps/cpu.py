@@ -41,10 +41,8 @@ def _fill(unary: Array, flow: Array, distance: Array, state: Array, tables: Arra
             tables[0, i, h] = unary[i, state[h]]
             for side in range(sides):
                 tables[1, i, h] += flow[side, i, h] * (3 - sides)
-                tables[2 + side, i, h], tables[2 + sides + side, i, h] = (
-                    flow[side, i, h],
-                    distance[side, state[i], state[h]],
-                )
+                tables[2 + side, i, h] = flow[side, i, h]
+                tables[2 + sides + side, i, h] = distance[side, state[i], state[h]]
                 energy += np.float64(flow[side, i, h]) * tables[2 + sides + side, i, h] / 2
     for side in range(sides):
         for i in range(size):

@@ -8,6 +8,8 @@ from hopmatch_kernels.chains.cuda import first_random, next_offset, steered
 from hopmatch_kernels.swaps import MOST_LANES, Quadratic
 from hopmatch_kernels.triton_tools import block_for, kernel, launch, value_at, warps_for
 
+_TILE = 1024  # Fields that are updated together.
+
 
 def anneal(problem: Quadratic, chains: Chains, segment: Segment) -> Chains:
     batch, replicas, size = chains.state.shape
@@ -21,7 +23,7 @@ def anneal(problem: Quadratic, chains: Chains, segment: Segment) -> Chains:
     field, block = (problem.unary[:, None] + pull).to(torch.float32), block_for(size)
     launch(
         _anneal_swaps, batch * replicas, field, energy, *problem[1:], *chains, *segment, replicas, size,
-        SIDES=problem.flow.shape[1], BLOCK=block, warps=min(8, warps_for(block * block, 32)),
+        SIDES=problem.flow.shape[1], BLOCK=block, ROWS=_TILE // block, warps=warps_for(block, 1),
     )  # fmt: skip
     return chains
 
@@ -31,34 +33,54 @@ def _line(matrix: tl.tensor, row: tl.tensor, columns: tl.tensor, size: tl.tensor
     return tl.load(matrix + row * size + columns, mask=columns < size, other=0.0)
 
 
+@triton.jit
+def _swap(
+    fields: tl.tensor, flow: tl.tensor, distance: tl.tensor, rows: tl.tuple, columns: tl.tuple, size: tl.tensor,
+    SIDES: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.constexpr,
+) -> None:  # fmt: skip
+    """Update the table for two rows that give their columns to each other. Barriers order this among the reads."""
+    tl.debug_barrier()
+    first, k = 0, tl.arange(0, BLOCK)[None, :]
+    while first < size:
+        j = first + tl.arange(0, ROWS)[:, None]
+        field = tl.load(fields + j * size + k, mask=(j < size) & (k < size), other=0.0)
+        for side in tl.static_range(SIDES):
+            own, other = flow + side * size * size, distance + side * size * size
+            flows = _line(own, rows[0], j, size) - _line(own, rows[1], j, size)
+            field += flows * (_line(other, columns[1], k, size) - _line(other, columns[0], k, size))
+        tl.store(fields + j * size + k, field, mask=(j < size) & (k < size))
+        first += ROWS
+    tl.debug_barrier()
+
+
 @kernel
 def _anneal_swaps(
     fields: tl.tensor, energies: tl.tensor, flow: tl.tensor, distance: tl.tensor, states: tl.tensor, bests: tl.tensor,
     lowests: tl.tensor, temperatures: tl.tensor, held: tl.tensor, noise: tl.tensor, sweeps: int, rate: tl.float64,
     decay: tl.float64, gain: tl.float64, seed: int, replicas: int, size: int, SIDES: tl.constexpr, BLOCK: tl.constexpr,
+    ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One program per chain. Its table of fields, by row and column, stays in registers."""
+    """One program per chain. A visit reads two lines of the chain's table of fields, and only a swap rewrites it."""
     chain, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     flow += chain // replicas * SIDES * size * size
     distance += chain // replicas * SIDES * size * size
-    inside = (k[:, None] < size) & (k[None, :] < size)
-    field = tl.load(fields + (chain * size + k[:, None]) * size + k[None, :], mask=inside, other=0.0)
+    fields += chain * size * size
     state = tl.where(k < size, tl.load(states + chain * size + k, mask=k < size, other=0), k)
     free = (k < size) & (tl.load(held + chain * size + k, mask=k < size, other=1) == 0)
     energy, lowest, temperature = tl.load(energies + chain), tl.load(lowests + chain), tl.load(temperatures + chain)
     best = tl.where(energy < lowest, state, tl.load(bests + chain * size + k, mask=k < size, other=0))
     lowest, random = tl.minimum(energy, lowest), first_random(seed, chain)
-    own, wanted = value_at(field, k[None, :] == state[:, None]), rate * tl.sum(free.to(tl.float64), 0)
+    own, wanted = _line(fields, k, state, size), rate * tl.sum(free.to(tl.float64), 0)
     while sweeps > 0:
         uphill, i = 0, tl.min(tl.where(free, k, size), 0)
         while i < size:
             a = value_at(state, k == i)
-            row = tl.gather(tl.sum(tl.where(k[:, None] == i, field, 0.0), 0), state, 0)
+            row, column = _line(fields, i, state, size), tl.load(fields + k * size + a, mask=k < size, other=0.0)
             flows, apart = _line(flow, i, k, size) * (3 - SIDES), _line(distance, a, state, size)
             if SIDES == 2:
                 flows += _line(flow + size * size, i, k, size)
                 apart += _line(distance + size * size, a, state, size)
-            change = (row - value_at(own, k == i)) + (value_at(field, k[None, :] == a) - own) + flows * apart
+            change = (row - value_at(own, k == i)) + (column - own) + flows * apart
             random, offset = next_offset(random)
             shaken = change - tl.load(noise + offset + k, mask=k < size, other=0.0) * temperature.to(tl.float32)
             h = tl.argmin(tl.where(free, shaken, float("inf")), 0).to(tl.int32)
@@ -66,14 +88,9 @@ def _anneal_swaps(
                 step, c = value_at(change, k == h), value_at(state, k == h)
                 uphill += (step > 1e-5).to(tl.int32)
                 energy += step
-                for side in tl.static_range(SIDES):
-                    flows = _line(flow + side * size * size, i, k, size) - _line(flow + side * size * size, h, k, size)
-                    apart = _line(distance + side * size * size, c, k, size) - _line(
-                        distance + side * size * size, a, k, size
-                    )
-                    field += flows[:, None] * apart[None, :]
+                _swap(fields, flow, distance, (i, h), (a, c), size, SIDES, BLOCK, ROWS)
                 state = tl.where(k == i, c, tl.where(k == h, a, state))
-                own = value_at(field, k[None, :] == state[:, None])
+                own = _line(fields, k, state, size)
                 best, lowest = tl.where(energy < lowest, state, best), tl.minimum(energy, lowest)
             i = tl.min(tl.where(free & (k > i), k, size), 0)
         temperature, wanted, sweeps = steered(temperature, gain, wanted, uphill), wanted * decay, sweeps - 1

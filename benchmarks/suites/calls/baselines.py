@@ -4,6 +4,7 @@ Each function prepares its inputs, untimed, and returns what is timed.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -101,3 +102,11 @@ def shifted_products(left: Any, right: Any, labels: int) -> Work:
         return volume
 
     return work
+
+
+def one_view_at_a_time(scene: hm.Regions, views: list[hm.Regions]) -> Work:
+    return lambda: [hm.match_surfaces(scene, view) for view in views]
+
+
+def numbers(path: Path) -> Work:
+    return lambda: np.array(path.read_text().translate(dict.fromkeys(b"pae")).split(), float)

@@ -1,0 +1,103 @@
+"""The two ways in which `hopmatch stereo` gets from its files to a map: whole in memory, or streamed by window."""
+
+import sys
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hopmatch.cli.common import timed, working
+from hopmatch.io.images import TIFF, check_disparity_fits, read_image, write_disparity
+from hopmatch.stereo.diagnosis import StereoWarning, surveyed
+from hopmatch.stereo.match import Preset, match_stereo
+from hopmatch.stereo.pair import Pair
+
+
+@dataclass(frozen=True)
+class Options:
+    disparities: tuple[int, int] | None
+    preset: Preset
+    nodata: float | None
+    memory_budget: float  # Bytes.
+    device: str | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    disparities: tuple[int, int]
+    valid: float  # The share of pixels that were measured.
+    seconds: float
+    warnings: list[str]
+
+
+class InMemory:
+    def __init__(self, left: Path, right: Path, options: Options) -> None:
+        self.images, self.options = (read_image(left), read_image(right)), options
+        self.pair = Pair.of(*self.images, options.disparities, options.device).with_holes(None, options.nodata)
+        self.height, self.width = self.pair.left.shape[2:]
+
+    def match(self, out: Path) -> Outcome:
+        with working("Matching"), warnings.catch_warnings(action="ignore", category=StereoWarning):
+            pair, notes = surveyed(self.pair, self.options.disparities is not None)
+            _warn(notes)
+            check_disparity_fits(out, *pair.disparities)
+            options = replace(self.options, disparities=pair.disparities)
+            match, seconds = timed(lambda: match_stereo(*self.images, **vars(options)))
+        self._disparity = match.disparity
+        write_disparity(out, match.disparity)
+        return Outcome(pair.disparities, match.valid.mean(), seconds, notes)
+
+    def disparity(self, most: int) -> NDArray[Any]:
+        """The map that `match` wrote. It may be thinned to `most` pixels a side."""
+        return self._disparity
+
+    def write(self, path: Path, values: NDArray[Any]) -> None:
+        write_disparity(path, values)
+
+
+class Streamed:
+    """It needs the `geo` extra, which is therefore imported on use."""
+
+    def __init__(self, left: Path, right: Path, options: Options, scheduler: str | None) -> None:
+        from hopmatch.rasters.job import Job
+
+        settings = options.disparities, options.preset, options.nodata, options.memory_budget
+        self.job, self.device, self.scheduler = (
+            Job(left.resolve(), right.resolve(), *settings),
+            options.device,
+            scheduler,
+        )
+        _, self.height, self.width = self.job.shape
+
+    def match(self, out: Path) -> Outcome:
+        from hopmatch.rasters.stream import stream
+
+        with working("Surveying"):
+            job, notes = self.job.surveyed(None if self.scheduler else self.device)
+        _warn(notes)
+        with working("Matching", counted=True) as progress:
+            valid, seconds = timed(lambda: stream(job, out, self.scheduler, self.device, progress))
+        self._out = out
+        assert job.disparities is not None
+        return Outcome(job.disparities, valid, seconds, notes)
+
+    def disparity(self, most: int) -> NDArray[Any]:
+        from hopmatch.rasters.stream import read_overview
+
+        return read_overview(self._out, most)
+
+    def write(self, path: Path, values: NDArray[Any]) -> None:
+        """A TIFF gets the left view's georeferencing."""
+        from hopmatch.rasters.stream import write_like
+
+        if path.suffix.lower() in TIFF:
+            write_like(self.job.left, path, values)
+        else:
+            write_disparity(path, values)
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        print(f"Warning: {note}", file=sys.stderr)
