@@ -21,7 +21,8 @@ class ShortlistEnergy(MatchingEnergy):
     def __init__(self, lists: shortlist.Shortlists) -> None:
         (batch, self.rows, _), self.columns, device = lists.cost.shape, lists.position.shape[1], lists.cost.device
         self.boundary, self.batch_shape, self.sites = Boundary(device, device), (batch,), (self.rows,)
-        self.dtype, self._optional, self._lists = torch.float32, True, lists._make(map(Tensor.contiguous, lists))
+        self.dtype, self._optional = torch.float32, True
+        self._lists = shortlist.Shortlists(*(part.contiguous() for part in lists))
 
     @cached_property
     def pairwise(self) -> Affinity:  # type: ignore[override]

@@ -208,7 +208,8 @@ def test_annealing_chains(elsewhere, form, size):
         else:
             distance = second.triu() + second.triu().T if form == "symmetric" else second
             search = hm.MatchingEnergy.from_qap(first, distance, unary=first * 0.37, device=device).search()
-        state, heat = search.state.repeat(2, 1)[None], torch.full((1, 2), 4, dtype=torch.float64, device=device)
+        start = search.state if form in ("dense", "sparse") else torch.arange(size, dtype=torch.int32, device=device)
+        state, heat = start.repeat(2, 1)[None], torch.full((1, 2), 4, dtype=torch.float64, device=device)
         chains = Chains(state, state.clone(), heat * torch.inf, heat)
         return search.advance(chains, Segment(held.to(device), noise.to(device), 24 // size + 1, 0.3, 0.9, 0.1, 7))
 
