@@ -37,6 +37,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON would silently keep only the last of two components with one name."""
     data: dict[str, Any] = {}
     for key, value in pairs:
-        if data.setdefault(key, value) != value:
+        if key in data and data[key] != value:
             raise ValueError(f"the key {key!r} stands twice in one table")
+        data[key] = value
     return data
