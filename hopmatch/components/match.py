@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hopmatch._arrays import Device, Floats
 from hopmatch._checks import positive_number
 from hopmatch.assignment.linear import linear_assignment
-from hopmatch.components.evidence import Evidence
+from hopmatch.components.evidence import Evidence, weigh
 from hopmatch.components.from_regions import describe_regions
 from hopmatch.components.net import SemanticNet
 from hopmatch.surfaces.regions import Regions
@@ -32,7 +32,7 @@ class ComponentMatch:
     index: int  # The model's place among those given.
     object: SemanticNet = field(repr=False)
     model: SemanticNet = field(repr=False)
-    _evidence: Evidence = field(repr=False)
+    _evidence: list[Evidence] = field(repr=False)
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -49,15 +49,14 @@ class ComponentMatch:
         return "\n".join([*lines, *(f"The model's {part.name} ({part.shape}) was not found" for part in missing)])
 
     def _reasons(self, i: int, k: int) -> list[str]:
-        own, other, evidence = self.object.components[i], self.model.components[k], self._evidence
+        own, other, evidence = self.object.components[i], self.model.components[k], self._evidence[k]
         values = f"belief {self.belief_table[i, k]:.2f}, disbelief {self.disbelief_table[i, k]:.2f}"
-        lines = [f"{own.name} -> {other.name}: {values}", f"  {other.shape} with certainty {evidence.shape[k, i]:.2f}"]
+        lines = [f"{own.name} -> {other.name}: {values}", f"  {other.shape} with certainty {evidence.shape[i]:.2f}"]
         if wanted := other.dimensions.get(other.shape):
             seen = own.dimensions.get(other.shape)
-            verb = "agrees with" if evidence.dimension[k, i] == 1 else "differs from"
+            verb = "agrees with" if evidence.dimension[i] == 1 else "differs from"
             lines.append(f"  dimension {f'{seen:.3g}' if seen else 'unknown'} {verb} {wanted:.3g}")
-        for relation in (relation for relation in self.model.relations if relation.source == other.name):
-            (belief,), (disbelief,) = evidence.weigh(relation.name, [k], [self.model.places[relation.target]])
+        for relation, belief, disbelief in evidence.relations:
             outcome = f"confirmed with {belief[i]:.2f}" if belief[i] else "not seen"
             outcome = f"seen towards another shape, disbelief {disbelief[i]:.2f}" if disbelief[i] else outcome
             lines.append(f"  {relation.name} {relation.target}: {outcome}")
@@ -99,8 +98,8 @@ def _as_net(net: Any, name: str) -> SemanticNet:
 
 
 def _match(found: SemanticNet, model: SemanticNet, index: int, tolerance: float, device: Device) -> ComponentMatch:
-    evidence = Evidence.of(found, model, tolerance)
-    belief, disbelief = evidence.tables()
+    evidence = weigh(found, model, tolerance)
+    belief, disbelief = (np.stack([getattr(own, name) for own in evidence], 1) for name in ("belief", "disbelief"))
     certainty, (n, m) = belief - disbelief, belief.shape
     allowed = np.where(belief > 0, certainty, -np.inf)
     assignment = linear_assignment(allowed, maximize=True, unmatched_cost=0.0, device=device).assignment

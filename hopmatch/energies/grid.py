@@ -21,9 +21,10 @@ from hopmatch.energies.base import (
     typical_gap,
 )
 from hopmatch.energies.grid_search import anneal_grid
-from hopmatch_kernels import paths, sweep
+from hopmatch_kernels import paths, sweep, volume
 from hopmatch_kernels.sweep import Coupling, Offsets
 from hopmatch_kernels.sweep import reference as fields
+from hopmatch_kernels.volume.reference import cost_at
 
 MOST_LABELS = 8192
 GUIDED_WEIGHT = 6  # With a guide, link weights are sixths.
@@ -215,6 +216,36 @@ class GridEnergy(GradedEnergy):
         if given.shape not in ((), self.batch_shape) or not ((given >= 0) & given.isfinite()).all():
             raise ValueError(f"`smoothness` must be finite and at least 0: one number, or {self.batch_shape} of them.")
         return given.expand(self.batch_shape).reshape(-1)
+
+
+class CensusEnergy(GridEnergy):
+    """A guided GridEnergy on census costs, with smoothness GUIDED_WEIGHT. Winner sweeps never store its volume."""
+
+    def __init__(
+        self, census: volume.Census, guide: Tensor, offsets: Offsets, truncation: int, boundary: Boundary,
+        batch_shape: tuple[int, ...],
+    ) -> None:  # fmt: skip
+        self.boundary, self.batch_shape, self.sites = boundary, batch_shape, tuple(guide.shape[2:])
+        self.labels, self.offsets, self.truncation = census.labels, offsets, truncation
+        self._census, self._guide = census, guide
+        self._unit = torch.ones(len(guide), device=guide.device)
+        self._coupling = Coupling(offsets, truncation, self._unit, guide, GUIDED_WEIGHT)
+
+    @cached_property
+    def _smoothness(self) -> Tensor:  # type: ignore[override]
+        return self._unit.double() * GUIDED_WEIGHT
+
+    @cached_property
+    def _cost(self) -> Tensor:  # type: ignore[override]
+        self._require_volumes(2)
+        return volume.volume(self._census, 1)[..., : self.labels].float()
+
+    def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
+        cost = self._census if potential is None else self._volume
+        return sweep.sweep(cost, self._coupling, state, potential, step, dissent)
+
+    def _cost_of(self, state: Tensor) -> Tensor:
+        return cost_at(self._census, state)
 
 
 def with_opposites(offsets: Sequence[tuple[int, int]]) -> Offsets:

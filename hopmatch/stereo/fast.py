@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hopmatch.energies.census import CensusEnergy
-from hopmatch.energies.grid import with_opposites
+from hopmatch.energies.grid import CensusEnergy, with_opposites
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.preset import Settle, Settled

@@ -1,5 +1,6 @@
 """Checks the caller's polygons, and lays all their rings end to end."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,11 +45,12 @@ class Rings:
         after[self.starts[1:] - 1] = self.vertices[self.starts[:-1]]
         return after
 
-    def by_region(self) -> list[list[Floats]]:
+    def __iter__(self) -> Iterator[list[Floats]]:
+        """Each region's rings."""
         regions: list[list[Floats]] = [[] for _ in range(self.owners[-1] + 1)]
         for owner, ring in zip(self.owners, np.split(self.vertices, self.starts[1:-1]), strict=True):
             regions[owner].append(ring)
-        return regions
+        return iter(regions)
 
 
 def _rings(polygon: Any, number: int) -> list[tuple[int, NDArray[Any]]]:
