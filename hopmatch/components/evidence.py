@@ -42,7 +42,8 @@ def weigh(found: SemanticNet, model: SemanticNet, tolerance: float) -> list[Evid
     shape, seen = np.stack([seen_as(part.shape) for part in model.components], 1)
     wanted = np.array([[part.dimensions.get(part.shape, np.nan)] for part in model.components])
     dimension = np.where(np.isnan(wanted) | (abs(seen - wanted) <= (tolerance + 1e-12) * wanted), 1, 0.5)
-    ceiling, links, weighed = np.minimum(shape, dimension), _by_name(found), {}
+    ceiling, links = np.minimum(shape, dimension), _by_name(found)
+    weighed: dict[int, tuple[Floats, Floats]] = {}
     for name, relations in _by_name(model).items():
         seen_links = _table(found, [link for link in links[name] if link.certainty > 0])
         step = max(1, _AT_ONCE // max(len(seen_links[0]), len(found.components)))
@@ -72,7 +73,7 @@ def _table(net: SemanticNet, relations: list[Relation]) -> tuple[NDArray[Any], N
 
 
 def _weigh_relations(own: Floats, other: Floats, source: Any, target: Any, certainty: Floats) -> tuple[Floats, Floats]:
-    """(R, n) each: RBV and RDBV of R relations of the model, given min(INST, DIM) at both ends and the object's links."""
+    """(R, n) each: RBV and RDBV of R relations, given min(INST, DIM) at both ends and the object's links."""
     belief, disbelief = np.zeros((2, *own.shape))
     if len(source):
         # A link to a component of another type has 0 at its other end, and so adds nothing.

@@ -30,7 +30,7 @@ MOST_LABELS = 8192
 GUIDED_WEIGHT = 6  # With a guide, link weights are sixths.
 _MOST_REACH = 15
 _LINE_WEIGHT = 1.5  # The default price of a unit of boundary between unlike labels, in typical gaps.
-_ALONE = 2  # A line has no support from beside it, and takes this many times the smoothness to hold its course.
+_ALONE = 2  # Messages lack the support of the lines beside theirs. This many times the smoothness stands in for it.
 _JUMP = 48  # The same price in the bytes that message passing works in. Four such messages fit a byte.
 
 
@@ -102,7 +102,8 @@ class GridEnergy(GradedEnergy):
     def guess(self) -> Tensor:
         """The winners after min-sum messages have passed along every row and column."""
         cost = self._volume
-        price = self._coupling.smoothness * (self._coupling.full_weight * self._cut * self.truncation * _ALONE)
+        boldness = _ALONE if min(self.sites) > 4 else 1
+        price = self._coupling.smoothness * (self._coupling.full_weight * self._cut * self.truncation * boldness)
         costs = (cost - cost.amin(-1, keepdim=True)).mul_(per_item(_JUMP / price, cost)).nan_to_num_(0).clamp_(max=255)
         bands = self._guide.shape[1]
         guide = self._guide[:, bands // 2] if bands else self._guide.new_zeros(cost.shape[:3])
