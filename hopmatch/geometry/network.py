@@ -19,10 +19,20 @@ _TAIL = 4.0  # The degrees of freedom of Student's t.
 
 
 class Placed:
-    """The one set `first`, carried onto each of the B sets of `second` by a transform."""
+    """The one set `first`, carried onto each of the B sets of `second` by a transform.
 
-    def __init__(self, first: Sites, second: Sites, matrix: Tensor, rigid: bool = False) -> None:
-        self.first, self.second, self.matrix, self.rigid = first, second, matrix, rigid
+    `sizes` (1, n) and (B, m) are the logarithms of the items' extents, if they have any.
+    """
+
+    def __init__(
+        self,
+        first: Sites,
+        second: Sites,
+        matrix: Tensor,
+        rigid: bool = False,
+        sizes: tuple[Tensor, Tensor] | None = None,
+    ) -> None:
+        self.first, self.second, self.matrix, self.rigid, self.sizes = first, second, matrix, rigid, sizes
         self.position = apply(matrix, first.position)  # (B, n, D)
         self.spacing = first.spacing * scale_of(matrix)[:, None]
 
@@ -31,18 +41,28 @@ class Placed:
         misfit = self.misfit(state).norm(dim=-1)
         weight = (1 + (misfit / (3 * typical(misfit)[:, None] + 1e-6)) ** 2).reciprocal().square().nan_to_num(0)
         matrix = fit(self.first.position, take(self.second.position, state), weight, self.matrix, self.rigid)
-        return Placed(self.first, self.second, matrix, self.rigid)
+        return Placed(self.first, self.second, matrix, self.rigid, self.sizes)
 
     @cached_property
     def near(self) -> Tensor:
-        """(B, n, LENGTH) int32: the sites that each point may be paired with, the nearest first."""
-        return proximity.nearest_few(self.position.float(), self.second.position.float())
+        """(B, n, LENGTH) int32: the sites that each point may take. Size counts a little, for nested regions."""
+        own, other = self.position, self.second.position
+        if self.sizes:
+            weight = self.second.present.sum(1, keepdim=True) ** -0.5  # About 0.4 spacings.
+            own = torch.cat([own, ((self.sizes[0] + scale_of(self.matrix).log()[:, None]) * weight)[..., None]], 2)
+            other = torch.cat([other, (self.sizes[1] * weight)[..., None]], 2)
+        return proximity.nearest_few(own.float(), other.float())
+
+    @cached_property
+    def apart(self) -> Tensor:
+        """(B, n, LENGTH) the distances to them."""
+        return (take(self.second.position, self.near) - self.position[:, :, None]).norm(dim=-1)
 
     @cached_property
     def mutual_nearest(self) -> Tensor:
         """(B, n) the pairs in which each point is the other's nearest, else -1."""
-        partner = self.near[..., 0].long()
-        order = (self.position - take(self.second.position, partner)).norm(dim=-1).argsort(dim=1, stable=True)
+        least, place = self.apart.min(2, keepdim=True)
+        partner, order = self.near.gather(2, place)[..., 0].long(), least[..., 0].argsort(dim=1, stable=True)
         rank = torch.empty_like(order).scatter_(
             1, order, torch.arange(order.shape[1], device=order.device).expand_as(order)
         )
@@ -67,13 +87,12 @@ class Placed:
         """
         axes, second = self.position.shape[2], self.second
         spacing = torch.minimum(self.spacing[..., None], take(second.spacing, self.near))
-        apart = (take(second.position, self.near) - self.position[:, :, None]).norm(dim=-1)
         if noise is None:
             share = typical(self.misfit(self.mutual_nearest).norm(dim=-1)).clamp(min=_LEAST_PLACE)
-            cost = odds_against(apart.div_(spacing), share, _CHANCE_PLACE, axes)
+            cost = odds_against(self.apart / spacing, share, _CHANCE_PLACE, axes)
         else:
             noise = noise[:, None, None]
-            cost = apart.div_(noise).square_().div_(2).sub_(spacing.mul_(_CHANCE_PLACE / noise).log_().mul_(axes))
+            cost = (self.apart / noise).square_().div_(2).sub_(spacing.mul_(_CHANCE_PLACE / noise).log_().mul_(axes))
         cost += unary
         cost += (_LINK_TOLL + self._odds_against_pairing(state))[:, None, None]
         absent = torch.arange(cost.shape[2], device=cost.device) >= second.present.sum(1)[:, None, None]

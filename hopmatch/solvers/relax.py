@@ -1,7 +1,6 @@
 """Graded outputs that gradients flow through."""
 
 import copy
-import math
 from functools import cached_property
 from typing import Any
 
@@ -32,14 +31,14 @@ def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 1
     with torch.autocast(energy.boundary.device.type, enabled=False):
         # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
         hot = energy.temperatures()[0].detach().log2().round().exp2().clamp(min=temperature)
-        cooling, before = 0.75 * iterations, None
-        if energy.convex and len(hot):
-            cooling = min(cooling, max(1, math.ceil(math.log2(hot.max() / temperature))))
-        schedule = (hot * (temperature / hot) ** min(1.0, step / cooling) for step in range(1, iterations + 1))
-        for step, graded in enumerate(follow(energy, schedule, 0.0), 1):
-            if energy.convex and before is not None and torch.allclose(graded, before, 0, _AT_REST):
+        cooling, before = torch.full_like(hot, 0.75 * iterations), None
+        if energy.convex:
+            cooling = cooling.minimum((hot / temperature).log2().ceil().clamp(min=1))
+        shares = ((step / cooling).clamp(max=1) for step in range(1, iterations + 1))
+        for step, graded in enumerate(follow(energy, (hot ** (1 - own) * temperature**own for own in shares), 0.0), 1):
+            if before is not None and torch.allclose(graded, before, 0, _AT_REST):
                 break
-            before = graded if step >= cooling else None
+            before = graded if energy.convex and (step >= cooling).all() else None
     return energy.export(graded.to(energy.dtype or graded.dtype))
 
 

@@ -10,11 +10,11 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import Maps
-from hopmatch.stereo.survey import FEW, SURE, WIDTH, glance, range_of, shrunk, sure_disparities, with_range
+from hopmatch.stereo.survey import FEW, SURE, WIDTH, glance, range_of, rows_of, shrunk, sure_disparities, with_range
 
 _POOR, _DOUBTFUL = 0.4, 0.55  # Shares of sure pixels in a result.
 _SAMPLES = 2500  # Pixels from which those shares are taken.
-_QUICK_WIDTH, _FINE_WIDTH = 128, 800  # For a look at the range, and for one at the rows.
+_QUICK_WIDTH, _FINE_WIDTH = 150, 800  # For a look at the range, and for one at the rows.
 _STRIP = 24  # Rows. Three strips are matched with the right view moved up and down by each of ...
 _SHIFTS = -7, -4, -2, 2, 4, 7
 _SOUND = 0.62  # A mean confidence that rows which are out of line do not reach.
@@ -38,8 +38,7 @@ def diagnose(pair: Pair, sure: Tensor, given: bool) -> list[str]:
     if min(pair.left.shape[2:]) < _LEAST_SIZE:
         return []
     if not len(sure):
-        factor = math.ceil(pair.left.shape[3] / WIDTH)
-        return [_UNMATCHED] * (_texture(shrunk(pair, factor, 4 * factor)) > 0.1)
+        return [_UNMATCHED] * (_texture(shrunk(pair, math.ceil(pair.left.shape[3] / WIDTH))) > 0.1)
     return _about_rows(pair, sure) or _about_range(pair, sure, given, WIDTH)
 
 
@@ -69,11 +68,11 @@ def _about_rows(pair: Pair, sure: Tensor) -> list[str]:
 
     def strips(image: Tensor, shifts: tuple[int, ...]) -> Tensor:
         chosen = (rows + factor * torch.tensor(shifts)[:, None]).flatten().clamp(0, height - 1)
-        return image[batch // 2, None][:, :, chosen.to(image.device)]
+        return rows_of(image[batch // 2, None], chosen)
 
     def quality(shifts: tuple[int, ...]) -> tuple[Tensor, Pair]:
         some = replace(pair, left=strips(pair.left, (0,) * len(shifts)), right=strips(pair.right, shifts))
-        small = replace(shrunk(some, factor, factor), low=low // factor, labels=(high - low) // factor + 2)
+        small = replace(shrunk(some, factor), low=low // factor, labels=(high - low) // factor + 2)
         return adaptive_avg_pool2d(glance(small)[2].view(len(shifts), 3 * _STRIP, -1), 3), small
 
     level, small = quality((0,))

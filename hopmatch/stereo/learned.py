@@ -63,8 +63,9 @@ def _take(boundary: Boundary, left: Array, right: Array) -> tuple[Tensor, Tensor
         raise ValueError(
             f"Feature maps must both be (..., C, H, W), got {tuple(np.shape(left))} and {tuple(np.shape(right))}."
         )
-    maps = (boundary.take(own, "features").movedim(-3 if isinstance(own, Tensor) else -1, -3) for own in (left, right))
-    first, second = (normalize(own if own.dtype == torch.float64 else own.float(), dim=-3) for own in maps)
+    maps = [boundary.take(own, "features").movedim(-3 if isinstance(own, Tensor) else -1, -3) for own in (left, right)]
+    dtype = torch.float64 if torch.float64 in (maps[0].dtype, maps[1].dtype) else torch.float32
+    first, second = (normalize(own.to(dtype), dim=-3) for own in maps)
     return first, second
 
 

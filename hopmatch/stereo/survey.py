@@ -13,12 +13,12 @@ from hopmatch.stereo.pipeline import Maps, match_whole
 from hopmatch.stereo.view import narrowed
 from hopmatch_kernels.features import brightness
 
-WIDTH = 256  # To which a pair is shrunk to be searched over the whole range.
+WIDTH = 400  # To which a pair is shrunk to be searched over the whole range.
 SURE = 0.5  # The confidence of a pixel that counts.
 FEW = 0.02  # A share of the image.
-_ROWS = 96  # About as many of the shrunk rows are kept.
 _STRAY = 0.001  # The share of the sure pixels that may lie beyond each end.
 _MARGIN = 0.12  # Of the range, on each side, for what is too thin to show at that size.
+_SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _NO_SWEEP = Hopfield(step=1, iterations=0)
 
 
@@ -30,8 +30,8 @@ def with_range(pair: Pair, sure: Tensor) -> Pair:
 
 def sure_disparities(pair: Pair, width: int = WIDTH) -> Tensor:
     """Those of the pixels that match clearly when 60% of the width is searched each way. May be empty."""
-    factor = math.ceil(pair.left.shape[3] / width)
-    small = shrunk(pair, factor, max(factor, pair.left.shape[2] * WIDTH // (_ROWS * width)))
+    factor = math.ceil(max(pair.left.shape[3], pair.left.shape[2] / 1.5) / width)
+    small = shrunk(pair, factor)
     reach = max(1, int(0.6 * small.left.shape[3]))
     disparity, _, confidence = glance(replace(small, low=-reach, labels=2 * reach + 1))
     # Repeated texture gives confident islands, so the surroundings must be confident too.
@@ -55,15 +55,23 @@ def glance(pair: Pair) -> Maps:
     return match_whole(pair, solver=_NO_SWEEP)[0]
 
 
-def shrunk(pair: Pair, factor: int, step: int) -> Pair:
-    """A few pairs of the batch in grey. A pixel stands for a square of side `factor`, with one at every `step` rows."""
-    rows = range(0, min(factor, pair.left.shape[2]), factor // 4 + 1)
+def shrunk(pair: Pair, factor: int) -> Pair:
+    """A few pairs of the batch in grey. Each pixel is the sum over up to four rows of a square of side `factor`."""
+    height = pair.left.shape[2]
+    rows = (torch.arange(0, factor, factor // 4 + 1)[:, None] + torch.arange(0, height, factor)).clamp(max=height - 1)
 
     def shrink(image: Tensor) -> Tensor:
-        some, count = image[:: len(image) // 8 + 1], len(range(rows[-1], image.shape[2], step))
-        layers = narrowed(torch.cat([some[:, :, first::step][:, :, :count] for first in rows], 2))
-        grey = brightness(layers).unflatten(1, (len(rows), count)).sum(1, keepdim=True)
+        layers = narrowed(rows_of(image[:: len(image) // 8 + 1], rows.flatten()))
+        grey = brightness(layers).unflatten(1, rows.shape).sum(1, keepdim=True)
         return avg_pool2d(grey, (1, factor), ceil_mode=True)
 
     left = shrink(pair.left)
     return replace(pair, left=left, right=shrink(pair.right), batch_shape=(len(left),))
+
+
+def rows_of(image: Tensor, rows: Tensor) -> Tensor:
+    """Some rows of (B, C, H, W). They are picked as signed integers, which torch can index on any device."""
+    signed, rows = image.view(_SIGNED[image.itemsize]), rows.to(image.device)
+    if image.stride(1) == 1:  # Whole rows of pixels are copied fastest.
+        return signed.movedim(1, -1).index_select(1, rows).movedim(-1, 1).view(image.dtype)
+    return signed.index_select(2, rows).view(image.dtype)

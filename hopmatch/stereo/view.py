@@ -32,9 +32,11 @@ def narrowed(image: Tensor) -> Tensor:
     if image.itemsize <= 2:
         return image.float()
     dark, spread = (level[:, None, None, None] for level in percentiles(_samples(image).double()))
-    if image.is_cpu and ((dark.abs() < 4 * spread) & (spread.log2().abs() < 40)).all():  # There is nothing to shed.
+    ordinary = (dark.abs() < 4 * spread) & (spread.log2().abs() < 40)  # There is nothing to shed.
+    if image.is_cpu and ordinary.all():
         return image.float()
-    return (image.double() - dark).mul_(torch.exp2(-spread.log2().round())).float()
+    offset, scale = dark.masked_fill(ordinary, 0), torch.exp2(-spread.log2().round()).masked_fill(ordinary, 1)
+    return (image.double() - offset).mul_(scale).float()
 
 
 def _three_bands(image: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ def align(
         matrix = _by_shape_alone(first, second)
     model = torch.arange(len(models), device=device).repeat_interleave(matrix.shape[1])
     second = second[model]
-    placed = Placed(first.sites, second.sites, matrix.flatten(0, 1))
+    placed = Placed(first.sites, second.sites, matrix.flatten(0, 1), sizes=(first.size, second.size))
     settled = Settled.of(placed, partial(shape_costs, first, second), None, solver, trace)
 
     size = (first.under(settled.placed.matrix)[0] - take(second.size, settled.state)).abs()

@@ -99,6 +99,8 @@ def test_components_explains_its_pairs(command):
 def test_minimize(command):
     Path("ring").write_text("4 4\n1 2 1\n2 3 1\n3 4 1\n4 1 1\n")
     facts = command("minimize ring --time-limit 0.05 --picture course.png -o state.csv --json")
+    assert len(facts["state"]) == 4
+    facts = command("minimize ring --json")
     assert (facts["energy"], facts["converged"], sum(facts["state"])) == (-4, True, 0)
     assert len(Path("state.csv").read_text().splitlines()) == 5
     assert Path("course.png").stat().st_size > 5000

@@ -127,12 +127,12 @@ def test_matching_sweeps(elsewhere, rows, columns, step):
 
 @pytest.mark.parametrize(("step", "share"), [(1, 1), (0.4, 1), (1, 0.1), (1, 0)])
 def test_binary_sweeps(elsewhere, step, share):
-    weights, bias = torch.randn((37, 37), generator=seeded()), torch.randn((2, 37), generator=seeded(1))
+    weights, bias = torch.randn((37, 37), generator=seeded()), torch.randn((37, 2), generator=seeded(1)).T
     weights *= torch.rand((37, 37), generator=seeded(2)) < share
 
     def run(device):
         energy = hm.BinaryEnergy(weights, bias, device=device)
-        solution = hm.minimize(energy, hm.Hopfield(step=step, iterations=2), start=torch.ones(37))
+        solution = hm.minimize(energy, hm.Hopfield(step=step, iterations=2))
         return solution.state, solution.converged, solution.graded
 
     same(run("cpu"), elsewhere(run), atol=1e-9)

@@ -51,3 +51,18 @@ def test_the_soft_answer_approaches_the_hard_one(build):
     assert shares[2] > 0.93
     assert shares[2].requires_grad
     assert shares[2].dtype == torch.float32
+
+
+def test_an_item_does_not_depend_on_its_batch_or_scale():
+    cost = random(12, 12).detach()
+    alone = hm.relax(hm.MatchingEnergy(cost), 0.01)
+    assert torch.allclose(hm.relax(hm.MatchingEnergy(torch.stack([cost, 1000 * cost])), 0.01)[0], alone, atol=1e-6)
+    assert hm.relax(hm.MatchingEnergy(cost * 1e300), 1e-10).isfinite().all()
+
+
+def test_learned_costs_are_shifted_cosines():
+    left, right = random(2, 3, 45).detach(), random(2, 3, 45).detach().flip(2).float()
+    for low, high in (0, 4), (-50, 9), (40, 120):
+        shifted = (torch.nn.functional.pad(right, (200, 200))[..., 200 - d : 245 - d] for d in range(low, high + 1))
+        expected = torch.stack([-torch.cosine_similarity(left, own, 0) for own in shifted], -1)
+        assert torch.allclose(hm.stereo_energy(left, right, (low, high)).cost, expected, atol=1e-6)

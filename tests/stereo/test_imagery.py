@@ -79,6 +79,16 @@ def test_the_range_is_found(shift):
     assert found["bad-2"] < given["bad-2"] + 1.5
 
 
+@pytest.mark.parametrize("size", [(38, 51), (19, 320)])
+def test_the_range_holds_a_small_near_object(size, device):
+    texture = stereo.generated(480, 700, 1).left.astype(np.uint16)
+    left, right, near = texture[:, :640].copy(), texture[:, 10:650].copy(), texture[-size[0] :, -size[1] :][::-1]
+    left[201 : 201 + size[0], 203 : 203 + size[1]], right[201 : 201 + size[0], 163 : 163 + size[1]] = near, near
+    assert hm.match_stereo(left, right, device=device).disparities[1] >= 40
+    tensors = (torch.tensor(image).movedim(2, 0).to(device) for image in (left, np.roll(right, 3, 0)))
+    assert "unrectified" in hm.check_stereo(*tensors, (0, 63))[0]
+
+
 @pytest.mark.parametrize(
     ("left", "right", "disparities", "message"),
     [

@@ -129,3 +129,13 @@ def test_classic_similarity_by_hand():
 def test_arrays_are_not_regions():
     with pytest.raises(TypeError, match="from_labels"):
         hm.match_surfaces(np.ones((4, 4)), np.ones((4, 4)))
+
+
+def test_many_regions_with_one_centre():
+    random = np.random.default_rng(0)
+    square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    shapes = [[square * (radius + 0.1), square * radius] for radius in 0.2 * 1.12 ** np.arange(25)]
+    shapes += [[square * random.uniform(0.2, 1, 2) + random.uniform(4, 20, 2)] for _ in range(12)]
+    moved = [[3 * ring @ [[0.6, 0.8], [-0.8, 0.6]] for ring in rings] for rings in shapes]
+    match = hm.match_surfaces(hm.Regions.from_polygons(moved), hm.Regions.from_polygons(shapes))
+    assert match.assignment.tolist() == list(range(37))

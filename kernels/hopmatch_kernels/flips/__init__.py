@@ -30,4 +30,4 @@ def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> 
     Returns the state (B, n) int32 and the potentials (B, n), which may be the given ones overwritten, and (B,) whether
     any flip would have lowered the energy.
     """
-    return dispatch(__name__, "descend", state.device, network, state, potential, step)
+    return dispatch(__name__, "descend", state.device, network, state.contiguous(), potential.contiguous(), step)
