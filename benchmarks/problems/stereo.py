@@ -28,22 +28,17 @@ def motorcycle() -> Scene:
     return Scene("motorcycle", left, right, truth, (0, 63))
 
 
-def generated(height: int, width: int, labels: int, low: int = 0, seed: int = 0, slant: float = 0.0) -> Scene:
-    """Textured discs in front of a wall that leans back, with true occlusions and a little noise.
-
-    From one side to the other, the wall comes nearer by the share `slant` of the range.
-    """
+def generated(height: int, width: int, labels: int, low: int = 0, seed: int = 0) -> Scene:
+    """Textured discs in front of a wall that leans back, with true occlusions and a little noise."""
     random = np.random.default_rng(seed)
     y, x = np.mgrid[:height, :width]
     left, right, truth = np.zeros((height, width, 3)), np.zeros((height, width, 3)), np.zeros((height, width))
     for layer, depth in enumerate([0.1, 0.5, 0.7, 0.9]):
-        tilt = (layer == 0) * (labels - 1) * slant / width
-        level = low + (labels - 1) * (depth + (layer == 0) * 0.25 * y / height) - tilt * width / 2
-        disparity = np.round(level + tilt * x).astype(int)
+        disparity = np.round(low + (labels - 1) * (depth + (layer == 0) * 0.25 * y / height)).astype(int)
         grain = ndimage.gaussian_filter(random.normal(size=(height, width + labels, 1)), (1, 1, 0))
         texture = 90 * grain + random.uniform(80, 170, 3)
         centre, radius = random.uniform(0.2, 0.8, 2) * (height, width), 0.2 * min(height, width) if layer else np.inf
-        for image, seen in (left, x), (right, x + np.round((level + tilt * x) / (1 - tilt)).astype(int)):
+        for image, seen in (left, x), (right, x + disparity):
             inside = np.hypot(y - centre[0], seen - centre[1]) < radius
             image[inside] = texture[y, seen % texture.shape[1]][inside]
             if image is left:

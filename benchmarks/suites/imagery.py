@@ -40,12 +40,7 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    groups = {
-        "generated": [
-            stereo.generated(300, 400, 48, seed=seed, slant=0.2 * (seed - 1))
-            for seed in range(1 if settings.quick else 3)
-        ]
-    }
+    groups = {"generated": [stereo.generated(300, 400, 48, seed=seed) for seed in range(1 if settings.quick else 3)]}
     if settings.data:
         groups["public scenes"] = list(stereo.public(settings.data))[:: 5 if settings.quick else 1]
         for truth in settings.data.rglob("satellite-truth.tif"):

@@ -8,6 +8,7 @@ import multiprocessing
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -15,16 +16,23 @@ _FORKED = 0x40  # Among a Linux process's flags: it has not started a program of
 _SOFT_PAUSE = 1
 
 
-def _find_parallel() -> int:
+class Runtime(NamedTuple):
+    """Addresses of functions."""
+
+    parallel: int  # GOMP_parallel
+    thread_number: int  # omp_get_thread_num
+
+
+def _find_runtime() -> Runtime | None:
     """After a fork, OpenMP waits for ever for the parent's threads, unless they were ended just before it."""
     with suppress(OSError, AttributeError):
         flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
         library = ctypes.CDLL(torch._C.__file__)  # Its symbols include those of what it links to.
-        pause, parallel = library.omp_pause_resource_all, library.GOMP_parallel
+        pause, functions = library.omp_pause_resource_all, (library.GOMP_parallel, library.omp_get_thread_num)
         if not flags & _FORKED and not multiprocessing.parent_process():
             os.register_at_fork(before=lambda: pause(_SOFT_PAUSE))
-            return ctypes.cast(parallel, ctypes.c_void_p).value or 0
-    return 0
+            return Runtime(*(ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions))
+    return None
 
 
-PARALLEL = _find_parallel()  # The address of GOMP_parallel, or 0 if it cannot be used.
+RUNTIME = _find_runtime()  # None where it cannot be used.

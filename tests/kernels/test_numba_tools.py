@@ -54,9 +54,9 @@ def count_draws(queue, counts, _):
         counts[item] += 1
 
 
-@pytest.mark.parametrize("parallel", [openmp.PARALLEL, 0], ids=["team", "pool"])
-def test_threads_draw_each_item_once_and_pass_errors_on(parallel, monkeypatch):
-    monkeypatch.setattr(openmp, "PARALLEL", parallel)
+@pytest.mark.parametrize("runtime", [openmp.RUNTIME, None], ids=["team", "pool"])
+def test_threads_draw_each_item_once_and_pass_errors_on(runtime, monkeypatch):
+    monkeypatch.setattr(openmp, "RUNTIME", runtime)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     counts = np.zeros(200_000, int)
     run_parallel(count_draws, len(counts), 1e9, counts, (counts, 1.5, True))

@@ -1,27 +1,54 @@
 """`for item in draw(queue)`: how the threads that run one kernel share its work.
 
-A queue is four int64: the next item, the number of items, the threads to start, and the address of GOMP_parallel.
+The items are cut into a stretch per thread. A thread works through its own and then helps with the others. So from one
+kernel to the next it meets the same part of an image, which is still in its cache.
 """
 
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from hopmatch_kernels.numba_tools.team import run_on_team
+from hopmatch_kernels.openmp import Runtime
+
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+# A queue's first row holds the number of stretches, the threads still to start, and the Runtime. Each stretch then has
+# a row with its next item and its end. Rows are so long that no two share a cache line.
+_PITCH = 16
+
+
+def new_queue(items: int, threads: int, runtime: Runtime | None) -> Any:
+    """With a `runtime`, the kernel starts the threads itself. Without, all who draw share one stretch."""
+    return _blank_queue(items, threads if runtime else 1, runtime or Runtime(0, 0)).copy()
+
+
+@lru_cache(maxsize=256)
+def _blank_queue(items: int, threads: int, runtime: Runtime) -> Any:
+    queue, ends = np.zeros((threads + 1, _PITCH), np.int64), np.arange(threads + 1) * items // threads
+    queue[0, :4], queue[1:, 0], queue[1:, 1] = (threads, threads, *runtime), ends[:-1], ends[1:]
+    return queue
+
+
+def close(queue: Any) -> None:
+    """Let every thread stop at its next item."""
+    queue[1:, 0] = queue[1:, 1]
 
 
 class _Drawing(types.SimpleIteratorType):
-    """The Numba type of `draw(queue)`: a pointer to the next item number and the number of items."""
+    """The Numba type of `draw(queue)`: the queue, a pointer to the stretch in hand, and the one to stop at."""
 
     def __init__(self) -> None:
         super().__init__("drawing", types.int64)
 
 
-register_model(_Drawing)(lambda manager, drawing: models.PrimitiveModel(manager, drawing, ir.IntType(64).as_pointer()))
+_STATE = ir.LiteralStructType([_I64.as_pointer(), _I64.as_pointer(), _I64])
+register_model(_Drawing)(lambda manager, drawing: models.PrimitiveModel(manager, drawing, _STATE))
 
 
 @intrinsic
@@ -30,50 +57,32 @@ def draw(typing: Any, queue: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = context.make_array(queue)(context, builder, args[0]).data
-        _run_on_team(builder, *(builder.gep(start, [_I64(place)]) for place in (2, 3)))
-        return start
+        stretches, to_start, parallel, number = (builder.gep(start, [_I64(place)]) for place in range(4))
+        run_on_team(context, builder, to_start, parallel)
+        stretches, stretch = builder.load(stretches), cgutils.alloca_once_value(builder, _I64(0))
+        with builder.if_then(builder.icmp_signed(">", stretches, _I64(1))):
+            ask = builder.inttoptr(builder.load(number), ir.FunctionType(_I32, []).as_pointer())
+            builder.store(builder.zext(builder.call(ask, []), _I64), stretch)
+        return cgutils.make_anonymous_struct(builder, [start, stretch, builder.add(builder.load(stretch), stretches)])
 
     return _Drawing()(queue), generate
-
-
-def _run_on_team(builder: Any, threads_at: Any, parallel_at: Any) -> None:
-    """If the queue asks for threads, have each call this very kernel with its arguments, and so empty the queue.
-
-    Numba's functions take a place for their result and one for their exception, and return a code that is 0 or -2
-    if all went well.
-    """
-    kernel, threads = builder.function, builder.load(threads_at)
-    _, exception, *arguments = kernel.args
-    shared = ir.LiteralStructType([_I32, exception.type.pointee, *(argument.type for argument in arguments)])
-
-    member = ir.Function(builder.module, ir.FunctionType(ir.VoidType(), [shared.as_pointer()]), kernel.name + ".member")
-    member.linkage, inner = "internal", ir.IRBuilder(member.append_basic_block())
-    own = [inner.alloca(place.type.pointee) for place in kernel.args[:2]]
-    given = (inner.load(cgutils.gep_inbounds(inner, member.args[0], 0, 2 + at)) for at in range(len(arguments)))
-    code = inner.call(kernel, [*own, *given])
-    with inner.if_then(inner.and_(inner.icmp_signed("!=", code, _I32(0)), inner.icmp_signed("!=", code, _I32(-2)))):
-        inner.store(code, cgutils.gep_inbounds(inner, member.args[0], 0, 0))
-        inner.store(inner.load(own[1]), cgutils.gep_inbounds(inner, member.args[0], 0, 1))
-    inner.ret_void()
-
-    with builder.if_then(builder.icmp_signed(">", threads, _I64(1))):
-        builder.store(_I64(1), threads_at)
-        job = cgutils.alloca_once_value(
-            builder, cgutils.make_anonymous_struct(builder, [_I32(0), shared.elements[1](None), *arguments])
-        )
-        kind = ir.FunctionType(ir.VoidType(), [member.type, job.type, _I32, _I32])
-        parallel = builder.inttoptr(builder.load(parallel_at), kind.as_pointer())
-        builder.call(parallel, [member, job, builder.trunc(threads, _I32), _I32(0)])
-        code = builder.load(cgutils.gep_inbounds(builder, job, 0, 0))
-        with builder.if_then(builder.icmp_signed("!=", code, _I32(0))):
-            builder.store(builder.load(cgutils.gep_inbounds(builder, job, 0, 1)), exception)
-            builder.ret(code)
 
 
 @lower_builtin("iternext", _Drawing)
 @iternext_impl(RefType.UNTRACKED)
 def _draw_next(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
-    one = context.get_constant(types.int64, 1)
-    item = builder.atomic_rmw("add", args[0], one, "monotonic")
-    result.set_valid(builder.icmp_signed("<", item, builder.load(builder.gep(args[0], [one]))))
+    start, stretch, last = (builder.extract_value(args[0], place) for place in range(3))
+    attempt, move_on, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(attempt)
+    with builder.goto_block(attempt):
+        row = builder.add(builder.urem(builder.load(stretch), builder.load(start)), _I64(1))
+        cursor = builder.gep(start, [builder.mul(row, _I64(_PITCH))])
+        item = builder.atomic_rmw("add", cursor, _I64(1), "monotonic")
+        exists = builder.icmp_signed("<", item, builder.load(builder.gep(cursor, [_I64(1)])))
+        builder.cbranch(exists, done, move_on)
+    with builder.goto_block(move_on):
+        builder.store(builder.add(builder.load(stretch), _I64(1)), stretch)
+        builder.cbranch(builder.icmp_signed("<", builder.load(stretch), last), attempt, done)
+    builder.position_at_end(done)
+    result.set_valid(exists)
     result.yield_(item)

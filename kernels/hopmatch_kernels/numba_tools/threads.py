@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 
 from hopmatch_kernels import openmp
+from hopmatch_kernels.numba_tools.drawing import close, new_queue
 
 _WORTH_SHARING = 15_000  # Nanoseconds of work, among threads that are likely to be awake ...
 _WORTH_WAKING = 60_000  # ... and per thread that must first be woken.
@@ -22,15 +22,15 @@ _WORTH_WAKING = 60_000  # ... and per thread that must first be woken.
 def run_parallel(kernel: Any, items: int, nanoseconds: float, *args: Any) -> None:
     """Run `kernel(queue, *args)` on as many of torch's threads as work of about `nanoseconds` can use."""
     threads = torch.get_num_threads() if items > 1 and nanoseconds > _WORTH_SHARING else 1
-    if openmp.PARALLEL or threads == 1:  # OpenMP ends the threads that a team leaves out, so all take part.
-        kernel(np.array([0, items, threads, openmp.PARALLEL], np.int64), *args)
+    if openmp.RUNTIME or threads == 1:  # OpenMP ends the threads that a team leaves out, so all take part.
+        kernel(new_queue(items, threads, openmp.RUNTIME), *args)
         return
-    queue, threads = np.array([0, items, 1, 0], np.int64), int(min(threads, items, nanoseconds // _WORTH_WAKING))
+    queue, threads = new_queue(items, threads, None), int(min(threads, items, nanoseconds // _WORTH_WAKING))
     helpers = [_pool().submit(kernel, queue, *args) for _ in range(threads - 1)]
     try:
         kernel(queue, *args)
     finally:
-        queue[0] = items  # After an interrupt, the others stop at their next item.
+        close(queue)  # This matters after an interrupt.
         for future in helpers:
             if not future.cancel():
                 future.result()
