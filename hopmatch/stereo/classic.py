@@ -47,7 +47,7 @@ def from_both_views(pair: Pair, left: View, right: View, settle: Settle, energy_
     """Settle a network on costs from -1 to 1 for each view. The right one only serves to find occlusions."""
     right_labels = settle(*energy_of(1)).state
     settled, peaks = _settle_left(pair, *energy_of(-1), settle)
-    labels, support = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, 1)
+    labels, support = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, 1, backing=0)
     return Settled(settled, labels, Evidence(peaks.position, support, 1, _FULL_SUPPORT, 1.0))
 
 

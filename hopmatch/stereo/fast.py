@@ -24,6 +24,7 @@ CELL = 2  # Messages pass between squares of this many pixels, at full resolutio
 _GRADIENT_CAP = 7
 _BLIND = 11  # A little below the cost of a wrong match.
 PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)
+_BACKING = 64
 _FULL_SUPPORT = 80
 _REACH = 2.5
 _NEURONS_AT_ONCE = {"cpu": 2**25, "cuda": 2**30}  # A batch's coarse volumes are built in parts of about this size.
@@ -55,9 +56,8 @@ def begin(pair: Pair, left: View, right: View) -> Start:
     """The labels on which both views' messages agree, with the gaps filled from the background."""
     census = Census(left.codes, right.codes, -1, pair.low, pair.labels, _GRADIENT_CAP, _BLIND)
     peaks, right_labels = _pass_messages(census, left.guide, right.guide)
-    return Start(
-        census, peaks, right_labels, *cross_check(peaks, right_labels, left.codes, right.codes, pair.low, CELL)
-    )
+    checked = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, CELL, _BACKING)
+    return Start(census, peaks, right_labels, *checked)
 
 
 def finish(pair: Pair, left: View, start: Start, settle: Settle) -> Settled:

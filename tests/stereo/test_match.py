@@ -28,7 +28,7 @@ def test_the_real_pair_and_what_the_network_adds(device):
         hm.match_stereo(*arguments, solver=solver, device=device) for solver in (None, hm.Hopfield(iterations=0))
     )
     assert bad2(match.disparity, scene) < 5.6  # OpenCV's SGBM has 7.57.
-    assert bad2(match.network.state, scene) < 0.9 * bad2(start.network.state, scene)
+    assert bad2(match.network.state, scene) < 0.92 * bad2(start.network.state, scene)
     assert match.network.energy < start.network.energy
     assert np.isfinite(match.disparity).all()
     wrong = np.isfinite(scene.truth) & (np.abs(match.disparity - scene.truth) > 2)
@@ -45,6 +45,15 @@ def test_any_range_with_occlusions_filled(preset, limit, low):
     outside = np.abs(np.arange(131) - scene.truth - 65) > 67
     assert (np.abs(match.disparity - scene.truth)[~outside] > 2).mean() < limit
     assert match.valid[outside].mean() < limit < 0.7 < match.valid[~outside].mean()
+
+
+def test_what_only_one_view_shows_is_not_matched_by_chance(device):
+    left, other = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, 120, 400)), (0, 1, 1))
+    right = np.roll(left, -20, 1)
+    right[:, 130:280] = other[:, 130:280]
+    valid = hm.match_stereo(left, right, (0, 127), device=device).valid
+    assert valid[:, 160:290].mean() < 0.015
+    assert valid[:, 30:140].mean() > 0.99
 
 
 @pytest.mark.parametrize("preset", ["fast", "accurate", "classic"])

@@ -9,7 +9,7 @@ from hopmatch_kernels.volume.reference import landing
 
 
 def cross_check(
-    left: Peaks, right_labels: Tensor, left_codes: Tensor, right_codes: Tensor, low: int, cell: int
+    left: Peaks, right_labels: Tensor, left_codes: Tensor, right_codes: Tensor, low: int, cell: int, backing: int
 ) -> tuple[Tensor, Tensor]:
     height, width = left_codes.shape[1:]
     columns = left.label.shape[2]
@@ -18,6 +18,8 @@ def cross_check(
     own = left_codes[:, ::cell, ::cell]
     agreed = (right_labels.gather(2, x.clamp(0, width - 1) // cell) - left.label).abs() <= 1
     kept = agreed & (left.margin > 0) & (own != HOLE) & (landing(right_codes[:, ::cell], x) != HOLE)
+    labels, margins = (pad(part, (1, 1, 1, 1)).unfold(1, 3, 1).unfold(2, 3, 1) for part in (left.label, left.margin))
+    kept &= (margins * ((labels - left.label[..., None, None]).abs() <= 1)).sum((3, 4)) >= backing
 
     before = torch.where(kept, column, -1).cummax(2).values
     after = torch.where(kept, column, columns).flip(2).cummin(2).values.flip(2)
