@@ -61,8 +61,10 @@ def timed(call: Callable[[], T]) -> tuple[T, float]:
 
 def report(as_json: bool, facts: dict[str, Any], text: str) -> None:
     """Print one form of the result. The facts may hold paths and NumPy values."""
-    plain = json.dumps(facts, default=lambda value: str(value) if isinstance(value, Path) else value.tolist())
-    print(json.dumps(json.loads(plain, parse_constant=lambda _: None)) if as_json else text)  # JSON has no NaN.
+    if as_json:
+        plain = json.dumps(facts, default=lambda value: str(value) if isinstance(value, Path) else value.tolist())
+        text = json.dumps(json.loads(plain, parse_constant=lambda _: None))  # JSON has no NaN.
+    print(text)
 
 
 def describe_transform(transform: Transform) -> str:

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import torch
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, report, working
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_points
 from hopmatch.io.tables import read_table, write_table
-from hopmatch.pose.camera import PosePrior
+from hopmatch.pose.camera import PosePrior, project
 from hopmatch.pose.match import match_pose
 
 
@@ -52,13 +53,9 @@ def pose(
         from hopmatch.plot.figures import save
         from hopmatch.plot.points import overlay
 
-        seen = (
-            np.concatenate(
-                [own @ match.rotation.T + match.translation for own, match in zip(models, matches, strict=True)]
-            )
-            @ camera.T
-        )
-        pixels = seen[:, :2] / np.where(seen[:, 2:] > 0, seen[:, 2:], np.nan)
+        poses = torch.tensor(np.stack([np.c_[match.rotation, match.translation] for match in matches]))
+        points_3d, k = [torch.tensor(own).double() for own in models], torch.tensor(camera).double()
+        pixels = np.concatenate([project(own, poses[at, None], k)[0].numpy() for at, own in enumerate(points_3d)])
         state = np.concatenate([match.assignment for match in matches])
         figure = overlay(pixels, image, state, ("model", "detections"), ", ".join(match.verdict for match in matches))
         figure.axes[0].invert_yaxis()

@@ -9,13 +9,7 @@ import typer
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PictureOption, report
 from hopmatch.cli.stereo_work import InMemory, Options, Streamed
 from hopmatch.io.files import check_outputs
-from hopmatch.io.images import (
-    DISPARITY_SUFFIXES,
-    TIFF,
-    check_disparity_fits,
-    is_survey_raster,
-    read_image,
-)
+from hopmatch.io.images import DISPARITY_SUFFIXES, TIFF, check_disparity_fits, is_survey_raster
 from hopmatch.io.rigs import read_rig, write_cloud
 from hopmatch.stereo.depth import StereoRig
 from hopmatch.stereo.pair import check_range
@@ -88,7 +82,7 @@ def stereo(
         if depth:
             work.write(depth, cameras.depth(disparity))
         if cloud:
-            write_cloud(cloud, cameras.points(disparity), read_image(left))
+            write_cloud(cloud, cameras.points(disparity), work.left_view())
     if picture:
         from hopmatch.plot.figures import save
         from hopmatch.plot.stereo import disparity_picture

@@ -1,8 +1,7 @@
 """The two ways in which `hopmatch stereo` gets from its files to a map: whole in memory, or streamed by window."""
 
 import sys
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ from numpy.typing import NDArray
 
 from hopmatch.cli.common import timed, working
 from hopmatch.io.images import TIFF, check_disparity_fits, read_image, write_disparity
-from hopmatch.stereo.diagnosis import StereoWarning, surveyed
-from hopmatch.stereo.match import Preset, match_stereo
+from hopmatch.stereo.diagnosis import surveyed
+from hopmatch.stereo.match import Preset, match_pair, take_pair
 from hopmatch.stereo.pair import Pair
 
 
@@ -34,20 +33,26 @@ class Outcome:
 
 class InMemory:
     def __init__(self, left: Path, right: Path, options: Options) -> None:
-        self.images, self.options = (read_image(left), read_image(right)), options
-        self.pair = Pair.of(*self.images, options.disparities, options.device).with_holes(None, options.nodata)
+        self._left, self.options = read_image(left), options
+        self.pair = take_pair(self._left, read_image(right), options.disparities, None, options.nodata, options.device)
         self.height, self.width = self.pair.left.shape[2:]
 
     def match(self, out: Path) -> Outcome:
-        with working("Matching"), warnings.catch_warnings(action="ignore", category=StereoWarning):
+        with working("Matching"):
             pair, notes = surveyed(self.pair, self.options.disparities is not None)
             _warn(notes)
             check_disparity_fits(out, *pair.disparities)
-            options = replace(self.options, disparities=pair.disparities)
-            match, seconds = timed(lambda: match_stereo(*self.images, **vars(options)))
-        self._disparity = match.disparity
-        write_disparity(out, match.disparity)
-        return Outcome(pair.disparities, match.valid.mean(), seconds, notes)
+            (self._disparity, valid), seconds = timed(lambda: self._maps(pair))
+        write_disparity(out, self._disparity)
+        return Outcome(pair.disparities, valid.mean(), seconds, notes)
+
+    def _maps(self, pair: Pair) -> list[NDArray[Any]]:
+        """Disparity and validity. On a GPU, the time is only right once they are back."""
+        maps, _ = match_pair(pair, self.options.preset, self.options.memory_budget)
+        return [pair.export(own) for own in maps[:2]]
+
+    def left_view(self) -> NDArray[Any]:
+        return self._left
 
     def disparity(self, most: int) -> NDArray[Any]:
         """The map that `match` wrote. It may be thinned to `most` pixels a side."""
@@ -82,6 +87,9 @@ class Streamed:
         self._out = out
         assert job.disparities is not None
         return Outcome(job.disparities, valid, seconds, notes)
+
+    def left_view(self) -> NDArray[Any]:
+        return read_image(self.job.left)
 
     def disparity(self, most: int) -> NDArray[Any]:
         from hopmatch.rasters.stream import read_overview

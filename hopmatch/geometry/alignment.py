@@ -27,6 +27,10 @@ class Alignments:
     false_alarms: Tensor  # A logarithm.
     layout_only: Tensor | None = None  # bool: the pairs' own attributes agree little better than any two items' do.
 
+    def fits_by_layout_only(self, which: int) -> bool:
+        """For the best replica of one second set."""
+        return self.layout_only is not None and bool(self.layout_only[which, self.support[which].argmax()])
+
 
 @dataclass(frozen=True, eq=False)
 class Settled:

@@ -63,12 +63,13 @@ class Sites:
 
         It is 0 for a near copy of an earlier site, where a match is no further evidence.
         """
-        neighbour, reach = take(self.neighbour, index)[..., :8], take(self.reach, index)[..., :8].nan_to_num(posinf=0)
+        neighbour, apart = take(self.neighbour, index)[..., :8], take(self.reach, index)[..., :8]
+        reach = apart.nan_to_num(posinf=0)
         if not reach.shape[-1]:
             return torch.zeros_like(index)
         offset = (take(self.position, neighbour) - take(self.position, index)[..., None, :]) * (reach > 0)[..., None]
         spread = torch.linalg.eigvalsh(offset.mT @ offset)
-        is_near = take(self.reach, index)[..., :8] < _TWIN * reach.amax(-1, keepdim=True)
+        is_near = apart < _TWIN * reach.amax(-1, keepdim=True)
         return (spread > _THIN**2 * spread[..., -1:]).sum(-1) * ~(is_near & (neighbour < index[..., None])).any(-1)
 
     def into(self, other: "Sites", matrix: Tensor) -> Tensor:

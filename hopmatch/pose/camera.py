@@ -65,21 +65,19 @@ class Scene:
     prior: Prior | None
 
     def project(self, poses: Tensor) -> Tensor:
-        """(H, n, 2) pixels, NaN for points that are not in front of the camera."""
-        seen = (self.model @ poses[..., :3].mT + poses[:, None, :, 3]) @ self.intrinsics.T
-        return seen[..., :2] / seen[..., 2:].where(seen[..., 2:] > 0, math.nan)
+        return project(self.model, poses, self.intrinsics)
 
-    def jacobian(self, poses: Tensor) -> Tensor:
-        """(H, n, 2, 6) of the projections, by a small turn after R and a shift of t."""
-        turned = self.model @ poses[..., :3].mT
+    def linearised(self, poses: Tensor) -> tuple[Tensor, Tensor]:
+        """The projections, and their Jacobian (H, n, 2, 6) by a small turn after R and a shift of t."""
+        projected, turned = self.project(poses), self.model @ poses[..., :3].mT
         depth = turned[..., 2] + poses[:, None, 2, 3]
-        by_point = (self.intrinsics[:2] - self.project(poses)[..., None] * self.intrinsics[2]) / depth[..., None, None]
-        return torch.cat([torch.linalg.cross(turned[:, :, None], by_point), by_point], -1).nan_to_num(0)
+        by_point = (self.intrinsics[:2] - projected[..., None] * self.intrinsics[2]) / depth[..., None, None]
+        return projected, torch.cat([torch.linalg.cross(turned[:, :, None], by_point), by_point], -1).nan_to_num(0)
 
     def fit(self, poses: Tensor, state: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         """One Gauss-Newton step towards the detections `state` (H, n), and the covariance (H, 6, 6) of the result."""
-        residual = (self.image[state] - self.project(poses)).nan_to_num(0).flatten(1)[..., None]
-        jacobian = self.jacobian(poses)
+        projected, jacobian = self.linearised(poses)
+        residual = (self.image[state] - projected).nan_to_num(0).flatten(1)[..., None]
         weighted = (jacobian * (weight.nan_to_num(0) / self.noise**2)[..., None, None]).flatten(1, 2).mT
         information, pull = weighted @ jacobian.flatten(1, 2), weighted @ residual
         if self.prior:
@@ -89,6 +87,12 @@ class Scene:
         covariance = torch.linalg.inv_ex(information + damping.diag_embed()).inverse
         step = (covariance @ pull)[..., 0].nan_to_num(0, 0, 0)
         return torch.cat([_turn_by(step[:, :3]) @ poses[..., :3], poses[..., 3:] + step[:, 3:, None]], 2), covariance
+
+
+def project(model: Tensor, poses: Tensor, intrinsics: Tensor) -> Tensor:
+    """(H, n, 2) pixels, NaN for points that are not in front of the camera."""
+    seen = (model @ poses[..., :3].mT + poses[:, None, :, 3]) @ intrinsics.T
+    return seen[..., :2] / seen[..., 2:].where(seen[..., 2:] > 0, math.nan)
 
 
 def angle_of(rotation: Tensor) -> Tensor:

@@ -75,8 +75,8 @@ def _candidates(scene: Scene, rays: Tensor) -> Tensor:
     """(n, C, 3) the rays that each model point may lie on, the likeliest first, padded with NaN."""
     if scene.prior is None:
         return rays.expand(len(scene.model), -1, -1)
-    spread = scene.jacobian(scene.prior.pose[None])[0] * scene.prior.deviation
-    offset = scene.image - scene.project(scene.prior.pose[None])[0, :, None]
+    projected, jacobian = scene.linearised(scene.prior.pose[None])
+    spread, offset = jacobian[0] * scene.prior.deviation, scene.image - projected[0, :, None]
     covariance = spread @ spread.mT + scene.noise**2 * torch.eye(2).to(rays)
     distance, order = (
         ((offset @ covariance.inverse()) * offset)

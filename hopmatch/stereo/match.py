@@ -16,7 +16,7 @@ from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
 from hopmatch.stereo.diagnosis import StereoWarning, after_matching, surveyed
 from hopmatch.stereo.pair import Pair
-from hopmatch.stereo.pipeline import PRESETS, match_whole
+from hopmatch.stereo.pipeline import PRESETS, Maps, match_whole
 from hopmatch.stereo.survey import sure_disparities, with_range
 from hopmatch.stereo.tiles import match_tiled
 
@@ -78,20 +78,10 @@ def match_stereo(
         disparity, valid, confidence = _match_stereo_op(left.detach(), right.detach(), low, high, preset)
         return StereoMatch(disparity, valid, confidence, (low, high), None)
 
-    method, pair = PRESETS[preset], Pair.of(left, right, disparities, device).with_holes(masks, nodata)
-    require_memory(
-        9 * pair.pixels, pair.left.device, f"A result of {pair.pixels:,} pixels", "Stream it with `hopmatch stereo`."
-    )
+    pair = take_pair(left, right, disparities, masks, nodata, device)
     sure = sure_disparities(pair) if disparities is None else None
     pair = pair if sure is None else with_range(pair, sure)
-    budget = positive_number(
-        _BUDGETS.get(pair.boundary.device.type, 2e9) if memory_budget is None else memory_budget, "memory_budget"
-    )
-    if features is not None or trace or method.working_memory(pair) <= budget:
-        maps, run = match_whole(pair, method, solver, trace, features)
-    else:
-        maps, run = match_tiled(pair, method, solver, budget), None
-
+    maps, run = match_pair(pair, preset, memory_budget, solver, trace, features)
     if sure is not None or (pair.left.is_cpu and len(pair.left) == 1):  # Otherwise, looking would wait for a GPU.
         for note in after_matching(pair, maps, sure):
             warnings.warn(note, StereoWarning, stacklevel=2)
@@ -104,6 +94,38 @@ def check_stereo(
 ) -> list[str]:
     """Say whether the views look swapped or unrectified, or the range clips the scene. Empty if all is well."""
     return surveyed(Pair.of(left, right, disparities, device), disparities is not None)[1]
+
+
+def take_pair(
+    left: Array,
+    right: Array,
+    disparities: tuple[int, int] | None,
+    masks: tuple[Array | None, Array | None] | None,
+    nodata: float | None,
+    device: Device,
+) -> Pair:
+    """The checked pair with its holes, unless its result cannot fit in memory."""
+    pair = Pair.of(left, right, disparities, device).with_holes(masks, nodata)
+    require_memory(
+        9 * pair.pixels, pair.left.device, f"A result of {pair.pixels:,} pixels", "Stream it with `hopmatch stereo`."
+    )
+    return pair
+
+
+def match_pair(
+    pair: Pair,
+    preset: Preset,
+    memory_budget: float | None,
+    solver: Solver | None = None,
+    trace: bool = False,
+    features: tuple[Array, Array] | None = None,
+) -> tuple[Maps, Run | None]:
+    """In one piece, or past the budget in tiles, which keep no network."""
+    budget = _BUDGETS.get(pair.boundary.device.type, 2e9) if memory_budget is None else memory_budget
+    method, budget = PRESETS[preset], positive_number(budget, "memory_budget")
+    if features is not None or trace or method.working_memory(pair) <= budget:
+        return match_whole(pair, method, solver, trace, features)
+    return match_tiled(pair, method, solver, budget), None
 
 
 @torch.library.custom_op("hopmatch::match_stereo", mutates_args=())

@@ -58,9 +58,9 @@ def match_surfaces(
     if side and not allow_mirror:
         return unmatched(match, "mirror image", boundary)
     # Two plans on one grid of rooms beat the odds of clutter. But their sizes disagree, and a mirror image fits too.
-    layout_only = found.layout_only is not None and found.layout_only[side, found.support[side].argmax()]
+    share = _RIVAL[found.fits_by_layout_only(side)]
     own, other = (mirror_alarms, proper_alarms) if side else (proper_alarms, mirror_alarms)
-    return replace(match, verdict="ambiguous") if match.found and other < own * _RIVAL[bool(layout_only)] else match
+    return replace(match, verdict="ambiguous") if match.found and other < own * share else match
 
 
 def boundary_for(named: dict[str, Regions], most: int, device: Device) -> Boundary:

@@ -97,7 +97,7 @@ def recognize(scene: Regions, views: Iterable[Regions], *, device: Device = None
     first = ranking[0]
     _, _, found, which, _ = first._source
     least = _LEAST_COVERAGE_IF_AMBIGUOUS if first.match.verdict == "ambiguous" else _LEAST_COVERAGE
-    if found.layout_only is not None and found.layout_only[which, found.support[which].argmax()]:
+    if found.fits_by_layout_only(which):
         least = _LEAST_COVERAGE_BY_LAYOUT
     return Recognition(tuple(ranking), first.evidence > _LEAST_EVIDENCE and first.coverage > least)
 

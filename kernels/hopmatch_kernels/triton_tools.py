@@ -10,6 +10,8 @@ from typing import Any
 import triton
 import triton.language as tl
 
+INF = tl.constexpr(float("inf"))
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """`triton.jit` that never compiles again for a new value of an argument annotated `int` (32 bits) or `tl.int64`."""

@@ -5,11 +5,10 @@ from torch import Tensor
 
 from hopmatch_kernels import assignment, backends
 from hopmatch_kernels.assignment import MOST_LANES, Task
-from hopmatch_kernels.triton_tools import block_for, kernel, launch, value_at, warps_for
+from hopmatch_kernels.triton_tools import INF, block_for, kernel, launch, value_at, warps_for
 
 INFEASIBLE, INVALID, ROUNDED = map(tl.constexpr, (assignment.INFEASIBLE, assignment.INVALID, assignment.ROUNDED))
 EXACT_SUMS, HUGE, SHRINK = map(tl.constexpr, (assignment.EXACT_SUMS, assignment.HUGE, assignment.SHRINK))
-INF = tl.constexpr(float("inf"))
 
 
 def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:

@@ -4,13 +4,12 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import features
-from hopmatch_kernels.triton_tools import kernel, launch, row_tile
+from hopmatch_kernels.triton_tools import INF, kernel, launch, row_tile
 
 _BLOCK = 256
 GRADIENT_SHIFT = tl.constexpr(features.GRADIENT_SHIFT)
 ZERO_GRADIENT = tl.constexpr(features.ZERO_GRADIENT)
 GUIDE_BLACK = tl.constexpr(features.GUIDE_BLACK)
-INF = tl.constexpr(float("inf"))
 TAIL = tl.constexpr(features.TAIL)
 HOLE = tl.constexpr(features.HOLE)
 

@@ -7,6 +7,10 @@ quoted because Triton looks up every name in them.
 from typing import Any
 
 
+def cosine(a: "Any", b: "Any") -> "Any":
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
 def quartic(first: "Any", second: "Any", third: "Any", sides: "Any", sqrt: "Any") -> "Any":
     """Grunert's quartic in y, the ratio of the second point's depth to the third's, taken apart by Ferrari's method."""
     m12 = first[0] * second[0] + first[1] * second[1] + first[2] * second[2]

@@ -9,7 +9,7 @@ from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import WORDS, Lanes
 from hopmatch_kernels.resection import CODE_BITS, FIRST_PROBES, Trial, algebra
 
-_quartic, _placed, _project = map(inline, (algebra.quartic, algebra.placed, algebra.project))
+_cosine, _quartic, _placed, _project = map(inline, (algebra.cosine, algebra.quartic, algebra.placed, algebra.project))
 Settings = tuple[tuple[float, float], float, float, int]  # The fields of a Trial after its tensors.
 
 
@@ -29,11 +29,6 @@ def _sqrt(values: Lanes) -> Lanes:
 @inline
 def _narrow(point: Any) -> Any:
     return v.cast(point[0], np.float32), v.cast(point[1], np.float32), v.cast(point[2], np.float32)
-
-
-@inline
-def _cosine(a: Any, b: Any) -> Lanes:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @kernel

@@ -18,7 +18,7 @@ def _jit(function: Any) -> Any:
     return triton.jit(FunctionType(function.__code__, {"tl": tl, "__name__": function.__module__}))
 
 
-_quartic, _placed, _project = map(_jit, (algebra.quartic, algebra.placed, algebra.project))
+_cosine, _quartic, _placed, _project = map(_jit, (algebra.cosine, algebra.quartic, algebra.placed, algebra.project))
 
 
 def best_poses(trial: Trial) -> Tensor:
@@ -37,11 +37,6 @@ def _sqrt(values: tl.tensor) -> tl.tensor:
 @triton.jit
 def _point(points: tl.tensor, at: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     return tl.load(points + 3 * at), tl.load(points + 3 * at + 1), tl.load(points + 3 * at + 2)
-
-
-@triton.jit
-def _cosine(a: tl.tuple, b: tl.tuple) -> tl.tensor:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @kernel

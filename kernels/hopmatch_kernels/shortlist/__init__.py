@@ -5,8 +5,9 @@ from typing import NamedTuple
 from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
+from hopmatch_kernels.proximity import FEW
 
-LENGTH = 16  # Of each row's list.
+LENGTH = FEW  # Of each row's list, which is what `nearest_few` gives.
 
 
 class Shortlists(NamedTuple):

@@ -5,9 +5,8 @@ from torch import Tensor
 
 from hopmatch_kernels.exchange.cuda import FAR
 from hopmatch_kernels.shortlist import LENGTH, Shortlists
-from hopmatch_kernels.triton_tools import kernel, launch, value_at
+from hopmatch_kernels.triton_tools import INF, kernel, launch, value_at
 
-INF = tl.constexpr(float("inf"))
 _SLOTS, _BLOCK = 16, 256
 
 
