@@ -1,6 +1,6 @@
 """The accurate preset with each of its stages left out in turn, the range found by itself, tiling, and how well the
-confidence ranks errors: "top 50%" and "top 80%" are the bad-2 among the most confident pixels. The stages' constants
-were set once and not tuned, and the generated scenes and the satellite pair had no part in choosing the stages.
+confidence ranks errors: "top 50%" and "top 80%" are the bad-2 among the most confident pixels. The stages were
+chosen on the public scenes. The others were in view during development too, so none is truly held out.
 """
 
 import tempfile

@@ -1,5 +1,8 @@
+import json
+import tempfile
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from skimage.segmentation import expand_labels
@@ -46,3 +49,7 @@ def _matches(name: str, case: regions.Case) -> Iterator[Entry]:
     table = -hm.match_components(net, net).certainty_table
     peer = Peer("SciPy on the finished table", baselines.scipy_assignment, (table,))
     yield Entry("match_components", name, partial(hm.match_components, net, net), (), peer)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "net.json")).write_text(json.dumps(net.to_dict()))
+        peer = Peer("JSON alone", partial, (lambda: json.loads(path.read_text()),))
+        yield Entry("read_net", name, partial(hm.read_net, path), (), peer)

@@ -29,10 +29,16 @@ def entries(random: np.random.Generator) -> Iterator[Entry]:
         disparity = scene.truth.astype(np.float32)
         peer = Peer("OpenCV", baselines.opencv_points, (disparity, rig))
         yield Entry("StereoRig.points", scene.name, rig.points, (disparity,), peer)
+        peer = Peer("NumPy's division alone", partial, (np.divide, np.float32(180), disparity))
+        yield Entry("StereoRig.depth", scene.name, rig.depth, (disparity,), peer)
         with tempfile.TemporaryDirectory() as folder:
             cloud = Path(folder, "cloud"), rig.points(disparity), scene.left
             peer = Peer("np.savez, unfiltered", partial, (np.savez, *cloud))
             yield Entry("write_cloud", scene.name, partial(hm.write_cloud, *cloud), (), peer)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(path := Path(folder, "rig.txt"), rig.matrix)
+        peer = Peer("NumPy, the numbers alone", partial, (np.loadtxt, path))
+        yield Entry("read_rig", "a Q matrix", partial(hm.read_rig, path), (), peer)
     for shape, labels in ((13, 21, 8), 7), ((119, 159, 32), 48):
         maps = tuple(random.normal(size=(2, *shape)).astype(np.float32))
         peer = Peer("shifted products in torch", baselines.shifted_products, (*maps, labels))
