@@ -1,6 +1,9 @@
 """What every Triton kernel is built from.
 
 The interpreter cannot combine a scalar condition with a mask, so kernels fold such conditions into a bound instead.
+
+The compiler carries a variable round a loop only if one trial pass leaves it bound to another value. After `a = b`,
+a loop that does `a = b` and then changes `b` is therefore compiled as if `a` were constant, with no warning.
 """
 
 import inspect

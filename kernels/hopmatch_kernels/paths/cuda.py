@@ -57,7 +57,7 @@ def _pass_messages(
 
     belief = tl.zeros((LABELS,), tl.int32)  # Equal beliefs send nothing.
     own, shade = tl.load(cost + at + z, mask=z < depth, other=ABSENT), tl.load(guide)
-    shade_before = shade
+    shade_before = tl.zeros_like(shade)  # Any value serves the first pixel but `shade` itself: see triton_tools.
     while steps > 0:
         steps -= 1
         guide += guide_stride
