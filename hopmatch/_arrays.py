@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hopmatch_kernels.backends import map_tensors
+from hopmatch_kernels.backends import gpu_is_usable, map_tensors
 
 Array: TypeAlias = Any  # A torch tensor or a NumPy array: results are of the kind that came in.
 Floats: TypeAlias = NDArray[np.float64]
@@ -30,7 +30,7 @@ class Boundary:
 
     @staticmethod
     def of(*inputs: Any, device: Device, work: float) -> "Boundary":
-        """Tensors stay where they are. Anything else goes to CUDA if `work`, in neurons, is enough to pay for it."""
+        """Tensors stay where they are. Anything else goes to a usable GPU if `work`, in neurons, pays for it."""
         homes = {value.device for value in inputs if isinstance(value, Tensor)}
         if len(homes) > 1 and device is None:
             raise ValueError(f"The inputs are on {sorted(map(str, homes))}. Move them to one device or pass `device`.")
@@ -39,7 +39,7 @@ class Boundary:
             return Boundary(find_device(device), home)
         if home is not None:
             return Boundary(home, home)
-        return Boundary(find_device("cuda") if work >= _WORK_THAT_PAYS and torch.cuda.is_available() else _CPU, None)
+        return Boundary(find_device("cuda") if work >= _WORK_THAT_PAYS and gpu_is_usable() else _CPU, None)
 
     def take(self, value: Any, name: str) -> Tensor:
         """`value` as a real tensor on the computing device. It may share the caller's memory: never write to it."""

@@ -5,9 +5,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-from hopmatch_kernels.backends import use_backend
+from hopmatch_kernels.backends import choose_backend, use_backend
 
 HAS_GPU = torch.cuda.is_available()
+GPU_IS_SIMULATED = HAS_GPU and not torch.backends.cuda.is_built()
 if not HAS_GPU:
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are imported, which is on first use.
 
@@ -17,8 +18,20 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("cuda") and not HAS_GPU:
+        if not item.get_closest_marker("cuda"):
+            continue
+        if not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="there is no GPU"))
+        elif GPU_IS_SIMULATED and item.get_closest_marker("real_gpu"):
+            item.add_marker(pytest.mark.skip(reason="the GPU is simulated"))
+
+
+@pytest.fixture(autouse=True)
+def _cuda_tests_run_triton(request):
+    """The torch code that stands in for Triton would pass them, and the kernels would go untested."""
+    if request.node.get_closest_marker("cuda"):
+        backend, reason = choose_backend(torch.device("cuda"))
+        assert backend == "cuda", reason
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -11,7 +11,6 @@ import torch
 
 import hopmatch as hm
 from benchmarks.problems import points, poses, regions, stereo
-from hopmatch_kernels import backends
 
 SCENE = stereo.generated(200, 301, 32)
 LEFT, RIGHT = (torch.tensor(image).permute(2, 0, 1)[None].float() for image in (SCENE.left, SCENE.right))
@@ -114,20 +113,3 @@ def test_every_kind_of_result_pickles():
         (hm.match_pose(shot.model, shot.image, shot.intrinsics), lambda own: own.assignment),
     ]:
         assert np.array_equal(read(pickle.loads(pickle.dumps(result))), read(result))
-
-
-@pytest.mark.parametrize("failure", [ModuleNotFoundError("No module named 'triton'"), RuntimeError("ptxas refused")])
-def test_without_a_working_triton_the_reference_runs_after_one_warning(failure, monkeypatch):
-    def implementation(package, backend, name, real=backends.implementation):
-        if backend == "cuda":
-            raise failure
-        return real(package, backend, name)
-
-    monkeypatch.setattr(backends, "_triton_failures", [])
-    monkeypatch.setattr(backends, "implementation", implementation)
-    monkeypatch.setattr(torch.cuda, "device", nullcontext)
-    arguments = "hopmatch_kernels.proximity", "nearest", torch.device("cuda"), COST[:1], COST[:1]
-    with pytest.warns(UserWarning, match="Triton cannot run") as caught:
-        results = [backends.dispatch(*arguments).tolist() for _ in range(2)]
-    assert (len(caught), results) == (1, [[list(range(30))]] * 2)
-    assert str(failure) in backends.choose_backend(torch.device("cuda"))[1]

@@ -15,6 +15,7 @@ from hopmatch.scores import disparity_errors, pair_scores, partners
 from hopmatch.stereo.match import match_stereo
 from hopmatch.surfaces.match import match_surfaces
 from hopmatch.surfaces.regions import Regions
+from hopmatch_kernels.backends import gpu_is_usable
 
 _DEGREES, _SCALE = 50, 1.3
 
@@ -25,7 +26,7 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Match a real stereo pair and the regions of a real image, and compare the results with the truth."""
-    where = find_device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    where = find_device(device or ("cuda" if gpu_is_usable() else "cpu"))
     name = torch.cuda.get_device_name(where) if where.type == "cuda" else f"{where}, {torch.get_num_threads()} threads"
     out.mkdir(parents=True, exist_ok=True)
     with working("Running the demo"):
@@ -59,11 +60,20 @@ def _stereo(device: torch.device, picture: Path) -> dict[str, float]:
 
 
 def _surfaces(device: torch.device, picture: Path) -> dict[str, float]:
-    from skimage.data import coins
-    from skimage.transform import rescale, rotate
-
     from hopmatch.plot.figures import save
     from hopmatch.plot.surfaces import pairs_picture
+
+    scene, model, truth = coin_regions()
+    match, times = _warm(lambda: match_surfaces(scene, model, device=device))
+    save(pairs_picture(scene, model, match), picture)
+    found = {"degrees": math.degrees(match.transform.angle), "scale": 1 / match.transform.scale}
+    return times | pair_scores(match.assignment, truth) | found
+
+
+def coin_regions() -> tuple[Regions, Regions, NDArray[Any]]:
+    """The regions of a moved copy of an image, those of the image, and each of the former's true partner."""
+    from skimage.data import coins
+    from skimage.transform import rescale, rotate
 
     def copy_of(image: NDArray[Any], order: int) -> NDArray[Any]:
         larger = rescale(image, _SCALE, order=order, preserve_range=True)
@@ -76,11 +86,7 @@ def _surfaces(device: torch.device, picture: Path) -> dict[str, float]:
     copy_labels = _segment(copy_of(coins(), 1))
     scene, model = Regions.from_labels(copy_labels), Regions.from_labels(labels)
     columns, rows = scene.centroids.round().astype(int).T
-    truth = partners(copy_of(labels, 0)[rows, columns], model.ids)
-    match, times = _warm(lambda: match_surfaces(scene, model, device=device))
-    save(pairs_picture(scene, model, match), picture)
-    found = {"degrees": math.degrees(match.transform.angle), "scale": 1 / match.transform.scale}
-    return times | pair_scores(match.assignment, truth) | found
+    return scene, model, partners(copy_of(labels, 0)[rows, columns], model.ids)
 
 
 def _segment(image: NDArray[Any]) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import torch
 import hopmatch
 from hopmatch._arrays import find_device
 from hopmatch.cli.common import DeviceOption, JsonOption, report
-from hopmatch_kernels.backends import choose_backend
+from hopmatch_kernels.backends import choose_backend, gpu_is_usable
 
 _NAMES = {"cpu": "Numba", "cuda": "Triton", "reference": "torch reference"}
 _PACKAGES = "torch", "numpy", "scipy", "numba", "triton", "rasterio", "distributed"
@@ -19,8 +19,6 @@ def info(device: DeviceOption = None, as_json: JsonOption = False) -> None:
     names = [device] if device else ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     devices = {}
     for found in map(find_device, names):
-        if found.type == "cuda":  # Only a launch shows whether Triton works on this card.
-            hopmatch.linear_assignment(torch.zeros((2, 2, 2), device=found))
         backend, reason = choose_backend(found)
         name = torch.cuda.get_device_name(found) if found.type == "cuda" else f"{torch.get_num_threads()} threads"
         devices[str(found)] = {"name": name, "backend": _NAMES[backend], "reason": reason}
@@ -33,6 +31,8 @@ def info(device: DeviceOption = None, as_json: JsonOption = False) -> None:
             "cuda: absent, because "
             + ("torch finds no GPU" if torch.version.cuda else "this torch is built without CUDA")
         )
+    elif not device:
+        lines.append("Large NumPy inputs " + ("go to the GPU" if gpu_is_usable() else "stay on the CPU"))
     report(
         as_json,
         {"versions": versions, "devices": devices},

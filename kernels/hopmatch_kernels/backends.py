@@ -16,7 +16,6 @@ from hopmatch_kernels import openmp  # noqa: F401 - it must be in place before a
 Backend = Literal["reference", "cpu", "cuda"]
 
 _forced: ContextVar[Backend | None] = ContextVar("backend", default=None)
-_triton_failures: list[str] = []
 
 
 @contextmanager
@@ -37,25 +36,54 @@ def choose_backend(device: torch.device) -> tuple[Backend, str]:
         return "cpu", "Numba kernels serve the CPU"
     if device.type != "cuda":
         return "reference", f"there are no kernels for {device.type}"
-    if _triton_failures:
-        return "reference", _triton_failures[0]
-    if not _has_triton():
-        return "reference", "Triton is not installed"
+    if obstacle := _obstacle_to_triton(torch.cuda.current_device() if device.index is None else device.index):
+        return "reference", obstacle
     return "cuda", "Triton kernels serve CUDA"
 
 
 def dispatch(package: str, name: str, device: torch.device, *args: Any) -> Any:
-    """Call the function `name` of the operation folder `package` on the back end for `device`."""
-    if device.type == "cuda" and _forced.get() is None and not _triton_failures:
-        try:
-            with torch.cuda.device(device):
-                return implementation(package, "cuda", name)(*args)
-        except (torch.OutOfMemoryError, MemoryError):
-            raise
-        except Exception as error:  # A missing compiler, driver or card feature can surface as any type.
-            _triton_failures.append(f"Triton cannot run here ({type(error).__name__}: {error})")
-            warnings.warn(f"{_triton_failures[0]}. hopmatch goes on with slower torch code.", stacklevel=2)
-    return implementation(package, choose_backend(device)[0], name)(*args)
+    """Call the function `name` of the operation folder `package` on the back end for `device`.
+
+    Its errors reach the caller. Nothing is tried twice, since many operations update their arguments in place.
+    """
+    backend, reason = choose_backend(device)
+    function = implementation(package, backend, name)
+    if device.type != "cuda":
+        return function(*args)
+    if backend == "reference" and _forced.get() is None:
+        _warn_once(f"hopmatch runs slower torch code on {device}, because {reason}.")
+    with torch.cuda.device(device):
+        return function(*args)
+
+
+def gpu_is_usable() -> bool:
+    """Whether this process can run the Triton kernels on the current CUDA device."""
+    if not _has_triton() or not torch.cuda.is_available():
+        return False
+    try:
+        torch.cuda.init()
+    except RuntimeError:  # As in a worker that was forked after its parent had touched CUDA.
+        return False
+    return _obstacle_to_triton(torch.cuda.current_device()) is None
+
+
+@cache
+def _obstacle_to_triton(index: int) -> str | None:
+    """Why Triton cannot serve a CUDA device, or None if it can."""
+    if not _has_triton():
+        return "Triton is not installed"
+    try:
+        import_module("hopmatch_kernels.triton_tools").probe(torch.device("cuda", index))
+    except (torch.OutOfMemoryError, MemoryError):  # These pass, so they must not be remembered.
+        raise
+    except Exception as error:  # A missing compiler, driver or card feature can surface as any type.
+        return f"Triton cannot run here ({type(error).__name__}: {error})"
+    return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=3)
 
 
 @cache

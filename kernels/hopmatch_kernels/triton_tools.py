@@ -8,10 +8,14 @@ a loop that does `a = b` and then changes `b` is therefore compiled as if `a` we
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import torch
 import triton
 import triton.language as tl
+
+from hopmatch_kernels.triton_cache import checked_cache
 
 INF = tl.constexpr(float("inf"))
 
@@ -20,7 +24,17 @@ def kernel(function: Callable[..., Any]) -> Any:
     """`triton.jit` that never compiles again for a new value of an argument annotated `int` (32 bits) or `tl.int64`."""
     kinds = inspect.get_annotations(function)
     sizes = [name for name, kind in kinds.items() if kind is int or kind is tl.int64]
-    return triton.jit(function, do_not_specialize=sizes)
+    jitted = triton.jit(function, do_not_specialize=sizes)
+    if hasattr(jitted, "_do_compile"):  # The interpreter has no such step. A launch that finds its code skips it.
+        jitted._do_compile = partial(_compile_and_load, jitted._do_compile)
+    return jitted
+
+
+def _compile_and_load(compile_kernel: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    with checked_cache():
+        compiled = compile_kernel(*args, **options)
+        getattr(compiled, "run", None)  # Asking for the launcher builds it, and it is cached too.
+    return compiled
 
 
 def launch(function: Any, programs: int, *args: Any, warps: int = 4, **constants: Any) -> None:
@@ -51,3 +65,15 @@ def row_tile(height: int, width: int, BLOCK: tl.constexpr) -> tuple[tl.tensor, t
 def value_at(values: tl.tensor, chosen: tl.tensor) -> tl.tensor:
     """The entry of `values` in the one lane of the last axis where `chosen` holds, or 0 if there is none."""
     return tl.sum(tl.where(chosen, values, 0), axis=-1)
+
+
+def probe(device: torch.device) -> None:
+    """Build and launch a trivial kernel, without waiting for it. This raises if Triton cannot serve `device`."""
+    with torch.cuda.device(device), checked_cache():  # The first launch also builds Triton's link to the driver.
+        launch(_probe, 1, torch.empty(1, dtype=torch.int32, device=device), warps=1)
+
+
+@kernel
+def _probe(out: tl.tensor) -> None:
+    lanes = tl.arange(0, 32)
+    tl.store(out, tl.sum(tl.gather(lanes, 31 - lanes, 0), 0))
