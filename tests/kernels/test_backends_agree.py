@@ -95,6 +95,24 @@ def test_grid_sweeps(elsewhere, step):
 
 
 @pytest.mark.parametrize(
+    ("window", "bands", "dissent"), [(7, 5, 0), ([(dy, dx) for dy in (1, 3) for dx in range(-4, 3)], 1, 3)]
+)
+def test_grid_sweeps_with_wide_windows(elsewhere, window, bands, dissent):
+    cost = torch.rand((2, 3, 3, 5), generator=seeded())
+    guide = torch.randint(0, 50, (2, 3, 3, bands), generator=seeded(), dtype=torch.uint8)
+    start = cost.argmin(-1)
+
+    def run(device):
+        energy = hm.GridEnergy(cost, smoothness=0.2, window=window, guide=guide, device=device)
+        solution = hm.minimize(energy, hm.Hopfield(step=1, iterations=1, dissent=dissent), start=start)
+        return solution.state, solution.converged
+
+    ours = run("cpu")
+    assert (ours[0] != start).any()
+    same(ours, elsewhere(run))
+
+
+@pytest.mark.parametrize(
     ("preset", "height", "width", "labels"), [("fast", 11, 37, 9), ("accurate", 4, 13, 4), ("classic", 3, 8, 3)]
 )
 def test_stereo(elsewhere, preset, height, width, labels):

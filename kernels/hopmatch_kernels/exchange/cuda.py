@@ -49,7 +49,7 @@ def _field(
         active = (j >= 0) & (other < columns)
         line = (slot * sides // slots * starts + column % starts).to(tl.int64) * FEATURES
         term = tl.zeros_like(rest)
-        for f in tl.static_range(FEATURES):
+        for f in range(FEATURES):
             value = tl.load(table + (line + f) * columns + other, mask=active, other=0.0)
             value -= tl.load(anchor + column * FEATURES + f, mask=active, other=0.0)
             own = tl.load(feature + edge * FEATURES + f, mask=active, other=0.0)
