@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch._statistics import median
 from hopmatch_kernels.chains import Chains, Segment
 
 
@@ -141,7 +142,7 @@ def typical_gap(cost: Tensor) -> Tensor:
     ordered = cost[:, :: cost.shape[1] // 1024 | 1].sort(-1).values
     count = ordered.isfinite().sum(-1, keepdim=True)
     above = torch.where(ordered.isfinite(), ordered - ordered[..., :1], 0)
-    middle = above.gather(-1, count // 2)[..., 0].median(1).values
+    middle = median(above.gather(-1, count // 2)[..., 0], 1)
     return torch.where(middle > 0, middle, above.mean((1, 2)))
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from hopmatch._statistics import median
 from hopmatch.energies.shortlist import ShortlistEnergy
 from hopmatch.geometry.chance import log_false_alarms, within
 from hopmatch.geometry.sites import Sites, take
@@ -130,7 +131,7 @@ class Placed:
 
 def typical(errors: Tensor) -> Tensor:
     """(B,) the median of the errors (B, ...) that are not NaN, or 0."""
-    return torch.nn.functional.pad(errors.flatten(1), (0, 1), value=torch.nan).nanmedian(1).values.nan_to_num(0)
+    return median(torch.nn.functional.pad(errors.flatten(1), (0, 1), value=torch.nan), 1).nan_to_num(0)
 
 
 def odds_against(error: Tensor, noise: Tensor, spread: Tensor | float, axes: int) -> Tensor:

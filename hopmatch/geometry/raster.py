@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from hopmatch._statistics import median
 from hopmatch_kernels import proximity
 
 STEPS = 8  # Of worth per unit of log odds.
@@ -21,7 +22,7 @@ class Raster:
     @staticmethod
     def of(points: Tensor, spacing: Tensor, noise: float) -> "Raster":
         """For points (m, 2) with their spacings. Near a point in a crowd, landing is worth less."""
-        middle = points.median(0).values
+        middle = median(points, 0)
         reach = 3 * (points - middle).abs().amax(1).quantile(0.85)  # A stray point must not make the cells coarse.
         low = points.amin(0).maximum(middle - reach)
         extent = float((points.amax(0).minimum(middle + reach) - low).max())

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from hopmatch._statistics import median
 from hopmatch.geometry.transform import homogeneous
 from hopmatch_kernels import proximity
 
@@ -33,7 +34,7 @@ class Sites:
         """From the points (n, D) of each set."""
         points = pad_sequence(list(sets), batch_first=True, padding_value=torch.nan)
         present = points[..., 0].isfinite()
-        centre = points.nanmedian(1).values
+        centre = median(points, 1)
         size = (points - centre[:, None]).norm(dim=-1).nanmean(1)
         size = torch.where(size > 0, size, 1)
         position = ((points - centre[:, None]) / size[:, None, None]).nan_to_num(_FAR)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from hopmatch._statistics import median
 from hopmatch.stereo import fast
 from hopmatch.stereo.fast import CELL, PENALTIES, TRUNCATION, Start
 from hopmatch.stereo.pair import Pair
@@ -65,7 +66,7 @@ def _rise_to_edge(position: Tensor, support: Tensor) -> Tensor:
     weight = trusted.gather(2, run) & (height.abs() <= 1 + along / 4) & (run == first + along)
     centred = weight * (along - (weight * along).sum(2, keepdim=True) / weight.sum(2, keepdim=True).clamp(min=1))
     slope = (centred * height).sum(2) / (centred.square().sum(2) + _RUN**3 / 48)  # Short runs count as level.
-    slope = pad(slope, (_ROWS // 2, _ROWS // 2)).unfold(1, _ROWS, 1).median(2, keepdim=True).values
+    slope = median(pad(slope, (_ROWS // 2, _ROWS // 2)).unfold(1, _ROWS, 1), 2)[..., None]
     return (
         (slope * (torch.arange(position.shape[2], device=position.device) - first.float()).clamp_(max=0))
         .round_()
