@@ -1,9 +1,10 @@
 """Failures that name their file, and outputs that are written whole or not at all."""
 
+import io
 import os
 import uuid
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -42,13 +43,45 @@ def check_outputs(outputs: Iterable[tuple[Path | None, Collection[str]]], inputs
 
 @contextmanager
 def replacing(path: Path, folder: Path | None = None) -> Iterator[Path]:
-    """A temporary path, beside `path` or in `folder`, which takes its place only if the block succeeds."""
+    """A temporary path, beside `path` or in `folder`, which takes its place once the block succeeds and it is on disk.
+
+    The block must raise if a write fails, as Python's own files do. Give libraries `writing` instead.
+    """
     partial = (folder or path.parent) / f".partial-{uuid.uuid4().hex[:12]}{path.suffix.lower()}"
     try:
         yield partial
+        _flush(partial, os.O_WRONLY)
         partial.replace(path)
+    except OSError as error:
+        cause = error.strerror or str(error).rstrip(".")
+        failure = type(error)(
+            f"{path} could not be written: {cause}. Any earlier file of that name is unchanged. "
+            "Check that its folder is writable and has room, and run again."
+        )
+        failure.errno = error.errno
+        raise failure from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+    with suppress(OSError):  # This stores the new name. Not every system lets a folder be flushed.
+        _flush(path.parent, os.O_RDONLY)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[io.BytesIO]:
+    """A buffer whose content replaces `path`. Given a real file, NumPy, tifffile and Pillow miss a short last write."""
+    buffer = io.BytesIO()
+    yield buffer
+    with replacing(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def _flush(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _same(first: Path, second: Path) -> bool:

@@ -11,7 +11,7 @@ import tifffile
 from numpy.typing import NDArray
 from PIL import Image
 
-from hopmatch.io.files import reading, replacing
+from hopmatch.io.files import reading, writing
 
 DISPARITY_SUFFIXES = ".pfm", ".png", ".tif", ".tiff", ".npy"
 TIFF = ".tif", ".tiff"
@@ -72,17 +72,17 @@ def check_disparity_fits(path: Path, low: float, high: float) -> None:
 def write_disparity(path: Path, disparity: NDArray[np.float32]) -> None:
     """Write the format that the suffix names: PFM as Middlebury does, PNG as KITTI does, or float32 TIFF or NumPy."""
     suffix = path.suffix.lower()
-    with replacing(path) as partial:
+    with writing(path) as file:
         if suffix == ".pfm":
             header = f"Pf\n{disparity.shape[1]} {disparity.shape[0]}\n-1.0\n".encode()
-            partial.write_bytes(header + np.nan_to_num(disparity, nan=np.inf)[::-1].astype("<f4").tobytes())
+            file.write(header + np.nan_to_num(disparity, nan=np.inf)[::-1].astype("<f4").tobytes())
         elif suffix == ".png":
             steps = np.nan_to_num(np.maximum(np.round(disparity * _KITTI_STEPS), 1), nan=0)
-            partial.write_bytes(imagecodecs.png_encode(steps.astype(np.uint16), level=1))
+            file.write(imagecodecs.png_encode(steps.astype(np.uint16), level=1))
         elif suffix == ".npy":
-            np.save(partial, disparity)
+            np.save(file, disparity)
         else:
-            tifffile.imwrite(partial, disparity, photometric="minisblack")
+            tifffile.imwrite(file, disparity, photometric="minisblack")
 
 
 def _decode(path: Path, *, indices: bool) -> tuple[NDArray[Any], bool]:

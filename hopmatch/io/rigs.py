@@ -62,4 +62,4 @@ def write_cloud(path: str | os.PathLike[str], points: NDArray[Any], image: NDArr
     header += [f"property uchar {band}" for band in ("red", "green", "blue")] + ["end_header", ""]
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         file.write("\n".join(header).encode())
-        vertices.tofile(file)
+        file.write(vertices.data)

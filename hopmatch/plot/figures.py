@@ -4,10 +4,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from hopmatch.io.files import replacing
+from hopmatch.io.files import writing
 
 
 def save(figure: Figure, path: Path) -> None:
     """Write the format that the suffix names."""
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110, bbox_inches="tight")
+    with writing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=110, bbox_inches="tight")

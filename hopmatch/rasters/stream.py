@@ -1,10 +1,11 @@
 """Works through a job's tiles, keeps each on disk, and writes the GeoTIFF once all are there."""
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+import io
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from rasterio.windows import Window
 
 from hopmatch import __version__
 from hopmatch.io.files import replacing
+from hopmatch.rasters.geotiff import Piece, write_geotiff
 from hopmatch.rasters.job import Job, opened
 from hopmatch.stereo.tiles import Tile
 
@@ -24,37 +26,44 @@ def stream(job: Job, out: Path, scheduler: str | None, device: str | None, progr
     stamps = [(path.stat().st_size, path.stat().st_mtime_ns) for path in (job.left, job.right)]
     name = hashlib.sha256(repr((job, stamps, __version__)).encode()).hexdigest()[:12]  # Other jobs' tiles are not used.
     files = {tile: folder / f"tile-{name}-{tile.rows.start}-{tile.columns.start}.npz" for tile in tiles}
-    missing = [tile for tile in tiles if not _is_whole(files[tile])]
-    if scheduler:
+    missing = [tile for tile in tiles if _load(files[tile], tile) is None]
+    if scheduler and missing:
         from hopmatch.rasters.cluster import on_cluster
 
         results = on_cluster(job, missing, scheduler, device)
     else:
         results = ((tile, job.match(tile, device)) for tile in missing)
     progress(len(tiles) - len(missing), len(tiles))
-    for done, (tile, (disparity, valid)) in enumerate(results, len(tiles) - len(missing) + 1):
-        folder.mkdir(exist_ok=True)
-        with replacing(files[tile]) as partial:
-            np.savez(partial, disparity=disparity, valid=valid)
-        progress(done, len(tiles))
+    with closing(results):
+        for done, (tile, (disparity, valid)) in enumerate(results, len(tiles) - len(missing) + 1):
+            folder.mkdir(exist_ok=True)
+            with replacing(files[tile]) as partial:
+                np.savez(partial, disparity=disparity, valid=valid)
+            progress(done, len(tiles))
 
-    valid = 0
-    with replacing(out, folder) as partial, opened(partial, "w", **_profile(job.left)) as raster:
+    valid_counts = []
+
+    def pieces() -> Iterator[Piece]:
         for tile, path in files.items():
-            with np.load(path) as stored:
-                raster.write(stored["disparity"], 1, window=_window(tile))
-                valid += int(stored["valid"])
+            # A tile can also be damaged while the job runs.
+            disparity, valid = _load(path, tile) or job.match(tile, None if scheduler else device)
+            valid_counts.append(valid)
+            yield _window(tile), disparity
+
+    with replacing(out, folder) as partial:
+        write_geotiff(partial, job.left, pieces())
     for path in [*folder.glob("tile-*.npz"), *folder.glob(".partial-*")]:
         path.unlink()
     with suppress(OSError):  # Someone's own files are in it.
         folder.rmdir()
-    return valid / sum(len(tile.rows) * len(tile.columns) for tile in tiles)
+    return sum(valid_counts) / sum(len(tile.rows) * len(tile.columns) for tile in tiles)
 
 
 def write_like(source: Path, out: Path, values: NDArray[np.float32]) -> None:
     """Write a map with the georeferencing of `source`."""
-    with replacing(out) as partial, opened(partial, "w", **_profile(source)) as raster:
-        raster.write(values, 1)
+    height, width = values.shape
+    with replacing(out) as partial:
+        write_geotiff(partial, source, [(Window(0, 0, width, height), values)])
 
 
 def read_overview(path: Path, most: int) -> NDArray[np.float32]:
@@ -64,30 +73,15 @@ def read_overview(path: Path, most: int) -> NDArray[np.float32]:
         return raster.read(1, out_shape=tuple(max(1, size // step) for size in raster.shape))
 
 
-def _is_whole(path: Path) -> bool:
-    """A crash of the machine can leave a file that was renamed before it was stored."""
-    with suppress(Exception), np.load(path) as stored:
-        return stored["valid"] >= 0
-    return False
+def _load(path: Path, tile: Tile) -> tuple[NDArray[np.float32], int] | None:
+    """A stored tile's disparity and its count of valid pixels, or None if it is missing or damaged."""
+    with suppress(Exception), ZipFile(path) as archive:  # Reading a whole member checks its CRC.
+        disparity = np.load(io.BytesIO(archive.read("disparity.npy")))
+        valid = int(np.load(io.BytesIO(archive.read("valid.npy"))))
+        if disparity.shape == (len(tile.rows), len(tile.columns)) and disparity.dtype == np.float32:
+            return disparity, valid
+    return None
 
 
 def _window(tile: Tile) -> Window:
     return Window(tile.columns.start, tile.rows.start, len(tile.columns), len(tile.rows))
-
-
-def _profile(source: Path) -> dict[str, Any]:
-    with opened(source) as raster:
-        points, crs = raster.gcps
-        place = (
-            {"gcps": points, "crs": crs}
-            if points
-            else {"crs": raster.crs, "transform": None if raster.transform.is_identity else raster.transform}
-        )
-        layout = {
-            "width": raster.width,
-            "height": raster.height,
-            "tiled": True,
-            "bigtiff": "IF_SAFER",
-            "rpcs": raster.rpcs,
-        }
-    return {"driver": "GTiff", "count": 1, "dtype": "float32", "nodata": np.nan} | place | layout
