@@ -38,13 +38,9 @@ def _grey(view: tl.tuple, y: tl.tensor, x: tl.tensor, CHANNELS: tl.constexpr) ->
     y, x = tl.minimum(tl.maximum(y, 0), height - 1), tl.minimum(tl.maximum(x, 0), width - 1)
     pointer = image + y.to(tl.int64) * row_stride + x.to(tl.int64) * pixel_stride
     total = tl.load(pointer).to(tl.float32)
-    if CHANNELS == 3:
-        total += tl.load(pointer + band_stride).to(tl.float32) * 2
-        total += tl.load(pointer + 2 * band_stride).to(tl.float32)
-    else:
-        for _ in range(1, CHANNELS):
-            pointer += band_stride
-            total += tl.load(pointer).to(tl.float32)
+    for band in tl.static_range(1, CHANNELS):
+        pointer += band_stride
+        total += tl.load(pointer).to(tl.float32) * (2.0 if CHANNELS == 3 and band == 1 else 1.0)
     return total + (total - total)  # Infinity becomes NaN.
 
 
