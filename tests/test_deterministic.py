@@ -76,9 +76,9 @@ def deterministic():
 
 @pytest.mark.parametrize("task", TASKS)
 def test_tasks(task, device):
-    expected = TASKS[task](device=device)
+    expected = TASKS[task](device="cpu")
     with deterministic():
-        np.testing.assert_array_equal(TASKS[task](device=device), expected)
+        np.testing.assert_allclose(TASKS[task](device=device), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("solver", [hm.Hopfield(), hm.MeanField(iterations=5), hm.Annealing(sweeps=4)])

@@ -21,6 +21,7 @@ def both(*_):
     return hm.match_stereo(LEFT, RIGHT, (0, 31)).disparity, hm.linear_assignment(COST).assignment
 
 
+@pytest.mark.real_gpu
 def test_compile_with_a_full_graph(device):
     def step(left, right, cost, columns):
         found = hm.linear_assignment(cost * 2, columns=columns, unmatched_cost=0.7, strict=False)

@@ -8,8 +8,14 @@ from benchmarks.problems import stereo
 from benchmarks.suites import stereo as stereo_suite
 from hopmatch.scores import disparity_errors
 
+# The commands run in a process of their own, which a simulated GPU does not reach.
+SUITES = [
+    pytest.param(module.name, marks=[pytest.mark.real_gpu] if module.name == "commands" else [])
+    for module in pkgutil.iter_modules(suites.__path__)
+]
 
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(suites.__path__)])
+
+@pytest.mark.parametrize("name", SUITES)
 def test_the_checks_pass(name, device):
     assert [check for check, passed in import_module(f"benchmarks.suites.{name}").checks(device) if not passed] == []
 

@@ -112,6 +112,21 @@ def test_grid_sweeps_with_wide_windows(elsewhere, window, bands, dissent):
     same(ours, elsewhere(run))
 
 
+@pytest.mark.cuda
+def test_the_widest_window():
+    cost = torch.rand((19, 35, 6), generator=seeded())
+    guide = torch.randint(0, 50, (19, 35, 3), generator=seeded(), dtype=torch.uint8)
+    start = cost.argmin(-1)
+
+    def run(device):
+        energy = hm.GridEnergy(cost, smoothness=0.002, window=31, guide=guide, device=device)
+        return hm.minimize(energy, hm.Hopfield(step=0.6, iterations=2), start=start).state
+
+    ours = run("cpu")
+    assert 0.1 < (ours != start).float().mean() < 0.7
+    assert torch.equal(run("cuda"), ours)
+
+
 @pytest.mark.parametrize(
     ("preset", "height", "width", "labels"), [("fast", 11, 37, 9), ("accurate", 4, 13, 4), ("classic", 3, 8, 3)]
 )

@@ -14,6 +14,7 @@ def heading(case, **options):
     return hm.locate_in_panorama(case.first, case.second, FIELD_OF_VIEW, IMAGE, PANORAMA, **options)
 
 
+@pytest.mark.real_gpu
 @pytest.mark.parametrize("seed", range(4))
 def test_a_patch_is_found_and_its_mirror_image_is_not(seed, device):
     case, mirrored = points.patch(MAP, seed), points.patch(MAP, seed, present=False)

@@ -7,7 +7,10 @@ from benchmarks.problems import points
 from hopmatch.scores import pair_scores
 
 
-@pytest.mark.parametrize(("count", "axes"), [(200, 2), (200, 3), (900, 2)])
+@pytest.mark.parametrize(
+    ("count", "axes"),
+    [(200, 2), pytest.param(200, 3, marks=pytest.mark.real_gpu), pytest.param(900, 2, marks=pytest.mark.real_gpu)],
+)
 @pytest.mark.parametrize("motion", ["similarity", "rigid"])
 def test_clustered_points_with_outliers_on_both_sides(count, axes, motion, device):
     case = points.clustered(count, 1, axes, scaled=motion != "rigid")

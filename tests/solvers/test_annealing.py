@@ -1,5 +1,6 @@
 import _thread
 import threading
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import hopmatch as hm
 FLOW, DISTANCE = np.random.default_rng(0).integers(0, 99, (2, 24, 24))
 
 
+@pytest.mark.real_gpu
 @pytest.mark.parametrize("scale", [1, 1e-20, 1e20])
 def test_it_beats_scipys_restarts_at_any_scale(scale, device):
     options = {"P0": "randomized", "rng": np.random.default_rng(0)}
@@ -19,6 +21,15 @@ def test_it_beats_scipys_restarts_at_any_scale(scale, device):
     assert solution.energy / scale < theirs
     assert solution.converged
     assert (np.diff(solution.trace.energy) <= 0).all()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("scale", [1e-20, 1e20])
+def test_a_gpu_finds_a_small_optimum_at_any_scale(scale):
+    flow, distance = FLOW[:6, :6], DISTANCE[:6, :6]
+    lowest = min((flow * distance[np.ix_(order, order)]).sum() for order in permutations(range(6)))
+    energy = hm.MatchingEnergy.from_qap(flow * scale, distance, device="cuda")
+    assert hm.minimize(energy, hm.Annealing(sweeps=20)).energy / scale == pytest.approx(lowest)
 
 
 def test_the_seed_decides_and_the_thread_count_does_not():

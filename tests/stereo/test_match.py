@@ -21,6 +21,7 @@ def bad2(disparity, scene=SCENE):
     return disparity_errors(np.asarray(disparity).squeeze(), scene.truth)["bad-2"]
 
 
+@pytest.mark.real_gpu
 def test_the_real_pair_and_what_the_network_adds(device):
     scene = stereo.motorcycle()
     arguments = scene.left, scene.right, scene.disparities

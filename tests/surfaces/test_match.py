@@ -18,7 +18,7 @@ def mean_scores(cases, read):
 
 
 @pytest.mark.parametrize("kind", ["floor plan", "mosaic"])
-@pytest.mark.parametrize("count", [25, 140])
+@pytest.mark.parametrize("count", [25, pytest.param(140, marks=pytest.mark.real_gpu)])
 def test_a_fifth_missing_on_each_side(kind, count, device):
     cases = [regions.generated(kind, count, seed, jitter=0.04) for seed in range(5)]
     recall, precision = mean_scores(

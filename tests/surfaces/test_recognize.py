@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from skimage import draw
 
 import hopmatch as hm
@@ -8,6 +9,7 @@ POSES = views.library(5, 8, np.random.default_rng(0))
 VIEWS = [hm.Regions.from_polygons(views.render(*pose)) for pose in POSES]
 
 
+@pytest.mark.real_gpu
 def test_the_right_view_is_first_and_an_unknown_object_is_rejected(device):
     random = np.random.default_rng(1)
     for index in range(0, len(POSES), 7):

@@ -1,0 +1,29 @@
+"""The demo's real inputs give the CPU's answers through the compiled kernels."""
+
+import numpy as np
+import pytest
+from skimage.data import stereo_motorcycle
+
+import hopmatch as hm
+from hopmatch.cli.demo import coin_regions
+
+pytestmark = pytest.mark.cuda
+
+
+def test_the_stereo_pair():
+    left, right, _ = stereo_motorcycle()
+    expected = hm.match_stereo(left, right, (0, 63), device="cpu")
+    found = hm.match_stereo(left, right, (0, 63), device="cuda")
+    np.testing.assert_array_equal(found.network.state, expected.network.state)
+    np.testing.assert_array_equal(found.valid, expected.valid)
+    np.testing.assert_array_equal(found.disparity, expected.disparity)
+    np.testing.assert_array_equal(found.confidence, expected.confidence)
+
+
+def test_the_regions():
+    scene, model, _ = coin_regions()
+    expected = hm.match_surfaces(scene, model, device="cpu")
+    found = hm.match_surfaces(scene, model, device="cuda")
+    assert found.found
+    np.testing.assert_array_equal(found.assignment, expected.assignment)
+    np.testing.assert_allclose(found.transform.matrix, expected.transform.matrix, atol=1e-6)
