@@ -35,6 +35,8 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
         "grid, 120 x 160 x 64",
         partial(hm.minimize, hm.GridEnergy(uniform((120, 160, 64))), hm.Hopfield(iterations=1)),
     )
+    wide = hm.GridEnergy(uniform((8, 8, 64)), window=31)
+    yield "grid, 8 x 8 x 64, window of 31", partial(hm.minimize, wide, hm.Hopfield(iterations=1))
     yield "annealing, QAP of 100", partial(hm.minimize, hm.MatchingEnergy.from_qap(*uniform((2, 100, 100))), briefly)
     yield "annealing, 250 spins", partial(hm.minimize, hm.BinaryEnergy(uniform((250, 250)) - 0.5), briefly)
 

@@ -13,6 +13,8 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 
+from benchmarks.gpu_audit.loops import checked_loops
+
 ARCHITECTURES = 80, 90
 
 
@@ -47,7 +49,8 @@ def _usage(function: Any, signature: Any, constants: Any, warps: int) -> list[li
     for architecture in ARCHITECTURES:
         source = ASTSource(function, dict(signature), dict(constants), aligned)
         options = {"num_warps": warps, "enable_fp_fusion": False}
-        compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
+        with checked_loops():
+            compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
         with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
             file.write(compiled.asm["cubin"])
             file.flush()
