@@ -1,6 +1,8 @@
-"""Refuses work that cannot fit in memory before any of it is allocated."""
+"""Refuses work that cannot fit in memory before any of it is allocated, and recognises an allocation that failed."""
 
+import errno
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,6 +10,10 @@ import torch
 
 _ALWAYS_FITS = 2**28
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+# How NumPy, Numba, C++, torch on the CPU, and CUDA's libraries and driver say it. Most raise a plain RuntimeError.
+_FAILED_ALLOCATION = re.compile(
+    r"Unable to allocate|Allocation failed|bad_alloc|DefaultCPUAllocator|_STATUS_ALLOC_FAILED|CUDA.*out of memory"
+)
 
 
 def require_memory(needed: float, device: torch.device, what: str, remedy: str) -> None:
@@ -16,6 +22,15 @@ def require_memory(needed: float, device: torch.device, what: str, remedy: str) 
         raise MemoryError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {device} has {capacity / 1e9:,.1f} GB. {remedy}"
         )
+
+
+def is_failed_allocation(error: BaseException) -> bool:
+    """Whether a library ran out of memory. A refusal by hopmatch, which has its own remedy, does not count."""
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    if isinstance(error, torch.OutOfMemoryError) or (isinstance(error, MemoryError) and not str(error)):
+        return True
+    return isinstance(error, MemoryError | RuntimeError) and bool(_FAILED_ALLOCATION.search(str(error)))
 
 
 def memory_of(device: torch.device) -> float:
