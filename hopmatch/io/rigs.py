@@ -1,5 +1,6 @@
 """Stereo calibrations and point clouds."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
+from hopmatch._arrays import Array
 from hopmatch.io.files import reading, replacing
 from hopmatch.io.tables import read_table
 from hopmatch.stereo.depth import StereoRig
@@ -45,13 +48,21 @@ def _numbers(text: str) -> list[float]:
     return [float(number) for number in re.findall(_NUMBER, text)]
 
 
-def write_cloud(path: str | os.PathLike[str], points: NDArray[Any], image: NDArray[Any]) -> None:
-    """Write the finite ones of `points` (H, W, 3) as a binary PLY, coloured by an RGB or grey `image` of any range."""
-    if points.shape != (*image.shape[:2], 3):
-        raise ValueError(f"`points` must be (H, W, 3) for an image of the shape {image.shape}, got {points.shape}.")
-    places, bands = points.reshape(-1, 3), 3 if image.shape[2:] >= (3,) else 1
+def write_cloud(path: str | os.PathLike[str], points: Array, image: Array) -> None:
+    """Write the finite points of one view as a binary PLY.
+
+    Args:
+        path: The file, which is written whole or not at all.
+        points: (H, W, 3), after any axes of length 1, as `StereoRig.points` gives them.
+        image: Their colours, RGB or grey, of any range: (H, W), an array (H, W, C) or a tensor (C, H, W).
+    """
+    points = _one_item(points, "points", 3)
+    if points.ndim != 3 or points.shape[2] != 3:
+        raise ValueError(f"`points` must be (H, W, 3), got the shape {points.shape}.")
+    image = _channels_last(image, points.shape[:2])
+    places, bands = points.reshape(-1, 3), 3 if image.shape[2] >= 3 else 1
     kept = np.flatnonzero(np.logical_and.reduce([np.isfinite(axis) for axis in places.T]))
-    colours = np.atleast_3d(image)[..., :bands].reshape(-1, bands).take(kept, 0)
+    colours = image[..., :bands].reshape(-1, bands).take(kept, 0)
     if colours.dtype != np.uint8 and np.isfinite(colours).any():
         dark, bright = np.nanquantile(colours.astype(np.float32), [0.01, 0.99])
         colours = np.nan_to_num((colours - dark) * (255 / max(bright - dark, 1e-30))).clip(0, 255)
@@ -63,3 +74,30 @@ def write_cloud(path: str | os.PathLike[str], points: NDArray[Any], image: NDArr
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         file.write("\n".join(header).encode())
         file.write(vertices.data)
+
+
+def _one_item(value: Array, name: str, axes: int) -> NDArray[Any]:
+    """`value` in NumPy, without what comes before its last `axes` axes."""
+    if isinstance(value, Tensor):
+        value = value.float() if value.is_floating_point() else value  # NumPy has no bfloat16.
+        value = value.numpy(force=True)
+    array = np.asanyarray(value)
+    if math.prod(array.shape[:-axes]) != 1:
+        raise ValueError(
+            f"A cloud is of one view, but `{name}` is a batch of the shape {array.shape}. "
+            "Write `points[i]` and `image[i]` to a file each."
+        )
+    return array.reshape(array.shape[-axes:])
+
+
+def _channels_last(image: Array, size: tuple[int, ...]) -> NDArray[Any]:
+    """(H, W, C) for the points' (H, W)."""
+    pixels = _one_item(image, "image", 3)
+    if isinstance(image, Tensor) and pixels.ndim == 3 and pixels.shape[1:] == size:
+        pixels = np.moveaxis(pixels, 0, -1)
+    if pixels.shape[:2] != size:
+        raise ValueError(
+            f"`image` must be an array (H, W, C) or a tensor (C, H, W) with the (H, W) of `points`, {size}, "
+            f"got the shape {tuple(np.shape(image))}."
+        )
+    return np.atleast_3d(pixels)
