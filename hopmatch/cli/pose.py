@@ -11,8 +11,9 @@ from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, Pair
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_points
 from hopmatch.io.tables import read_table, write_table
-from hopmatch.pose.camera import PosePrior, project
+from hopmatch.pose.camera import project
 from hopmatch.pose.match import match_pose
+from hopmatch.pose.prior import PosePrior
 
 
 def pose(
@@ -63,10 +64,10 @@ def pose(
     lines, facts = [], []
     for path, match in zip(files, matches, strict=True):
         lines.append(f"{path}: {match.verdict}, {match.inliers} inliers, evidence {match.evidence:.1f}")
-        lines += [
-            np.array2string(np.c_[own.rotation, own.translation], precision=6, suppress_small=True)
-            for own in match.candidates
-        ]
+        for own in match.candidates:
+            lines.append(np.array2string(np.c_[own.rotation, own.translation], precision=6, suppress_small=True))
+            # Far from the origin, it cannot be recovered from the rounded matrix.
+            lines.append("Camera at " + ", ".join(f"{value:.10g}" for value in -own.rotation.T @ own.translation))
         candidates = [vars(candidate) for candidate in match.candidates]
         facts.append({"model": path, "found": match.found, "verdict": match.verdict, "candidates": candidates})
     report(as_json, {"models": facts}, "\n".join(lines))

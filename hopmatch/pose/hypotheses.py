@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from hopmatch._arrays import Floats
 from hopmatch.geometry.raster import Raster
 from hopmatch.geometry.transform import nearest_rotation
 from hopmatch.pose.camera import Scene
@@ -17,14 +18,19 @@ from hopmatch_kernels.resection import algebra
 _PROBES = 40
 _KEPT = 12  # Poses per triple.
 _MOST_CANDIDATES = 128  # Detections per model point, where a prior ranks them.
+_GATE = 4  # Standard deviations beyond which a prior rules a detection out.
 
 
-def from_triples(scene: Scene) -> Iterator[tuple[Tensor, float]]:
-    """For ever: the best poses that put a new triple of model points on any detections, and how many were tried."""
+def from_triples(scene: Scene) -> Iterator[tuple[Tensor, Floats]]:
+    """For ever: the best poses that put a new triple of model points on any detections.
+
+    With them comes (2,) how many were tried: those that the prior's first Gaussian admits, and all.
+    """
     homogeneous = pad(scene.image, (0, 1), value=1) @ scene.intrinsics.inverse().T
     focal, rays = float(scene.intrinsics[:2, :2].det().abs().sqrt()), normalize(homogeneous, dim=1)
     raster = Raster.of(homogeneous[:, :2], scene.spacing / focal, scene.noise / focal)
-    candidates, random = _candidates(scene, rays), np.random.default_rng(0)
+    candidates, admitted = _candidates(scene, rays)
+    random = np.random.default_rng(0)
     usable = candidates[:, 0, 0].isfinite().nonzero()[:, 0]
     enough = int(raster.at(homogeneous[:, :2]).float().median() * 1.5)
     for triple in broad_triples(scene.model[usable].numpy(force=True), random):
@@ -45,7 +51,9 @@ def from_triples(scene: Scene) -> Iterator[tuple[Tensor, float]]:
         origin, *axes = (torch.stack(vector, 1) for vector in frame)
         exists = origin[:, 0].isfinite().nonzero()[:, 0]
         rotation = nearest_rotation(torch.stack(axes, 2)[exists] @ inverse)
-        yield torch.cat([rotation, (origin[exists] - rotation @ anchors[0])[..., None]], 2), 4.0 * own.shape[1] ** 3
+        poses = torch.cat([rotation, (origin[exists] - rotation @ anchors[0])[..., None]], 2)
+        choices = np.array([int(admitted[usable[triple]].max()), own.shape[1]])
+        yield poses, 4.0 * choices**3  # Three points on three rays give up to four poses.
 
 
 def basis_of(triples: Tensor) -> Tensor:
@@ -71,17 +79,23 @@ def broad_triples(points: np.ndarray, random: np.random.Generator) -> Iterator[l
             yield drawn[best].tolist()
 
 
-def _candidates(scene: Scene, rays: Tensor) -> Tensor:
-    """(n, C, 3) the rays that each model point may lie on, the likeliest first, padded with NaN."""
+def _candidates(scene: Scene, rays: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, C, 3) the rays that each model point may lie on, the likeliest first, padded with NaN.
+
+    Also (n,) how many of them the prior's first Gaussian admits.
+    """
     if scene.prior is None:
-        return rays.expand(len(scene.model), -1, -1)
-    projected, jacobian = scene.linearised(scene.prior.pose[None])
-    spread, offset = jacobian[0] * scene.prior.deviation, scene.image - projected[0, :, None]
-    covariance = spread @ spread.mT + scene.noise**2 * torch.eye(2).to(rays)
-    distance, order = (
-        ((offset @ covariance.inverse()) * offset)
-        .sum(2)
-        .nan_to_num(math.inf)
-        .topk(min(_MOST_CANDIDATES, len(rays)), largest=False)
-    )
-    return rays[order].masked_fill((distance > 16)[..., None], math.nan)
+        return rays.expand(len(scene.model), -1, -1), rays.new_full((len(scene.model),), len(rays))
+    pose = scene.prior.pose[None]
+    projected, jacobian = scene.linearised(pose)
+    offset = scene.image - projected[0, :, None]
+    energies = []
+    for whitening, deviation in zip(scene.prior.jacobian(pose), scene.prior.deviation, strict=True):
+        # Both take the deviations as given. The second covers what the first was widened for.
+        spread = jacobian[0] @ whitening.inverse() * (scene.prior.deviation[1] / deviation)
+        covariance = spread @ spread.mT + scene.noise**2 * torch.eye(2).to(rays)
+        distance = ((offset @ covariance.inverse()) * offset).sum(2)
+        energies.append((distance + covariance.logdet()[:, None]).where(distance <= _GATE**2, math.inf))
+    least, order = torch.fmin(*energies).topk(min(_MOST_CANDIDATES, len(rays)), largest=False)
+    admitted = energies[0].gather(1, order).isfinite().sum(1)
+    return rays[order].masked_fill(least.isinf()[..., None], math.nan), admitted

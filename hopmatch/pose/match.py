@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,9 @@ from hopmatch._checks import positive_number
 from hopmatch.geometry.points import refuse_collinear, take_points
 from hopmatch.geometry.sites import Sites
 from hopmatch.geometry.transform import scale_of
-from hopmatch.pose.camera import PosePrior, Prior, Scene, angle_of
+from hopmatch.pose.camera import Scene
+from hopmatch.pose.prior import PosePrior, Prior
+from hopmatch.pose.rotations import angle_of, cross_matrix
 from hopmatch.pose.search import MOST_ALARMS, Solved, search
 
 MOST_POINTS, MOST_BLIND_DETECTIONS = 3000, 400
@@ -87,17 +89,16 @@ def match_pose(
     models = [take_points(boundary, model, "points_3d", (3,), _LEAST_POINTS, MOST_POINTS) for model in models]
     for model in models:
         refuse_collinear(model, "points_3d")
-    known, noise = [None if own is None else Prior.of(own, boundary) for own in priors], positive_number(noise, "noise")
+    known = [None if own is None else Prior.of(own, boundary, model) for own, model in zip(priors, models, strict=True)]
+    noise = positive_number(noise, "noise")
     sites = Sites.of([image])
     spacing, left, matches = sites.spacing[0] / scale_of(sites.frame), torch.arange(len(image), device=image.device), []
     dimension = sites.dimension(left[None])[0]
     for model, own in zip(models, known, strict=True):
-        solved = (
-            search(Scene(model, image[left], camera, noise, spacing[left], dimension[left], own), pair_term)
-            if len(left) >= _LEAST_POINTS
-            else None
-        )
-        matches.append(_read(solved, model, left, boundary))
+        centre = model.mean(0)  # About a far origin, a turn and a shift could not be told apart.
+        scene = Scene(model - centre, image[left], camera, noise, spacing[left], dimension[left], own)
+        solved = search(scene, pair_term) if len(left) >= _LEAST_POINTS else None
+        matches.append(_read(solved and _uncentred(solved, centre), model, left, boundary))
         left = left[~torch.isin(left, boundary.take(matches[-1].assignment, "assignment"))]
     return matches if several else matches[0]
 
@@ -111,6 +112,18 @@ def _take_intrinsics(boundary: Boundary, intrinsics: Array) -> Tensor:
     if given[2, 2] == 0 or given[:2, :2].det().abs() <= 1e-12 * given[:2, :2].square().sum():
         raise ValueError("`intrinsics` is singular. K is [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] with fx and fy not 0.")
     return given / given[2, 2]
+
+
+def _uncentred(solved: Solved, centre: Tensor) -> Solved:
+    """Poses of a model from which `centre` was subtracted, for the model as it was."""
+
+    def moved(poses: Tensor) -> Tensor:
+        return torch.cat([poses[..., :3], poses[..., 3:] - poses[..., :3] @ centre[:, None]], 2)
+
+    jacobian = torch.eye(6).to(centre).repeat(len(solved.pose), 1, 1)
+    jacobian[:, 3:, :3] = cross_matrix(solved.pose[..., :3] @ centre)
+    covariance = jacobian @ solved.covariance @ jacobian.mT
+    return replace(solved, pose=moved(solved.pose), start=moved(solved.start), covariance=covariance)
 
 
 def _read(solved: Solved | None, model: Tensor, detections: Tensor, boundary: Boundary) -> PoseMatch:

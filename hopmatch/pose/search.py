@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from hopmatch._arrays import Floats
 from hopmatch.geometry.chance import log_false_alarms
 from hopmatch.geometry.labels import chance_of, label
 from hopmatch.pose.camera import Scene
@@ -19,6 +21,7 @@ _LEAST_SEEN = 0.55  # The search is thorough enough for a model that shows this 
 _MISS = 0.01  # ... to be missed this rarely.
 _MOST_TRIPLES, _CHEAP = 400, 1e7  # Small problems go on until they have tried this many poses.
 _MOST_AT_ONCE = 4
+_WITHIN_PRIOR = 22.5  # The 99.9% quantile of chi-squared with a pose's six degrees of freedom.
 _REACHES = 12, 8, 5, 3, 3  # In units of noise: how far a pose reaches for detections as it is fitted.
 
 
@@ -36,7 +39,8 @@ class Solved:
 
 def search(scene: Scene, pair_term: bool) -> Solved | None:
     """The best pose and its look-alikes, or None if no three points give one."""
-    best, tried = None, 1.0
+    best = None
+    tried = np.ones(2)  # As `from_triples` counts them.
     if scene.prior:
         best = _solve(scene, scene.prior.pose[None], pair_term, tried)
     triples, count = from_triples(scene), 0
@@ -50,7 +54,7 @@ def search(scene: Scene, pair_term: bool) -> Solved | None:
         is_found = best is not None and best.false_alarms[0] < MOST_ALARMS
         seen = 1.25 * float((best.state[0] >= 0).double().mean()) if best and is_found else 0
         thorough = (1 - min(1, max(seen, _LEAST_SEEN)) ** 3) ** count < _MISS
-        if count >= _MOST_TRIPLES or (thorough and (is_found or tried > _CHEAP)):
+        if count >= _MOST_TRIPLES or (thorough and (is_found or tried[1] > _CHEAP)):
             break
     if best is None or best.false_alarms[0] >= MOST_ALARMS:
         return best
@@ -58,7 +62,7 @@ def search(scene: Scene, pair_term: bool) -> Solved | None:
     return _solve(scene, poses, pair_term, tried)
 
 
-def _solve(scene: Scene, start: Tensor, pair_term: bool, tried: float) -> Solved:
+def _solve(scene: Scene, start: Tensor, pair_term: bool, tried: Floats) -> Solved:
     poses, area = start, scene.spacing.square()
     for step, reach in enumerate(_REACHES):
         projected = scene.project(poses)
@@ -77,11 +81,14 @@ def _solve(scene: Scene, start: Tensor, pair_term: bool, tried: float) -> Solved
     projected = scene.project(poses)
     run = label(projected, scene.image, scene.noise, area, pair_term)
     state, energy = run.state.long(), run.energy.evaluate(run.state)
+    tests = torch.full_like(energy, tried[1])
     if scene.prior:
-        energy = energy + scene.prior.offset(poses).square().sum(1) / 2
+        energy = energy + scene.prior.energy(poses)
+        # A pose within the first Gaussian competes only with the far fewer hypotheses that lie there too.
+        tests = tests.masked_fill(scene.prior.offset(poses)[0].square().sum(1) < _WITHIN_PRIOR, tried[0])
     chance = chance_of(projected, scene.image, state, scene.noise, area, scene.dimension)
     trials = torch.full_like(energy, len(scene.model))
-    alarms = log_false_alarms(chance, trials, torch.full_like(energy, tried), fitted=3)
+    alarms = log_false_alarms(chance, trials, tests, fitted=3)
     in_front = projected[..., 0].isfinite().double().mean(1) > 0.5
     energy, order = energy.nan_to_num(math.inf).masked_fill(~in_front, math.inf).sort(stable=True)
     return Solved(
