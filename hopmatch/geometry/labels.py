@@ -11,7 +11,7 @@ from hopmatch.geometry.chance import within
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run, settle
 
-_GATE = 4.0  # Standard deviations beyond which a pair is never made.
+GATE = 4.0  # Standard deviations beyond which a pair is never made.
 _LINKED = 4
 
 
@@ -27,12 +27,14 @@ def label(predicted: Tensor, observed: Tensor, noise: float, area: Tensor, pair_
         area: (m,) of that surface per observed point, around each.
         pair_term: Also reward neighbours whose distance is as predicted.
     """
-    error = torch.cdist(predicted.nan_to_num(1e30), observed, compute_mode="donot_use_mm_for_euclid_dist") / noise
+    error = torch.cdist(predicted.nan_to_num(1e30), observed, compute_mode="donot_use_mm_for_euclid_dist").div_(noise)
     odds = (4 * area / (2 * math.pi * noise**2)).log().clamp(min=3)
-    unary = (error.square() / 2 - odds).masked_fill(~(error < _GATE), math.inf)
+    too_far = ~(error < GATE)
+    unary = error.square_().div_(2).sub_(odds).masked_fill_(too_far, math.inf)  # In place, as it can be large.
     if pair_term:
         apart = (predicted[:, :, None] - predicted[:, None]).norm(dim=-1)
-        near = apart <= apart.nan_to_num(math.inf).kthvalue(min(_LINKED + 1, apart.shape[2]), keepdim=True).values
+        closest = apart.nan_to_num(math.inf).topk(min(_LINKED + 1, apart.shape[2]), largest=False).values
+        near = apart <= closest[..., -1:]
         graphs = apart.where(near | near.mT, math.nan), torch.cdist(observed, observed)
         energy = MatchingEnergy.from_graphs(
             *(Graph(own[..., None]) for own in graphs), width=2 * noise, unary=unary, row_null=0.0
