@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, from_numpy
 
-from hopmatch._arrays import Array, Boundary, Device, shape_of
+from hopmatch._arrays import Array, Boundary, Device, as_tensor, shape_of
 from hopmatch._memory import require_memory
-from hopmatch.assignment.big_integers import solve_exactly
 from hopmatch.assignment.direct import DTYPES, solve_directly
 from hopmatch_kernels import assignment as kernels
-from hopmatch_kernels.backends import map_tensors
+from hopmatch_kernels.backends import map_tensors, on_host
 
 _GPU_BATCH = 16  # A GPU gives each matrix one block of threads, so a few large ones are faster on the CPU.
 _SMALL = 64 * 64
@@ -27,7 +26,7 @@ class Status(IntEnum):
     OPTIMAL = kernels.OPTIMAL
     INFEASIBLE = kernels.INFEASIBLE  # Too many pairs are forbidden.
     INVALID = kernels.INVALID  # NaN or the wrong infinity was taken as forbidden, or a size was clamped.
-    ROUNDED = kernels.ROUNDED  # Only on a GPU with strict=False: integers near 2**50 were summed in float64.
+    ROUNDED = kernels.ROUNDED  # Only on a GPU with strict=False: several huge values may have rounded small costs.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,8 @@ def linear_assignment(
     """Give each row a different column at the least total cost, exactly. min(n, m) pairs are matched.
 
     Args:
-        cost: (..., n, m), of any real dtype. +inf forbids a pair, or -inf with `maximize`.
+        cost: (..., n, m), of any real dtype. +inf forbids a pair, or -inf with `maximize`. A huge number, such as
+            1e18, avoids it where that is possible.
         maximize: Seek the greatest total.
         unmatched_cost: A number, or (..., n). Any row may then stay unmatched at this cost, as with a tracker's gate.
         rows: (...) how many rows of each matrix count. The others are never read, and get -1.
@@ -86,10 +86,9 @@ def linear_assignment(
     if strict and batch < _GPU_BATCH and n * m > _SMALL:
         task = map_tensors(task, torch.device("cpu"))
     pairs, total, status = kernels.solve(task)
-    if (strict or status.is_cpu) and status.any():
-        if strict:
-            _raise_for(task, status, batch_shape)
-        _redo_big_integers(given, task, pairs, total, status)
+    if strict and status.any():
+        _raise_for(task, status, batch_shape)
+        _redo_on_host(task, pairs, total, status)
     total = _with_gradient(total, given, pairs)
     results = pairs.view(*batch_shape, n), total.view(batch_shape), status.view(batch_shape)
     return Assignment(*map(boundary.give, results))
@@ -112,7 +111,9 @@ def _(cost: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
 def _as_argument(value: Any, cost: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         return value.detach()
-    return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device=cost.device)
+    if isinstance(value, int | float):
+        return torch.full((), value, dtype=torch.float64 if isinstance(value, float) else None, device=cost.device)
+    return torch.tensor(value, device=cost.device)
 
 
 def _with_gradient(total: Tensor, cost: Tensor, pairs: Tensor) -> Tensor:
@@ -138,19 +139,22 @@ def _wrapped(pairs: Any, totals: Any, as_tensors: bool) -> Assignment:
 
 
 def _for_kernels(cost: Tensor) -> Tensor:
-    """The costs in a dtype that the kernels read, with no loss that `_redo_big_integers` would not notice."""
-    return cost if cost.dtype in DTYPES else cost.float() if cost.itemsize <= 2 else _widened(cost)
+    """The costs in a dtype that the kernels read, with no loss."""
+    return cost if cost.dtype in DTYPES else cost.float() if cost.itemsize <= 2 else cost.long()
 
 
-def _widened(unsigned: Tensor) -> Tensor:
-    signed = unsigned.long()
-    return signed.masked_fill(signed < 0, 2**63 - 1)
+def _take_without_waiting(boundary: Boundary, value: Any, name: str) -> Tensor:
+    """Copying a number to a GPU would wait for it. Filling a tensor there does not."""
+    given = as_tensor(value, name).detach()
+    if given.is_cpu and given.numel() == 1 and boundary.device.type != "cpu":
+        return torch.full(given.shape, given.item(), dtype=given.dtype, device=boundary.device)
+    return given.to(boundary.device)
 
 
 def _take_gate(boundary: Boundary, gate: Any, shape: tuple[int, ...]) -> Tensor | None:
     if gate is None:
         return None
-    given = boundary.take(gate, "unmatched_cost").detach().double()
+    given = _take_without_waiting(boundary, float(gate) if isinstance(gate, int) else gate, "unmatched_cost").double()
     if given.ndim > len(shape) or any(
         size not in (1, own) for size, own in zip(given.shape[::-1], shape[::-1], strict=False)
     ):
@@ -163,7 +167,7 @@ def _take_sizes(boundary: Boundary, rows: Any, columns: Any, shape: tuple[int, .
         return None
     sizes = []
     for name, given, whole in ("rows", rows, shape[-2]), ("columns", columns, shape[-1]):
-        counts = boundary.take(whole if given is None else given, name)
+        counts = _take_without_waiting(boundary, whole if given is None else given, name)
         if (counts.is_floating_point() and counts.numel()) or counts.shape not in ((), shape[:-2]):
             raise ValueError(f"`{name}` must hold a whole number for each item of the batch {shape[:-2]}.")
         sizes.append(counts.long().expand(shape[:-2]).reshape(-1))
@@ -190,9 +194,11 @@ def _raise_for(task: kernels.Task, status: Tensor, batch_shape: tuple[int, ...])
         )
 
 
-def _redo_big_integers(given: Tensor, task: kernels.Task, pairs: Tensor, total: Tensor, status: Tensor) -> None:
-    for item in (status == Status.ROUNDED).nonzero()[:, 0].tolist():
-        rows, columns = given.shape[1:] if task.sizes is None else task.sizes[item].tolist()
-        gates = None if task.gate is None else task.gate[item, :rows].tolist()
-        chosen, value = solve_exactly(given[item, :rows, :columns].numpy(force=True), int(task.sign), gates)
-        pairs[item, :rows], total[item], status[item] = torch.from_numpy(chosen), value, Status.OPTIMAL
+def _redo_on_host(task: kernels.Task, pairs: Tensor, total: Tensor, status: Tensor) -> None:
+    """Solve the items that a GPU left ROUNDED on the CPU, which has exact arithmetic."""
+    items = (status == Status.ROUNDED).nonzero()[:, 0]
+    # torch cannot index uint64 with a tensor on every device.
+    cost = torch.stack([task.cost[item] for item in items.tolist()])
+    sizes, gate = (None if given is None else given[items] for given in (task.sizes, task.gate))
+    redo = kernels.Task(cost, task.sign, sizes, gate)
+    pairs[items], total[items], status[items] = on_host(kernels.__name__, "solve")(redo)

@@ -1,4 +1,10 @@
-"""Exact linear assignment by shortest augmenting paths, with the dual variables in float64."""
+"""Exact linear assignment by shortest augmenting paths, with the dual variables in float64.
+
+A huge cost would round the others away. If the largest magnitude is more than any sum of the others can make up for,
+it is replaced by a stand-in just above that sum, which keeps the order of all totals. If the search still met huge
+numbers, and they repeat or a gap parts them from small ones, the CPU solves again in exact arithmetic and the GPU says
+ROUNDED. A continuous range has neither mark, however wide it is.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -12,17 +18,26 @@ from hopmatch_kernels.backends import dispatch, implementation
 OPTIMAL = 0
 INFEASIBLE = 1
 INVALID = 2  # A cost is NaN or -inf, and was taken as forbidden. Or a size is out of range, and was clamped.
-ROUNDED = 3  # Integers so large that float64 rounds their sums: the answer is optimal only up to that rounding.
+ROUNDED = 3  # From a GPU only. Huge costs may have rounded small ones away, and the answer is optimal up to that.
 
-EXACT_SUMS = 2.0**50  # Integers are exact while the largest, times the number of rows, stays below this.
-HUGE, SHRINK = 1e280, 2.0**-100  # Costs above the first are multiplied by the second, so that no sum overflows.
+EXACT_SUMS = 2.0**50  # Integers are exact while the prices and the chosen costs stay below this.
+HUGE, SHRINK = 1e280, 2.0**-100  # Costs above the first are multiplied by the second, so that no sum overflows ...
+TINY = 1e-270  # ... which makes costs below this lose bits.
+WIDE = 2.0**26  # Beside a number this many times as large, a cost keeps only half of its bits.
+CLOSE = 2.0**-36  # Magnitudes that differ by less than this share are one value, or one penalty on top of small costs.
+UNUSUAL = 256  # In one uniform matrix of this many, the largest cost over the smallest passes this times their number.
+LARGE = 2.0**16  # Less is not huge. Likelihoods have gaps too, but lie below, and their rounding is under 1e-10.
+BAND_SHIFT = (
+    54  # The bits of a float64 above this number its band of magnitudes, a factor of 16. A gap is an empty one.
+)
+LAST_BAND = 62  # It holds all that is smaller, so that the bands are the bits of an int64.
 MOST_LANES = 8192  # The longer side of a matrix that the CUDA kernel takes.
 
 
 class Task(NamedTuple):
     """A batch of matrices. Each pairs min(rows, columns) rows, or any number if there is a `gate`."""
 
-    cost: Tensor  # (B, n, m) float32, float64, int32 or int64. After `sign`, +inf forbids.
+    cost: Tensor  # (B, n, m) float32, float64, int32, int64 or uint64. After `sign`, +inf forbids.
     sign: float  # -1 to maximise.
     sizes: Tensor | None  # (B, 2) int64: only so many rows and columns of each matrix are read.
     gate: Tensor | None  # (B, n) float64: the cost of leaving each row unmatched.
@@ -34,6 +49,6 @@ def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @cache
-def for_numpy(name: Literal["solve_one", "solve_arrays"]) -> Callable[..., Any]:
-    """The CPU's function for one NumPy matrix or for a batch, for calls so small that tensors would slow them."""
+def for_numpy(name: Literal["solve_small", "solve_arrays"]) -> Callable[..., Any]:
+    """The CPU's function for one small NumPy matrix or for a batch, for calls so small that tensors would slow them."""
     return implementation(__name__, "cpu", name)

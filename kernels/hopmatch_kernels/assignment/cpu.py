@@ -1,28 +1,19 @@
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.assignment import (
-    EXACT_SUMS,
-    HUGE,
-    INFEASIBLE,
-    INVALID,
-    OPTIMAL,
-    ROUNDED,
-    SHRINK,
-    Task,
-    dense,
-    sparse,
-)
-from hopmatch_kernels.assignment.dense import Matching, Matrix, Scratch
-from hopmatch_kernels.assignment.sparse import GROUPS, SLOTS, Memory
+from hopmatch_kernels.assignment import EXACT_SUMS, HUGE, INFEASIBLE, INVALID, OPTIMAL, SHRINK, UNUSUAL, WIDE, Task
+from hopmatch_kernels.assignment.exact import solve_exactly
+from hopmatch_kernels.assignment.magnitudes import find_stand_in, may_be_rounded, substitute, survey
+from hopmatch_kernels.assignment.search import COLUMN, GATE, HOLDER, PRICE, allocate, match
 from hopmatch_kernels.numba_tools import Array, draw, helper, kernel, run_parallel
-from hopmatch_kernels.numba_tools import vector as v
-from hopmatch_kernels.numba_tools.vector import WORDS
+from hopmatch_kernels.numba_tools.interrupts import run_interruptibly
 
-_BIDS = 2  # Per row. Bidding settles most rows at one scan each, but its last ones would take very long.
 _TILE = 16
-_LARGE = 900  # From this many rows and columns on, the sparse search is tried.
+_IN_DOUBT = 4  # Added to the status of an item that must be solved again, exactly.
+_EXACT_ROUNDS = 70  # At most: float64 spans 2,100 bits, and a round settles about 30.
 _NO_SIZES, _NO_GATES = np.empty((0, 2), np.int64), np.empty((0, 0))
 
 
@@ -40,28 +31,58 @@ def solve_arrays(cost: Array, sign: float, sizes: Array | None, gate: Array | No
     options = _NO_SIZES if sizes is None else sizes, _NO_GATES if gate is None else gate
     results = np.empty((batch, rows), np.int64), np.empty(batch), np.empty(batch, np.int8)
     group = max(1, min(batch // 64, 50_000 // max(1, rows * columns)))
-    run_parallel(_solve, -(-batch // group), 2 * cost.size, group, stored, flipped, sign, *options, *results)
+
+    def solve_all(stop: Array) -> None:
+        arguments = group, stored, flipped, sign, *options, *results, stop
+        run_parallel(_solve, -(-batch // group), 2 * cost.size, *arguments)
+
+    worst = cost.size * (10 + min(rows, columns) / 4)  # Nanoseconds, as measured on cost[i, j] = i * j.
+    run_interruptibly(solve_all, worst / max(1, min(batch, torch.get_num_threads())))
+    if np.count_nonzero(results[2]) and results[2].max() >= _IN_DOUBT:
+        run_interruptibly(partial(_settle_doubts, cost, sign, sizes, gate, *results), worst * _EXACT_ROUNDS)
     return results
+
+
+def _settle_doubts(
+    cost: Array, sign: float, sizes: Array | None, gate: Array | None, assignment: Array, total: Array, status: Array,
+    stop: Array,
+) -> None:  # fmt: skip
+    for b in np.flatnonzero(status >= _IN_DOUBT):
+        if stop[0]:
+            return
+        status[b] -= _IN_DOUBT
+        rows, columns = cost.shape[1:] if sizes is None else sizes[b].clip(0, cost.shape[1:])
+        gates = None if gate is None else gate[b % len(gate), :rows]
+        is_feasible = bool(status[b] == OPTIMAL)
+        assignment[b, :rows], total[b] = solve_exactly(cost[b, :rows, :columns], sign, gates, is_feasible, stop)
 
 
 @kernel
 def _solve(
     queue: Array, group: int, stored: Array, flipped: bool, sign: float, sizes: Array, gate: Array, assignment: Array,
-    total: Array, status: Array,
+    total: Array, status: Array, stop: Array,
 ) -> None:  # fmt: skip
     n, m = assignment.shape[1], stored.shape[1 if flipped else 2]
     for item in draw(queue):
         for b in range(item * group, min((item + 1) * group, len(stored))):
+            if stop[0]:
+                break
             rows, columns = (min(max(sizes[b, 0], 0), n), min(max(sizes[b, 1], 0), m)) if len(sizes) else (n, m)
             gates = gate[b % len(gate)] if len(gate) else total[:0]
-            total[b], status[b] = solve_one(stored[b], flipped, rows, columns, sign, gates, assignment[b])
+            total[b], status[b] = _solve_one(stored[b], flipped, rows, columns, sign, gates, assignment[b], stop)
             if len(sizes) and (rows != sizes[b, 0] or columns != sizes[b, 1]):
-                status[b] = INVALID
+                status[b] = INVALID + (status[b] & _IN_DOUBT)
 
 
 @kernel
-def solve_one(
-    stored: Array, flipped: bool, rows: int, columns: int, sign: float, gates: Array, assignment: Array
+def solve_small(cost: Array, sign: float, gates: Array, assignment: Array) -> tuple[float, int]:
+    """One matrix, with no way to stop. Unless the status is OPTIMAL, the answer must come from `solve_arrays`."""
+    return _solve_one(cost, np.bool_(False), cost.shape[0], cost.shape[1], sign, gates, assignment, gates[:0])
+
+
+@kernel
+def _solve_one(
+    stored: Array, flipped: bool, rows: int, columns: int, sign: float, gates: Array, assignment: Array, stop: Array
 ) -> tuple[float, int]:
     """Fill `assignment` for one matrix, or its transpose if `flipped`, and return its total and status.
 
@@ -73,126 +94,60 @@ def solve_one(
     if swapped != flipped:
         cost = np.empty((n, m), stored.dtype)
         _transpose(stored, cost)
-    length = (max(n, m) + WORDS) // WORDS * WORDS
-    floats, integers = np.empty((5, length)), np.empty((6, length), np.int32)
-    gate, matching, scratch = floats[3], (floats[4], integers[3], integers[4], integers[5]), (floats, integers)
+    workspace = allocate(n, m)
+    gate = workspace[0][GATE, :n]
+    price = workspace[0][PRICE]
 
-    large = n if min(n, m) >= _LARGE else 0
-    lines = np.empty(2 * (length + GROUPS) if large else 0)
-    memory = (
-        np.empty((large, SLOTS), np.int32),
-        np.empty((large, SLOTS)),
-        lines[:length],
-        lines[length : length + GROUPS],
-        lines[length + GROUPS :],
-    )
-
-    smallest, largest, valid = _survey(cost, n, m, sign, floats[4])
+    smallest, largest, valid = survey(cost, n, m, sign, price)
+    if not valid:
+        cost, given = np.empty((n, m), stored.dtype), cost
+        _forbid_invalid(given, sign, cost)
+        smallest, largest, _ = survey(cost, n, m, sign, price)
+    smallest_cost = smallest
     for i in range(n):
         gate[i] = gates[i % len(gates)] * sign if len(gates) else np.inf
         if not gate[i] > -np.inf:
             gate[i], valid = np.inf, False
-    if not valid:
-        cost, given = np.empty((n, m), stored.dtype), cost
-        _forbid_invalid(given, sign, cost)
-        smallest, largest, _ = _survey(cost, n, m, sign, floats[4])
-    factor = sign * SHRINK if largest > HUGE else sign
+        if 0 < abs(gate[i]) < np.inf:
+            smallest = min(smallest, abs(gate[i]))
+            largest = max(largest, abs(gate[i]))
+
+    searched, stand_in, others = cost, largest, largest
+    if largest > smallest * min(WIDE, UNUSUAL * n * m):
+        stand_in, others = find_stand_in(cost, n, m, gate, largest)
+    if stand_in < largest:
+        searched = np.empty((n, m), stored.dtype)
+        substitute(cost, largest, stand_in, searched, gate, price)
+    shrink = SHRINK if stand_in > HUGE else 1.0
+    # A bid against a huge cost would make a price so large that the others round away.
+    most = 4 * m * (min(smallest_cost, stand_in) * shrink)
     for i in range(n):
-        gate[i] *= abs(factor)
-    _lower_gates(gate[:n], largest * abs(factor))
+        gate[i] *= shrink
+
     status = OPTIMAL if valid else INVALID
-    matrix = cost, n, m, factor, gate
-    # A bid against a huge stand-in for infinity would make a price so large that the true costs round away.
-    most = 4 * m * smallest * abs(factor) if smallest < np.inf else 0.0
-    if not _match(matrix, n == m and not len(gates) and largest <= HUGE, most, matching, scratch, memory):
+    matrix = searched, n, m, sign * shrink, gate
+    if not match(matrix, n == m and not len(gates) and shrink == 1, most, workspace, stop):
         # With a gate above every possible saving, the optimum is the cheapest of the largest matchings.
-        status, dearest = max(status, INFEASIBLE), largest * abs(factor)
+        status = max(status, INFEASIBLE)
         for i in range(n):
-            dearest = max(dearest, abs(gate[i]) if gate[i] < np.inf else 0.0)
-        for i in range(n):
-            gate[i] = min(gate[i], (2 * n + 1) * dearest if dearest else 1.0)
-        _match(matrix, np.bool_(False), most, matching, scratch, memory)
-    if status == OPTIMAL and stored.dtype.type(0.5) == 0 and largest * n > EXACT_SUMS:
-        status = ROUNDED
+            gate[i] = min(gate[i], (2 * n + 1) * (stand_in * shrink) if stand_in else 1.0)
+        match(matrix, np.bool_(False), most, workspace, stop)
+    if largest > smallest * WIDE or stand_in * n > EXACT_SUMS:
+        status += _IN_DOUBT * may_be_rounded(matrix, workspace, smallest, others, stand_in, largest)
 
-    total = 0.0
+    total, huge = 0.0, 0.0  # The huge costs are counted apart, as they may cancel.
     for i in range(len(assignment)):
-        k = assignment[i] = (matching[1][i] if swapped else matching[2][i]) if i < rows else -1
+        k = assignment[i] = workspace[1][HOLDER if swapped else COLUMN, i] if i < rows else -1
+        paid = 0.0
         if k >= 0:
-            total += cost[k, i] if swapped else cost[i, k]
+            paid = np.float64(cost[k, i] if swapped else cost[i, k])
         elif i < rows and len(gates) and np.isfinite(gates[i % len(gates)]):
-            total += gates[i % len(gates)]
-    return total, status
-
-
-@helper
-def _match(matrix: Matrix, square: bool, most: float, matching: Matching, scratch: Scratch, memory: Memory) -> bool:
-    """Solve from scratch. If `square`, every column will be taken, and the prices hold their least costs."""
-    _, n, m, _, _ = matrix
-    price, holder, column, free = matching
-    for k in range(m):
-        holder[k], price[k] = -1, price[k] if square and price[k] < np.inf else 0.0
-    for k in range(m, len(price)):
-        price[k] = -np.inf
-    for block in range(len(price) // WORDS):
-        free[block] = (1 << WORDS) - 1
-    for i in range(n):
-        column[i] = -1
-
-    waiting, count, bids = scratch[1][2], 0, _BIDS * n
-    for row in range(n):
-        i = row
-        while i >= 0:
-            displaced = dense.bid(matrix, matching, i, most, scratch[0][0])
-            bids -= 1
-            if displaced == i or (displaced >= 0 and bids < n - row):
-                waiting[count], count = displaced, count + 1
-                break
-            i = displaced
-    sparse.forget(matching, memory)
-    credit = 4.0 * len(memory[0])  # In whole rows. The sparse search goes on while it saves more than it costs.
-    for at in range(count):
-        if credit > 0:
-            found, visited, whole = sparse.augment(matrix, matching, np.int64(waiting[at]), scratch, memory)
-            credit += visited * max(0.0, 1 - 600 / m) - 2 * whole
+            paid = gates[i % len(gates)]
+        if abs(paid) > others:
+            huge += np.sign(paid)
         else:
-            found = dense.augment(matrix, matching, np.int64(waiting[at]), scratch)
-        if not found:
-            return False
-    return True
-
-
-@helper
-def _lower_gates(gate: Array, largest: float) -> None:
-    """Gates far above every possible saving would round the costs away. Lowered together, they decide the same."""
-    least, most = np.inf, -np.inf
-    for value in gate:
-        least, most = min(least, value), max(most, value if value < np.inf else -np.inf)
-    enough = (2 * len(gate) + 1) * (largest + (most - least))
-    for i in range(len(gate) if 0 < enough < least < np.inf else 0):
-        gate[i] = gate[i] - least + enough
-
-
-@helper
-def _survey(cost: Array, n: int, m: int, sign: float, least: Array) -> tuple[float, float, bool]:
-    """Fill `least` with each column's least cost.
-
-    Returns the smallest magnitude above zero, the largest finite one, and whether all costs are valid.
-    """
-    for at in range(0, m, WORDS):
-        v.store(least, at, v.splat(np.inf, WORDS))
-    smallest, largest, invalid = v.splat(np.inf, WORDS), v.splat(0.0, WORDS), 0
-    for i in range(n):
-        row = cost[i, :m]
-        for at in range(0, m, WORDS):
-            value = dense.costs(row, at, sign)
-            v.store(least, at, v.minimum(value, v.load(least, at, WORDS)))
-            size = v.distance(value, 0)
-            smallest = v.minimum(v.where(size > 0, size, np.inf), smallest)
-            largest = v.maximum(v.where(value < np.inf, size, 0), largest)
-            invalid |= v.bits(value != value)
-    most = -v.lowest(0 - largest)
-    return v.lowest(smallest), most, most < np.inf and not invalid
+            total += paid
+    return total + huge * largest, status
 
 
 @helper

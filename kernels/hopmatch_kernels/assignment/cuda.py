@@ -9,6 +9,9 @@ from hopmatch_kernels.triton_tools import INF, block_for, kernel, launch, value_
 
 INFEASIBLE, INVALID, ROUNDED = map(tl.constexpr, (assignment.INFEASIBLE, assignment.INVALID, assignment.ROUNDED))
 EXACT_SUMS, HUGE, SHRINK = map(tl.constexpr, (assignment.EXACT_SUMS, assignment.HUGE, assignment.SHRINK))
+TINY, WIDE, LARGE = map(tl.constexpr, (assignment.TINY, assignment.WIDE, assignment.LARGE))
+CLOSE, UNUSUAL = map(tl.constexpr, (assignment.CLOSE, assignment.UNUSUAL))
+BAND_SHIFT, LAST_BAND = map(tl.constexpr, (assignment.BAND_SHIFT, assignment.LAST_BAND))
 
 
 def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
@@ -41,10 +44,97 @@ def _row(matrix: tl.tuple, i: tl.tensor, factor: tl.tensor) -> tuple[tl.tensor, 
 
 
 @triton.jit
+def _substitute(value: tl.tensor, largest: tl.tensor, stand_in: tl.tensor) -> tl.tensor:
+    return tl.where(tl.abs(value) == largest, tl.where(value > 0, stand_in, -stand_in), value)
+
+
+@triton.jit
+def _below(value: tl.tensor, limit: tl.tensor) -> tl.tensor:
+    """The magnitudes that lie below `limit`, and 0 for the others."""
+    return tl.where(tl.abs(value) < limit, tl.abs(value), 0.0)
+
+
+@triton.jit
+def _find_stand_in(
+    matrix: tl.tuple, n: tl.tensor, gates: tl.tensor, largest: tl.tensor, INTEGER: tl.constexpr, BLOCK: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """A smaller magnitude that decides as `largest` does, and the largest of the others. Or else `largest` twice."""
+    pointers, stride, exists = matrix
+    sizes = _below(gates, largest)
+    low = tl.full((BLOCK,), 2**63 - 1, tl.int64)  # The range of the integers that float64 rounds to `largest`.
+    high = -low - 1
+    i = 0
+    while i < n:
+        given = tl.load(pointers + i * stride, mask=exists, other=0)
+        sizes = tl.maximum(sizes, _below(given.to(tl.float64), largest))
+        if INTEGER:
+            is_huge = tl.abs(given.to(tl.float64)) == largest
+            low = tl.where(is_huge, tl.minimum(low, given.to(tl.int64)), low)
+            high = tl.where(is_huge, tl.maximum(high, given.to(tl.int64)), high)
+        i += 1
+    others = tl.max(sizes, 0)
+    fits = others < largest / (4 * n)
+    if INTEGER:
+        lowest, highest = tl.min(low, 0), tl.max(high, 0)
+        is_a_gate = tl.max(_below(gates, INF), 0) == largest
+        fits = fits & ((largest <= EXACT_SUMS) | tl.where(is_a_gate, lowest > highest, lowest >= highest))
+    exponent = (tl.where(fits, others, 0.0) * (2 * n)).to(tl.int64, bitcast=True) >> 52
+    power_of_two = ((exponent + 1) << 52).to(tl.float64, bitcast=True)
+    fits = fits & (power_of_two < largest)
+    return tl.where(fits, power_of_two, largest), tl.where(fits, others, largest)
+
+
+@triton.jit
+def _bands(value: tl.tensor, top: tl.tensor) -> tl.tensor:
+    """Each value's band of magnitude, counted down from `top`, as a bit."""
+    band = (top.to(tl.int64, bitcast=True) - tl.abs(value).to(tl.int64, bitcast=True)) >> BAND_SHIFT
+    return tl.full((), 1, tl.int64) << tl.where(value == 0, 0, tl.minimum(tl.maximum(band, 0), LAST_BAND))
+
+
+@triton.jit
+def _either(first: tl.tensor, second: tl.tensor) -> tl.tensor:
+    return first | second
+
+
+@triton.jit
+def _has_gap(matrix: tl.tuple, n: tl.tensor, factor: tl.tensor, gates: tl.tensor, top: tl.tensor) -> tl.tensor:
+    """Whether a band of magnitudes below `top` is empty, and a lower one is not."""
+    lanes = _bands(gates, top) | 1
+    i = 0
+    while i < n:
+        value, _ = _row(matrix, i, factor)
+        lanes = lanes | _bands(value, top)
+        i += 1
+    bands = tl.reduce(lanes, 0, _either)
+    return ((bands >> 1) & ~bands) != 0
+
+
+@triton.jit
+def _is_extreme(value: tl.tensor, smallest: tl.tensor, largest: tl.tensor) -> tl.tensor:
+    size = tl.abs(value)
+    return ((tl.abs(size - smallest) <= smallest * CLOSE) | (tl.abs(size - largest) <= largest * CLOSE)).to(tl.int32)
+
+
+@triton.jit
+def _extremes_repeat(
+    matrix: tl.tuple, n: tl.tensor, factor: tl.tensor, gates: tl.tensor, smallest: tl.tensor, largest: tl.tensor
+) -> tl.tensor:
+    """Whether the smallest or the largest magnitude occurs twice. Huge sums can then tie but for their rounding."""
+    counts = _is_extreme(gates, smallest, largest)
+    i = 0
+    while i < n:
+        value, _ = _row(matrix, i, factor)
+        counts += _is_extreme(value, smallest, largest)
+        i += 1
+    return tl.sum(counts, 0) > 2
+
+
+@triton.jit
 def _match(
-    matrix: tl.tuple, n: tl.tensor, factor: tl.tensor, gates: tl.tensor, BLOCK: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """Each column's row or -1 and that pair's cost, and how many rows found no place. All state is in registers."""
+    matrix: tl.tuple, n: tl.tensor, factor: tl.tensor, gates: tl.tensor, largest: tl.tensor, stand_in: tl.tensor,
+    BLOCK: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
+    """Each column's row or -1, that pair's cost and its price, and how many rows found no place."""
     k = tl.arange(0, BLOCK)
     price = tl.zeros((BLOCK,), tl.float64)
     held = tl.zeros((BLOCK,), tl.float64)
@@ -57,6 +147,7 @@ def _match(
         i, here, exit_column = root, -1, -1
         while i >= 0:
             value, _ = _row(matrix, i, factor)
+            value = _substitute(value, largest, stand_in)
             leaving = base + value_at(gates, k == i)
             exit_column = tl.where(leaving < exit_distance, here, exit_column)
             exit_distance = tl.minimum(leaving, exit_distance)
@@ -85,7 +176,7 @@ def _match(
         else:
             failures += 1
         root += 1
-    return holder, held, failures
+    return holder, held, price, failures
 
 
 @kernel
@@ -111,43 +202,63 @@ def _solve(
     exists = k < tl.where(swapped, rows, columns)
     matrix = (cost + b * item_stride + k * lane_stride, tl.where(swapped, column_stride, row_stride), exists)
 
-    magnitude, i = tl.zeros((BLOCK,), tl.float64), 0
+    lane_largest = _below(gates, INF)
+    lane_smallest = tl.where(gates == 0, INF, tl.abs(gates))
+    i = 0
     while i < n:
         value, bad = _row(matrix, i, factor)
-        magnitude = tl.maximum(magnitude, tl.where(value < INF, tl.abs(value), 0.0))
+        lane_largest = tl.maximum(lane_largest, _below(value, INF))
+        lane_smallest = tl.minimum(lane_smallest, tl.where(value == 0, INF, tl.abs(value)))
         invalid = invalid | bad.to(tl.int32)
         i += 1
-    largest = tl.max(magnitude, 0)
-    shrink = tl.where(largest > tl.full((), HUGE, tl.float64), tl.full((), SHRINK, tl.float64), 1.0)
-    factor, gates = factor * shrink, gates * shrink
-
-    # Gates far above every possible saving would round the costs away. Lowered together, they decide the same.
-    least = tl.min(gates, 0)
-    least = tl.where(least < INF, least, 0.0)
-    enough = (2 * n + 1) * (largest * shrink + tl.max(tl.where(gates < INF, gates - least, 0.0), 0))
-    lowered = tl.where(tl.where(enough > 0, enough, INF) < least, gates - least + enough, gates)
+    largest, smallest = tl.max(lane_largest, 0), tl.min(lane_smallest, 0)
+    stand_in, others = largest, largest
+    if largest / tl.minimum(tl.maximum(rows * columns, 1).to(tl.float64) * UNUSUAL, WIDE) > smallest:
+        stand_in, others = _find_stand_in(matrix, n, gates, largest, INTEGER, BLOCK)
+    shrink = tl.where(stand_in > tl.full((), HUGE, tl.float64), tl.full((), SHRINK, tl.float64), 1.0)
+    searched_gates = _substitute(gates, largest, stand_in) * shrink
 
     # With a gate above every possible saving, a second try gives the cheapest of the largest matchings.
-    dearest = tl.maximum(largest * shrink, tl.max(tl.where(gates < INF, tl.abs(lowered), 0.0), 0))
     holder = tl.full((BLOCK,), -1, tl.int32)
     held = tl.zeros((BLOCK,), tl.float64)
+    price = tl.zeros((BLOCK,), tl.float64)
     ceiling = tl.full((), INF, tl.float64)
     failures, tries = 1, 0
     while failures > 0:
-        holder, held, failures = _match(matrix, n, factor, tl.minimum(lowered, ceiling), BLOCK)
-        ceiling, tries = tl.where(dearest > 0, (2 * n + 1) * dearest, 1.0), tries + 1
+        holder, held, price, failures = _match(
+            matrix, n, factor * shrink, tl.minimum(searched_gates, ceiling), largest * shrink, stand_in * shrink, BLOCK
+        )
+        ceiling, tries = tl.where(stand_in > 0, (2 * n + 1) * (stand_in * shrink), 1.0), tries + 1
 
-    paid = tl.sum(tl.where(holder >= 0, held, 0.0), 0)
+    held = tl.where(holder >= 0, held, 0.0)
+    left = tl.zeros((BLOCK,), tl.float64)  # The gates of the unmatched rows.
     if gate is not None:
         i = 0
         while i < n:
             unmatched = tl.where(tl.max((holder == i).to(tl.int32), 0) > 0, -1, i)
-            paid += value_at(gates, (k == unmatched) & (gates < INF))
+            left = tl.where((k == unmatched) & (gates < INF), searched_gates, left)
             i += 1
-    outcome = tl.where(tries > 1, INFEASIBLE, 0)
+    # The stand-ins are counted apart, as they may cancel.
+    small_held = tl.where(tl.abs(held) > others * shrink, 0.0, held)
+    small_left = tl.where(tl.abs(left) > others * shrink, 0.0, left)
+    huge = tl.sum((held - small_held) + (left - small_left), 0) / tl.where(stand_in > 0, stand_in * shrink, 1.0)
+    tl.store(total + b, (tl.sum(small_held + small_left, 0) / shrink + huge * largest) * factor)
+
+    # No sum that decided anything was far larger than the prices and the chosen costs.
+    reach = tl.max(tl.maximum(tl.maximum(tl.abs(held), tl.abs(left)), tl.abs(price)), 0) / shrink
+    top = tl.minimum(reach, others)
+    met_stand_in = (stand_in < largest) & (reach >= stand_in / 2)
+    is_wide = (tl.where(met_stand_in, largest, reach) >= LARGE) & (top / WIDE > smallest)
+    rounded = (shrink < 1) & (smallest < tl.full((), TINY, tl.float64))
     if INTEGER:
-        outcome = tl.where(outcome + (largest * n <= EXACT_SUMS).to(tl.int32) == 0, ROUNDED, outcome)
+        rounded = rounded | (reach > EXACT_SUMS)
+        is_wide = is_wide & (tl.max((gates != tl.floor(gates)).to(tl.int32), 0) > 0)
+    if (top > EXACT_SUMS) & (smallest < others):
+        rounded = rounded | _extremes_repeat(matrix, n, factor, gates, smallest, others)
+    if is_wide:
+        rounded = rounded | (met_stand_in & (top / WIDE / WIDE > smallest))
+        rounded = rounded | _has_gap(matrix, n, factor, gates, top)
+    outcome = tl.where(tries > 1, INFEASIBLE, tl.where(rounded, ROUNDED, 0))
     tl.store(status + b, tl.where(tl.max(invalid, 0) > 0, INVALID, outcome).to(tl.int8))
-    tl.store(total + b, paid / factor)
     row, column = tl.where(swapped, k, holder), tl.where(swapped, holder, k)
     tl.store(assignment + b * most_rows + row, column.to(tl.int64), mask=holder >= 0)
