@@ -10,7 +10,8 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import Maps
-from hopmatch.stereo.survey import FEW, SURE, WIDTH, glance, range_of, rows_of, shrunk, sure_disparities, with_range
+from hopmatch.stereo.shrinking import in_groups, rows_of, shrunk
+from hopmatch.stereo.survey import FEW, SURE, WIDTH, glance, range_of, sure_disparities, survey, with_range
 
 _POOR, _DOUBTFUL = 0.4, 0.55  # Shares of sure pixels in a result.
 _SAMPLES = 2500  # Pixels from which those shares are taken.
@@ -28,9 +29,11 @@ class StereoWarning(UserWarning):
 
 def surveyed(pair: Pair, given: bool) -> tuple[Pair, list[str]]:
     """The pair with its range found unless it was `given`, and what looks wrong with it."""
-    sure = sure_disparities(pair)
-    pair = pair if given else with_range(pair, sure)
-    return pair, diagnose(pair, sure, given)
+    if given:
+        return pair, diagnose(pair, sure_disparities(pair), given)
+    found = survey(pair)
+    pair = with_range(pair, found.disparities)
+    return pair, diagnose(pair, found.sure, given)
 
 
 def diagnose(pair: Pair, sure: Tensor, given: bool) -> list[str]:
@@ -38,7 +41,8 @@ def diagnose(pair: Pair, sure: Tensor, given: bool) -> list[str]:
     if min(pair.left.shape[2:]) < _LEAST_SIZE:
         return []
     if not len(sure):
-        return [_UNMATCHED] * (_texture(shrunk(pair, math.ceil(pair.left.shape[3] / WIDTH))) > 0.1)
+        factor = math.ceil(pair.left.shape[3] / WIDTH)
+        return [_UNMATCHED] * any(_texture(shrunk(group, factor)) > 0.1 for group in in_groups(pair))
     return _about_rows(pair, sure) or _about_range(pair, sure, given, WIDTH)
 
 

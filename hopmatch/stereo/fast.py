@@ -25,7 +25,7 @@ _GRADIENT_CAP = 7
 _BLIND = 11  # A little below the cost of a wrong match.
 PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)
 _BACKING = 64
-_FULL_SUPPORT = 80
+FULL_SUPPORT = 80
 _REACH = 2.5
 _NEURONS_AT_ONCE = {"cpu": 2**25, "cuda": 2**30}  # A batch's coarse volumes are built in parts of about this size.
 
@@ -34,7 +34,10 @@ def working_memory(pair: Pair) -> float:
     """Bytes, at most."""
     pixels, batch, device = pair.pixels, pair.left.shape[0], pair.boundary.device
     at_once = pixels / batch * min(batch, _items_at_once(pixels // batch * pair.labels, device))
-    return pixels * 40 + at_once * (pair.labels + 64) * (0.2 if device.type == "cpu" else 1.3)
+    if device.type == "cpu":
+        return pixels * 40 + at_once * (pair.labels + 64) * 0.2
+    copies = 3 * pair.left.numel() * pair.left.itemsize  # A view as it arrives, without its fill, and rescaled.
+    return pixels * 40 + at_once * (pair.labels + 64) * 1.3 + copies  # A cell stores a cost and four messages a label.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,7 @@ def finish(pair: Pair, left: View, start: Start, settle: Settle) -> Settled:
     settled = settle(
         CensusEnergy(start.census, left.guide, OFFSETS, TRUNCATION, pair.boundary, pair.batch_shape), start.labels
     )
-    return Settled(settled, settled.state, Evidence(start.peaks.position, start.support, CELL, _FULL_SUPPORT, _REACH))
+    return Settled(settled, settled.state, Evidence(start.peaks.position, start.support, CELL, FULL_SUPPORT, _REACH))
 
 
 def _items_at_once(neurons: int, device: torch.device) -> int:

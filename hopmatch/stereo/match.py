@@ -17,7 +17,7 @@ from hopmatch.solvers.solution import Solution
 from hopmatch.stereo.diagnosis import StereoWarning, after_matching, surveyed
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import PRESETS, Maps, match_whole
-from hopmatch.stereo.survey import sure_disparities, with_range
+from hopmatch.stereo.survey import survey, with_range
 from hopmatch.stereo.tiles import match_tiled
 
 Preset = Literal["fast", "accurate", "classic"]
@@ -79,8 +79,11 @@ def match_stereo(
         return StereoMatch(disparity, valid, confidence, (low, high), None)
 
     pair = take_pair(left, right, disparities, masks, nodata, device)
-    sure = sure_disparities(pair) if disparities is None else None
-    pair = pair if sure is None else with_range(pair, sure)
+    sure = None
+    if disparities is None:
+        found = survey(pair)
+        sure = found.sure
+        pair = with_range(pair, found.disparities)
     maps, run = match_pair(pair, preset, memory_budget, solver, trace, features)
     if sure is not None or (pair.left.is_cpu and len(pair.left) == 1):  # Otherwise, looking would wait for a GPU.
         for note in after_matching(pair, maps, sure):

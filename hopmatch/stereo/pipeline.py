@@ -34,4 +34,7 @@ def match_whole(
     run = method.run if features is None else partial(learned.run, features)
     default = method.SOLVER if features is None else classic.SOLVER
     settled = run(pair, left, right, partial(settle, solver=solver or default, trace=trace))
-    return refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low), settled.run
+    disparity, valid, confidence = refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low)
+    if left.fill is not None:  # It might be data, such as a saturated lamp, so it keeps the value that was inferred.
+        disparity = (settled.labels.float() + pair.low).where(left.fill, disparity)
+    return (disparity, valid, confidence), settled.run

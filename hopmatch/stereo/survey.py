@@ -1,53 +1,86 @@
-"""Finds which disparities a pair has, on a shrunk copy."""
+"""Finds which disparities a pair has: those of large surfaces on a shrunk copy, and then those that it hides."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from hopmatch.solvers.hopfield import Hopfield
+from hopmatch.stereo.outliers import REACH, outliers
 from hopmatch.stereo.pair import Pair, check_range
 from hopmatch.stereo.pipeline import Maps, match_whole
-from hopmatch.stereo.view import narrowed
-from hopmatch_kernels.features import brightness
+from hopmatch.stereo.shrinking import WINDOW, in_groups, shrunk, windows
+from hopmatch.stereo.tiles import cut
 
 WIDTH = 400  # To which a pair is shrunk to be searched over the whole range.
 SURE = 0.5  # The confidence of a pixel that counts.
-FEW = 0.02  # A share of the image.
+FEW = 0.02  # A share of the pixels.
+_LEAST_DATA = 0.1  # Holes leave at least this share of an image to count FEW from, or chance matches would do.
 _STRAY = 0.001  # The share of the sure pixels that may lie beyond each end.
-_MARGIN = 0.12  # Of the range, on each side, for what is too thin to show at that size.
-_SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_MARGIN = 0.12  # Of the range, on each side, for surfaces that run on where they match less clearly.
+_SCALE_STEP = 4  # Between the scales at which outliers are sought.
 _NO_SWEEP = Hopfield(step=1, iterations=0)
 
 
-def with_range(pair: Pair, sure: Tensor) -> Pair:
-    """The pair with the range that its `sure_disparities` call for."""
-    low, high = check_range(range_of(sure, pair.left.shape[3]))
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What a pair shows.
+
+    Attributes:
+        sure: Its `sure_disparities`.
+        disparities: The range that holds every item's scene, or None if too little matches.
+    """
+
+    sure: Tensor
+    disparities: tuple[int, int] | None
+
+
+def survey(pair: Pair, otherwise: tuple[int, int] | None = None) -> Survey:
+    """Each item counts by itself. `otherwise` stands for the range of the large surfaces if none is found."""
+    width = pair.left.shape[3]
+    sure = _sure_by_item(pair, WIDTH)
+    if otherwise is None and not any(map(len, sure)) and _factor(pair, WIDTH) > WINDOW[1] / WIDTH:
+        sure = _sure_in_a_window(pair)
+    disparities = spanning(range_of(own, width) for own in sure if len(own)) or otherwise
+    if disparities is None:
+        return Survey(torch.cat(sure), None)
+    for factor in _finer_factors(_factor(pair, WIDTH)):
+        for group in in_groups(pair):
+            disparities = _widened(disparities, outliers(group, disparities, factor), factor)
+    return Survey(torch.cat(sure), disparities)
+
+
+def with_range(pair: Pair, disparities: tuple[int, int] | None) -> Pair:
+    """The pair with the range of a `Survey`."""
+    low, high = required(disparities)
     return replace(pair, low=low, labels=high - low + 1)
 
 
+def required(disparities: tuple[int, int] | None) -> tuple[int, int]:
+    """The range of a `Survey`, or an error if it has none."""
+    if disparities is None:
+        raise ValueError("Too little of the views matches to find a range. Rectify them, or give the disparities.")
+    return check_range(disparities)
+
+
+def spanning(ranges: Iterable[tuple[int, int] | None]) -> tuple[int, int] | None:
+    """The least range that holds them all, or None if there is none."""
+    ends = [end for own in ranges if own is not None for end in own]
+    return (min(ends), max(ends)) if ends else None
+
+
 def sure_disparities(pair: Pair, width: int = WIDTH) -> Tensor:
-    """Those of the pixels that match clearly when 60% of the width is searched each way. May be empty."""
-    factor = math.ceil(max(pair.left.shape[3], pair.left.shape[2] / 1.5) / width)
-    small = shrunk(pair, factor)
-    reach = max(1, int(0.6 * small.left.shape[3]))
-    disparity, _, confidence = glance(replace(small, low=-reach, labels=2 * reach + 1))
-    # Repeated texture gives confident islands, so the surroundings must be confident too.
-    confidence = confidence[:, ::2, ::2]
-    sure = (confidence > SURE) & (avg_pool2d(confidence, 3, 1, 1) > SURE)
-    found = disparity[:, ::2, ::2][sure] * factor
-    return found if len(found) > FEW * sure.numel() else found[:0]
+    """Those of the pixels that match clearly when the pair is shrunk to `width`. May be empty."""
+    return torch.cat(_sure_by_item(pair, width))
 
 
 def range_of(sure: Tensor, width: int) -> tuple[int, int]:
-    """The range to search, given `sure_disparities` of an image this wide."""
-    if not len(sure):
-        raise ValueError("Too little of the views matches to find a range. Rectify them, or give the disparities.")
+    """The range that holds some `sure_disparities` of an image this wide."""
     least, most = (float(sure.topk(1 + int(_STRAY * len(sure)), largest=top).values[-1]) for top in (False, True))
-    margin = _MARGIN * (most - least) + 2 + math.ceil(width / WIDTH)
-    return math.floor(max(least - margin, 0) if least > -0.5 else least - margin), math.ceil(most + margin)
+    return _with_margin(least, most, math.ceil(width / WIDTH))
 
 
 def glance(pair: Pair) -> Maps:
@@ -55,23 +88,55 @@ def glance(pair: Pair) -> Maps:
     return match_whole(pair, solver=_NO_SWEEP)[0]
 
 
-def shrunk(pair: Pair, factor: int) -> Pair:
-    """A few pairs of the batch in grey. Each pixel is the sum over up to four rows of a square of side `factor`."""
-    height = pair.left.shape[2]
-    rows = (torch.arange(0, factor, factor // 4 + 1)[:, None] + torch.arange(0, height, factor)).clamp(max=height - 1)
-
-    def shrink(image: Tensor) -> Tensor:
-        layers = narrowed(rows_of(image[:: len(image) // 8 + 1], rows.flatten()))
-        grey = brightness(layers).unflatten(1, rows.shape).sum(1, keepdim=True)
-        return avg_pool2d(grey, (1, factor), ceil_mode=True)
-
-    left = shrink(pair.left)
-    return replace(pair, left=left, right=shrink(pair.right), batch_shape=(len(left),))
+def _widened(disparities: tuple[int, int], found: list[int], factor: int) -> tuple[int, int]:
+    """A range that also holds what was `found` in a pair shrunk by `factor`."""
+    if not found:
+        return disparities
+    low, high = disparities
+    lower, higher = _with_margin(min(low, *found), max(high, *found), factor)
+    return lower if min(found) < low else low, higher if max(found) > high else high
 
 
-def rows_of(image: Tensor, rows: Tensor) -> Tensor:
-    """Some rows of (B, C, H, W). They are picked as signed integers, which torch can index on any device."""
-    signed, rows = image.view(_SIGNED[image.itemsize]), rows.to(image.device)
-    if image.stride(1) == 1:  # Whole rows of pixels are copied fastest.
-        return signed.movedim(1, -1).index_select(1, rows).movedim(-1, 1).view(image.dtype)
-    return signed.index_select(2, rows).view(image.dtype)
+def _with_margin(least: float, most: float, factor: int) -> tuple[int, int]:
+    """For ends that were measured in a pair shrunk by `factor`. No margin makes a range negative."""
+    margin = _MARGIN * (most - least) + 2 + factor
+    return math.floor(max(least - margin, 0) if least > -0.5 else least - margin), math.ceil(most + margin)
+
+
+def _factor(pair: Pair, width: int) -> int:
+    return math.ceil(max(pair.left.shape[3], pair.left.shape[2] / 1.5) / width)
+
+
+def _finer_factors(factor: int) -> list[int]:
+    """Those below `factor`, from coarse to fine. The last is always 1."""
+    factors = [1]
+    while factors[0] * _SCALE_STEP < factor:
+        factors.insert(0, factors[0] * _SCALE_STEP)
+    return factors
+
+
+def _sure_in_a_window(pair: Pair) -> list[Tensor]:
+    """Those of the first window that has any. Shrinking a large pair can erase all of a fine texture."""
+    for rows, columns in windows(pair.left.shape[2], pair.left.shape[3]):
+        left, right = (cut(image, rows, columns) for image in (pair.left, pair.right))
+        sure = _sure_by_item(replace(pair, left=left, right=right), WIDTH)
+        if any(map(len, sure)):
+            break
+    return sure
+
+
+def _sure_by_item(pair: Pair, width: int) -> list[Tensor]:
+    factor = _factor(pair, width)
+    items = []
+    for group in in_groups(pair):
+        small = shrunk(group, factor)
+        reach = max(1, int(REACH * small.left.shape[3]))
+        disparity, _, confidence = (
+            own[:, ::2, ::2] for own in glance(replace(small, low=-reach, labels=2 * reach + 1))
+        )
+        # Repeated texture gives confident islands, so the surroundings must be confident too.
+        sure = (confidence > SURE) & (avg_pool2d(confidence, 3, 1, 1) > SURE)
+        with_data = disparity.isfinite().sum((1, 2), keepdim=True).clamp(min=int(_LEAST_DATA * sure[0].numel()))
+        sure &= sure.sum((1, 2), keepdim=True) > FEW * with_data
+        items += (disparity[sure] * factor).cpu().split(sure.sum((1, 2)).tolist())
+    return items

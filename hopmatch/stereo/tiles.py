@@ -1,5 +1,6 @@
 """Cuts a pair into overlapping tiles that each fit a memory budget."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -27,12 +28,18 @@ class Tile:
     right_columns: range
 
 
-def plan(height: int, width: int, low: int, labels: int, fits: Callable[[int, int], bool]) -> list[Tile]:
-    """The largest tiles whose windows `fits(height, width)`. They start on even pixels, as the cells do."""
-    rows, columns = height + height % 2, width + width % 2
+def plan(
+    height: int, width: int, low: int, labels: int, fits: Callable[[int, int], bool], part: Tile | None = None
+) -> list[Tile]:
+    """The fewest tiles whose windows `fits(height, width)`, over an image or a `part` of it.
+
+    They start on even pixels, as the cells do.
+    """
+    all_rows, all_columns = (range(height), range(width)) if part is None else (part.rows, part.columns)
+    rows, columns = _even(len(all_rows)), _even(len(all_columns))
 
     def window(rows: int, columns: int) -> tuple[int, int]:
-        return min(height, rows + 2 * _MARGIN), min(width, columns + 2 * _MARGIN + labels + labels % 2)
+        return min(height, rows + 2 * _MARGIN), min(width, columns + 2 * _MARGIN + _even(labels))
 
     while not fits(*window(rows, columns)):
         if max(rows, columns) <= _LEAST_SIDE:
@@ -42,6 +49,7 @@ def plan(height: int, width: int, low: int, labels: int, fits: Callable[[int, in
         # Tiles overlap more from side to side, so they are kept about twice as wide as high.
         narrower = columns > _LEAST_SIDE and (columns > 2 * rows or rows <= _LEAST_SIDE)
         rows, columns = (rows, columns * 2 // 5 * 2) if narrower else (rows * 2 // 5 * 2, columns)
+    rows, columns = _evened_out(rows, len(all_rows)), _evened_out(columns, len(all_columns))
     tall, wide = window(rows, columns)
 
     def span(start: int, length: int, size: int) -> range:
@@ -49,12 +57,21 @@ def plan(height: int, width: int, low: int, labels: int, fits: Callable[[int, in
         return range(start - start % 2, start + length)
 
     tiles = []
-    for y, x in product(range(0, height, rows), range(0, width, columns)):
+    for y, x in product(all_rows[::rows], all_columns[::columns]):
         left = span(x - _MARGIN - labels, wide, width)
         right = max(0, min(x - _MARGIN - labels - low, width - len(left)))
-        core = range(y, min(y + rows, height)), range(x, min(x + columns, width))
+        core = range(y, min(y + rows, all_rows.stop)), range(x, min(x + columns, all_columns.stop))
         tiles.append(Tile(*core, span(y - _MARGIN, tall, height), left, range(right, right + len(left))))
     return tiles
+
+
+def _even(size: int) -> int:
+    return size + size % 2
+
+
+def _evened_out(side: int, size: int) -> int:
+    """The least even side that takes no more tiles to cover `size`. A sliver at the end would cost a whole window."""
+    return _even(math.ceil(size / math.ceil(size / side)))
 
 
 def plan_for(pair: Pair, method: ModuleType, budget: float) -> list[Tile]:
@@ -82,15 +99,16 @@ def match_tiled(pair: Pair, method: ModuleType, solver: Solver | None, budget: f
     maps = [pair.left.new_empty(shape, dtype=dtype) for dtype in (torch.float32, torch.bool, torch.float32)]
     for item, tile in product(range(len(pair.left)), plan_for(pair, method, budget)):
         left, right = (
-            _cut(image[item, None], tile.window_rows, own)
+            cut(image[item, None], tile.window_rows, own)
             for image, own in [(pair.left, tile.left_columns), (pair.right, tile.right_columns)]
         )
         for whole, part in zip(
             maps, match_tile(replace(pair, left=left, right=right), tile, method, solver), strict=True
         ):
-            _cut(whole[item], tile.rows, tile.columns).copy_(part[0])
+            cut(whole[item], tile.rows, tile.columns).copy_(part[0])
     return maps[0], maps[1], maps[2]
 
 
-def _cut(image: Tensor, rows: range, columns: range) -> Tensor:
+def cut(image: Tensor, rows: range, columns: range) -> Tensor:
+    """A view of those rows and columns of (..., H, W)."""
     return image[..., rows.start : rows.stop, columns.start : columns.stop]

@@ -1,11 +1,12 @@
 """An image as the costs see it."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from hopmatch_kernels import features
+from hopmatch_kernels import features, fills
 from hopmatch_kernels.features.reference import percentiles
 
 _SAMPLES = 20  # Per axis, to find an image's levels. There may be up to twice as many.
@@ -17,12 +18,27 @@ class View:
     image: Tensor  # (B, C, H, W) uint8, uint16 or float32
     codes: Tensor  # (B, H, W) int32
     guide: Tensor  # (B, 1 or 3, H, W) uint8
+    fill: Tensor | None  # (B, H, W) bool, where an unmarked fill was made a hole. None if it is known to be nowhere.
 
     @staticmethod
     def of(image: Tensor) -> "View":
         """Each view is brought to its own levels, so a difference in exposure does not matter."""
+        image, fill = without_fill(image)
         image = _three_bands(narrowed(image))
-        return View(image, *features.describe(image, features.levels(_samples(image), _CONTRAST)))
+        return View(image, *features.describe(image, features.levels(_samples(image), _CONTRAST)), fill)
+
+
+def without_fill(image: Tensor) -> tuple[Tensor, Tensor | None]:
+    """The image with NaN for a fill such as -9999, which would set its levels and be matched, and `View.fill`."""
+    if image.itemsize == 1:
+        return image, None
+    is_wide = image.itemsize > 2 and image.dtype != torch.float32
+    samples = _samples(image).to(torch.float64 if is_wide else torch.float32).flatten(1)
+    step = math.ceil(samples.shape[1] / fills.MOST_SAMPLES)
+    bounds = fills.bounds(samples[:, ::step].contiguous())
+    if image.is_cpu and bounds.isnan().all():  # Elsewhere, to look would be to wait.
+        return image, None
+    return fills.blank(image, bounds)
 
 
 def narrowed(image: Tensor) -> Tensor:

@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -21,9 +22,17 @@ def errors(match, scene=REAL):
     return disparity_errors(match.disparity, scene.truth)
 
 
+def sized_for(device, rows, columns):
+    """The real pair. A simulated GPU is slow, so CUDA gets only a part."""
+    if device == "cpu":
+        return REAL
+    return replace(REAL, **{name: getattr(REAL, name)[rows, columns] for name in ("left", "right", "truth")})
+
+
 def test_accurate_is_better_than_fast_in_every_measure(device):
+    scene = sized_for(device, slice(200, 290), slice(0, 260))
     fast, accurate = (
-        errors(hm.match_stereo(REAL.left, REAL.right, (0, 63), preset, device=device))
+        errors(hm.match_stereo(scene.left, scene.right, (0, 63), preset, device=device), scene)
         for preset in ("fast", "accurate")
     )
     assert all(accurate[measure] < fast[measure] for measure in fast)
@@ -80,12 +89,17 @@ def test_the_range_is_found(shift):
 
 
 @pytest.mark.parametrize("size", [(38, 51), (19, 320)])
-def test_the_range_holds_a_small_near_object(size, device):
+def test_the_range_holds_a_small_near_object(size):
     texture = stereo.generated(480, 700, 1).left.astype(np.uint16)
     left, right, near = texture[:, :640].copy(), texture[:, 10:650].copy(), texture[-size[0] :, -size[1] :][::-1]
     left[201 : 201 + size[0], 203 : 203 + size[1]], right[201 : 201 + size[0], 163 : 163 + size[1]] = near, near
-    assert hm.match_stereo(left, right, device=device).disparities[1] >= 40
-    tensors = (torch.tensor(image).movedim(2, 0).to(device) for image in (left, np.roll(right, 3, 0)))
+    assert hm.match_stereo(left, right, device="cpu").disparities[1] >= 40
+
+
+def test_tensors_of_sixteen_bits_are_checked_on_their_device(device):
+    texture = stereo.generated(72, 110, 1).left.astype(np.uint16)
+    views = texture[:, :100], np.roll(texture[:, 10:], 2, 0)
+    tensors = (torch.tensor(image).movedim(2, 0).to(device) for image in views)
     assert "unrectified" in hm.check_stereo(*tensors, (0, 63))[0]
 
 
@@ -110,7 +124,15 @@ def test_it_says_what_looks_wrong(left, right, disparities, message):
         assert [message in note for note in notes] == [True] if message else notes == []
 
 
-@pytest.mark.parametrize(("preset", "budget"), [("fast", 2e7), ("accurate", 3e7)])
+@pytest.mark.parametrize(
+    ("preset", "budget", "device"),
+    [
+        ("fast", 2e7, "cpu"),
+        ("accurate", 3e7, "cpu"),
+        pytest.param("fast", 2e7, "cuda", marks=[pytest.mark.cuda, pytest.mark.real_gpu]),
+        pytest.param("accurate", 3e7, "cuda", marks=[pytest.mark.cuda, pytest.mark.real_gpu]),
+    ],
+)
 def test_tiles_leave_no_seams(preset, budget, device):
     whole, tiled = (
         hm.match_stereo(REAL.left, REAL.right, (3, 63), preset, memory_budget=own, device=device)
@@ -121,6 +143,16 @@ def test_tiles_leave_no_seams(preset, budget, device):
     for axis, starts in enumerate([{tile.rows.start for tile in plan}, {tile.columns.start for tile in plan}]):
         jumps = [np.abs(np.diff(match.disparity, axis=axis)).clip(max=1).mean(1 - axis) for match in (whole, tiled)]
         assert max(jumps[1][start - 1] - jumps[0][start - 1] for start in starts - {0}) < 0.04
+    with pytest.raises(ValueError, match="keeps no network"):
+        _ = tiled.network
+
+
+@pytest.mark.cuda
+def test_tiles_on_a_gpu_give_the_cpus_map():
+    scene = stereo.generated(24, 400, 16)
+    tiled = hm.match_stereo(scene.left, scene.right, (0, 15), memory_budget=1.3e6, device="cuda")
+    whole = hm.match_stereo(scene.left, scene.right, (0, 15), device="cpu")
+    assert (np.abs(tiled.disparity - whole.disparity) > 1).mean() < 0.01
     with pytest.raises(ValueError, match="keeps no network"):
         _ = tiled.network
 

@@ -1,5 +1,6 @@
 """Describes each pixel of an image by a code that survives changes of gain and offset."""
 
+import torch
 from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
@@ -9,7 +10,8 @@ CENSUS = tuple((dy * reach, dx * reach) for reach in (1, 2) for dy in (-1, 0, 1)
 GRADIENT_SHIFT = 16
 ZERO_GRADIENT = 63  # Gradients lie in [0, 2 * ZERO_GRADIENT].
 FLAT = ZERO_GRADIENT << GRADIENT_SHIFT  # The code of a pixel with nothing to see around it.
-HOLE = 255 << GRADIENT_SHIFT  # The code of a pixel with no data.
+HOLE_GRADIENT = 255
+HOLE = HOLE_GRADIENT << GRADIENT_SHIFT  # The code of a pixel with no data.
 MOST_SAMPLES = 2048
 TAIL = 50  # One sample in this many lies beyond each of the two percentiles.
 GUIDE_BLACK = 28.0  # The guide's value at the black level: darker pixels keep some contrast.
@@ -21,6 +23,11 @@ def brightness(image: Tensor) -> Tensor:
     if len(bands) == 3:
         bands[1] = bands[1] * 2
     return sum(bands[1:], bands[0])
+
+
+def gradients(codes: Tensor) -> Tensor:
+    """The gradient bytes of codes, as uint8 of the same shape."""
+    return (codes >> GRADIENT_SHIFT).to(torch.uint8)
 
 
 def levels(samples: Tensor, contrast: float) -> Tensor:
