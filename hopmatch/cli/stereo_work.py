@@ -2,16 +2,18 @@
 
 import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from hopmatch.cli.common import timed, working
-from hopmatch.io.images import TIFF, check_disparity_fits, read_image, write_disparity
+from hopmatch.io.images import TIFF, check_disparity_fits, is_survey_raster, read_image, write_disparity
 from hopmatch.stereo.diagnosis import surveyed
 from hopmatch.stereo.match import Preset, match_pair, take_pair
 from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.survey import required, spanning
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Outcome:
 
 class InMemory:
     def __init__(self, left: Path, right: Path, options: Options) -> None:
-        self._left, self.options = read_image(left), options
-        self.pair = take_pair(self._left, read_image(right), options.disparities, None, options.nodata, options.device)
+        self._left, self.options = left, options
+        self.pair = take_pair(_read(left), _read(right), options.disparities, None, options.nodata, options.device)
         self.height, self.width = self.pair.left.shape[2:]
 
     def match(self, out: Path) -> Outcome:
@@ -52,7 +54,7 @@ class InMemory:
         return [pair.export(own) for own in maps[:2]]
 
     def left_view(self) -> NDArray[Any]:
-        return self._left
+        return read_image(self._left)
 
     def disparity(self, most: int) -> NDArray[Any]:
         """The map that `match` wrote. It may be thinned to `most` pixels a side."""
@@ -82,11 +84,11 @@ class Streamed:
         with working("Surveying"):
             job, notes = self.job.surveyed(None if self.scheduler else self.device)
         _warn(notes)
+        ranges: list[tuple[int, int]] = []
         with working("Matching", counted=True) as progress:
-            valid, seconds = timed(lambda: stream(job, out, self.scheduler, self.device, progress))
+            valid, seconds = timed(lambda: stream(job, out, self.scheduler, self.device, progress, ranges.append))
         self._out = out
-        assert job.disparities is not None
-        return Outcome(job.disparities, valid, seconds, notes)
+        return Outcome(required(spanning(ranges)), valid, seconds, notes)
 
     def left_view(self) -> NDArray[Any]:
         return read_image(self.job.left)
@@ -104,6 +106,15 @@ class Streamed:
             write_like(self.job.left, path, values)
         else:
             write_disparity(path, values)
+
+
+def _read(path: Path) -> NDArray[Any]:
+    """A raster that could be streamed is read by the same code, so that it has the same holes."""
+    if not (is_survey_raster(path) and find_spec("rasterio")):
+        return read_image(path)
+    from hopmatch.rasters.job import read_window
+
+    return read_window(path)
 
 
 def _warn(notes: list[str]) -> None:

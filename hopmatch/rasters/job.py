@@ -1,13 +1,11 @@
 """A pair of raster files, and the work on one tile of it."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
@@ -15,17 +13,22 @@ import torch
 from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
+from torch import Tensor
 
 from hopmatch._arrays import Device
 from hopmatch.io.files import reading
 from hopmatch.stereo import survey
 from hopmatch.stereo.diagnosis import diagnose
+from hopmatch.stereo.outliers import REACH
 from hopmatch.stereo.pair import MOST_WIDTH, Pair
 from hopmatch.stereo.pipeline import PRESETS
+from hopmatch.stereo.shrinking import WINDOW, windows
 from hopmatch.stereo.tiles import Tile, match_tile, plan
 
 _CACHE_MB = 128  # GDAL would otherwise keep a twentieth of the machine's memory.
-_SAMPLE = 512, 1600  # The rows and columns of each window in which a large raster is surveyed.
+_SAMPLES = 5  # Windows along each side of a large raster.
+_BESIDE = 512  # Columns by which a tile's disparities may pass the sampled ones even at its very edge.
+_BYTES_PER_VALUE = 24  # Of the windows themselves: both views as they are read, and as float64 with holes.
 
 
 @contextmanager
@@ -36,16 +39,25 @@ def opened(path: Path, mode: str = "r", **profile: Any) -> Iterator[Any]:
         yield raster
 
 
+class Matched(NamedTuple):
+    """A tile's result."""
+
+    disparity: NDArray[np.float32]
+    valid: int  # How many of its pixels were measured.
+    disparities: tuple[int, int]  # The range that was searched.
+
+
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs, and all that the result depends on."""
 
     left: Path
     right: Path
-    disparities: tuple[int, int] | None
+    disparities: tuple[int, int] | None  # If None, each tile finds its own.
     preset: str
     nodata: float | None
     memory_budget: float
+    sampled: tuple[int, int] | None = None  # Then this range sizes the tiles, and serves those with nothing to match.
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -59,73 +71,109 @@ class Job:
         return shapes[0]
 
     def tiles(self) -> list[Tile]:
+        """They are the same for every device, so a job can be shared by several, or resumed on another."""
+        return self._plan(survey.required(self.disparities or self.sampled), "cpu")
+
+    def match(self, tile: Tile, device: Device) -> Matched:
+        """A tile is cut up further if its own range, or this device, needs more memory than was planned."""
+        disparities = self.disparities or self._range_around(tile, device)
+        disparity = np.empty((len(tile.rows), len(tile.columns)), np.float32)
+        measured = 0
+        for piece in self._plan(disparities, device, tile):
+            pair = self._pair(piece.window_rows, piece.left_columns, piece.right_columns, disparities, device)
+            values, valid, _ = match_tile(pair, piece, PRESETS[self.preset])
+            top, side = piece.rows.start - tile.rows.start, piece.columns.start - tile.columns.start
+            disparity[top : top + len(piece.rows), side : side + len(piece.columns)] = values[0].numpy(force=True)
+            measured += int(valid.sum())
+        return Matched(disparity, measured, disparities)
+
+    def surveyed(self, device: Device) -> tuple["Job", list[str]]:
+        """The job with its `sampled` range if it has no other, and what looks wrong."""
+        width = self.shape[2]
+        window_width = min(width, WINDOW[1])
+        sure = self._sure_in_samples(device)
+        job = self
+        if self.disparities is None:
+            ranges = (survey.range_of(own, window_width) for own in sure.values() if len(own))
+            job = replace(self, sampled=survey.spanning(ranges))
+        disparities = survey.required(job.disparities or job.sampled)
+        # A window sees only so far, and a range beyond that says that the caller knows better.
+        if max(map(abs, disparities)) > REACH * window_width and width > window_width:
+            return job, []
+        rows, columns = max(sure, key=lambda window: len(sure[window]))
+        richest = self._pair(rows, columns, columns, disparities, device)
+        return job, diagnose(richest, torch.cat(list(sure.values())), self.disparities is not None)
+
+    def _sure_in_samples(self, device: Device) -> dict[tuple[range, range], Tensor]:
+        """By rows and columns. If a range is needed and no sample gives one, other windows are tried until one does."""
+
+        def look(rows: range, columns: range) -> Tensor:
+            return survey.sure_disparities(self._pair(rows, columns, columns, None, device))
+
+        _, height, width = self.shape
+        sure = {window: look(*window) for window in windows(height, width, most=_SAMPLES)}
+        if self.disparities is None and not any(map(len, sure.values())):
+            for window in windows(height, width):
+                if window not in sure:
+                    sure[window] = look(*window)
+                if len(sure[window]):
+                    break
+        return sure
+
+    def _range_around(self, tile: Tile, device: Device) -> tuple[int, int]:
+        """That of a tile and its surroundings. So on both sides of a seam, what crosses it is within the range."""
+        beside = _BESIDE + max(map(abs, survey.required(self.sampled)))
+        columns = range(max(0, tile.columns.start - beside), min(tile.columns.stop + beside, self.shape[2]))
+        columns = columns[:MOST_WIDTH]
+        pair = self._pair(tile.window_rows, columns, columns, None, device)
+        return survey.required(survey.survey(pair, otherwise=self.sampled).disparities)
+
+    def _plan(self, disparities: tuple[int, int], device: Device, part: Tile | None = None) -> list[Tile]:
         """Every preset's memory depends only on shapes, so an image that is never allocated serves to plan."""
         bands, height, width = self.shape
+        low, high = disparities
 
         def fits(rows: int, columns: int) -> bool:
             ghost = np.broadcast_to(np.uint8(0), (1, max(rows, 5), min(columns, MOST_WIDTH), bands))
-            pair = Pair.of(ghost, ghost, self.disparities, "cpu")
-            return (
-                columns < MOST_WIDTH
-                and PRESETS[self.preset].working_memory(pair) + 24 * ghost.size <= self.memory_budget
-            )
+            needed = PRESETS[self.preset].working_memory(Pair.of(ghost, ghost, disparities, device))
+            return columns < MOST_WIDTH and needed + _BYTES_PER_VALUE * ghost.size <= self.memory_budget
 
-        assert self.disparities is not None
-        return plan(height, width, self.disparities[0], self.disparities[1] - self.disparities[0] + 1, fits)
+        return plan(height, width, low, high - low + 1, fits, part)
 
-    def match(self, tile: Tile, device: Device) -> tuple[NDArray[np.float32], int]:
-        """A tile's disparity, and how many of its pixels are valid."""
-        disparity, valid, _ = match_tile(
-            self._pair(tile.window_rows, tile.left_columns, tile.right_columns, device), tile, PRESETS[self.preset]
-        )
-        return disparity[0].numpy(force=True), int(valid.sum())
-
-    def surveyed(self, device: Device) -> tuple["Job", list[str]]:
-        """The job with its range found if it had none, and what looks wrong, from at most 25 windows."""
-        _, height, width = self.shape
-        spans = [_samples(size, most) for size, most in zip((height, width), _SAMPLE, strict=True)]
-        windows = [(rows, columns, columns, device) for rows, columns in product(*spans)]
-        sure = [survey.sure_disparities(self._pair(*window)) for window in windows]
-        everywhere, job = torch.cat(sure), self
-        if self.disparities is None:
-            ends = [survey.range_of(own, len(spans[1][0])) for own in [own for own in sure if len(own)] or sure]
-            job = replace(self, disparities=(min(low for low, _ in ends), max(high for _, high in ends)))
-        richest = job._pair(*windows[max(range(len(sure)), key=lambda at: len(sure[at]))])
-        # A window sees only so far, and a range beyond that says that the caller knows better.
-        too_far = (
-            job.disparities is not None
-            and max(map(abs, job.disparities)) > 0.6 * len(spans[1][0])
-            and width > _SAMPLE[1]
-        )
-        return job, [] if too_far else diagnose(richest, everywhere, self.disparities is not None)
-
-    def _pair(self, rows: range, left: range, right: range, device: Device) -> Pair:
-        images = _read(self.left, rows, left), _read(self.right, rows, right)
-        return Pair.of(*images, self.disparities, device).with_holes(None, self.nodata)
+    def _pair(
+        self, rows: range, left: range, right: range, disparities: tuple[int, int] | None, device: Device
+    ) -> Pair:
+        images = read_window(self.left, rows, left), read_window(self.right, rows, right)
+        return Pair.of(*images, disparities, device).with_holes(None, self.nodata)
 
 
-def _samples(size: int, most: int) -> list[range]:
-    length = min(size, most)
-    return [
-        range(start, start + length)
-        for start in np.linspace(0, size - length, min(5, math.ceil(size / most))).astype(int)
-    ]
+def read_window(path: Path, rows: range | None = None, columns: range | None = None) -> NDArray[Any]:
+    """(H, W, C) without alpha, of the whole raster if no window is given. Holes are masked."""
+    window = Window(columns.start, rows.start, len(columns), len(rows)) if rows and columns else None
+    with reading(path, "a raster"), opened(path) as raster:
+        pixels = np.moveaxis(raster.read(_bands(raster), window=window), 0, -1)
+        holes = _holes(raster, window, pixels)
+        if raster.colorinterp[0] == ColorInterp.palette:
+            colours = raster.colormap(1)
+            pixels = np.array([colours[index][:3] for index in range(len(colours))], np.uint8)[pixels[..., 0]]
+    return np.ma.array(pixels, mask=np.broadcast_to(holes[..., None], pixels.shape)) if holes.any() else pixels
+
+
+def _holes(raster: Any, window: Window | None, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+    """(H, W): where every band is nodata, the alpha is zero, or the file's mask says so.
+
+    GDAL's own mask takes only one of the three, knows alpha only in integer grey and RGB, and reads the nodata of a
+    fourth band as alpha.
+    """
+    holes = np.zeros(pixels.shape[:2], bool)
+    if raster.nodata is not None:
+        holes |= (pixels == raster.nodata).all(2)
+    for band in set(raster.indexes) - set(_bands(raster)):
+        holes |= raster.read(band, window=window) == 0
+    if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+        holes |= raster.read_masks(1, window=window) == 0
+    return holes
 
 
 def _bands(raster: Any) -> list[int]:
     return [band for band, kind in zip(raster.indexes, raster.colorinterp, strict=True) if kind != ColorInterp.alpha]
-
-
-def _read(path: Path, rows: range, columns: range) -> NDArray[Any]:
-    """(H, W, C), masked where the file's nodata, mask or alpha says so."""
-    window = Window(columns.start, rows.start, len(columns), len(rows))
-    with reading(path, "a raster"), opened(path) as raster:
-        pixels = np.moveaxis(raster.read(_bands(raster), window=window), 0, -1)
-        if raster.colorinterp[0] == ColorInterp.palette:
-            colours = raster.colormap(1)
-            pixels = np.array([colours[index][:3] for index in range(len(colours))], np.uint8)[pixels[..., 0]]
-        if all(flags == [MaskFlags.all_valid] for flags in raster.mask_flag_enums):
-            return pixels
-        return np.ma.array(
-            pixels, mask=np.broadcast_to(raster.dataset_mask(window=window)[..., None] == 0, pixels.shape)
-        )

@@ -14,14 +14,24 @@ from rasterio.windows import Window
 from hopmatch import __version__
 from hopmatch.io.files import replacing
 from hopmatch.rasters.geotiff import Piece, write_geotiff
-from hopmatch.rasters.job import Job, opened
+from hopmatch.rasters.job import Job, Matched, opened
 from hopmatch.stereo.tiles import Tile
 
 Progress = Callable[[int, int], None]  # Told the tiles that are done, and of how many.
 
 
-def stream(job: Job, out: Path, scheduler: str | None, device: str | None, progress: Progress) -> float:
-    """Write the disparity to `out`, and return the share of valid pixels. The same job again resumes from its tiles."""
+def stream(
+    job: Job,
+    out: Path,
+    scheduler: str | None,
+    device: str | None,
+    progress: Progress,
+    searched: Callable[[tuple[int, int]], None] = lambda _: None,
+) -> float:
+    """Write the disparity to `out`, and return the share of valid pixels. The same job again resumes from its tiles.
+
+    `searched` is told the range of each tile that is written.
+    """
     tiles, folder = job.tiles(), out.with_name(out.name + ".tiles")
     stamps = [(path.stat().st_size, path.stat().st_mtime_ns) for path in (job.left, job.right)]
     name = hashlib.sha256(repr((job, stamps, __version__)).encode()).hexdigest()[:12]  # Other jobs' tiles are not used.
@@ -35,10 +45,10 @@ def stream(job: Job, out: Path, scheduler: str | None, device: str | None, progr
         results = ((tile, job.match(tile, device)) for tile in missing)
     progress(len(tiles) - len(missing), len(tiles))
     with closing(results):
-        for done, (tile, (disparity, valid)) in enumerate(results, len(tiles) - len(missing) + 1):
+        for done, (tile, matched) in enumerate(results, len(tiles) - len(missing) + 1):
             folder.mkdir(exist_ok=True)
             with replacing(files[tile]) as partial:
-                np.savez(partial, disparity=disparity, valid=valid)
+                np.savez(partial, disparity=matched.disparity, valid=matched.valid, disparities=matched.disparities)
             progress(done, len(tiles))
 
     valid_counts = []
@@ -46,9 +56,10 @@ def stream(job: Job, out: Path, scheduler: str | None, device: str | None, progr
     def pieces() -> Iterator[Piece]:
         for tile, path in files.items():
             # A tile can also be damaged while the job runs.
-            disparity, valid = _load(path, tile) or job.match(tile, None if scheduler else device)
-            valid_counts.append(valid)
-            yield _window(tile), disparity
+            matched = _load(path, tile) or job.match(tile, None if scheduler else device)
+            valid_counts.append(matched.valid)
+            searched(matched.disparities)
+            yield _window(tile), matched.disparity
 
     with replacing(out, folder) as partial:
         write_geotiff(partial, job.left, pieces())
@@ -73,13 +84,14 @@ def read_overview(path: Path, most: int) -> NDArray[np.float32]:
         return raster.read(1, out_shape=tuple(max(1, size // step) for size in raster.shape))
 
 
-def _load(path: Path, tile: Tile) -> tuple[NDArray[np.float32], int] | None:
-    """A stored tile's disparity and its count of valid pixels, or None if it is missing or damaged."""
+def _load(path: Path, tile: Tile) -> Matched | None:
+    """A stored tile, or None if it is missing or damaged."""
     with suppress(Exception), ZipFile(path) as archive:  # Reading a whole member checks its CRC.
         disparity = np.load(io.BytesIO(archive.read("disparity.npy")))
         valid = int(np.load(io.BytesIO(archive.read("valid.npy"))))
+        low, high = np.load(io.BytesIO(archive.read("disparities.npy"))).tolist()
         if disparity.shape == (len(tile.rows), len(tile.columns)) and disparity.dtype == np.float32:
-            return disparity, valid
+            return Matched(disparity, valid, (low, high))
     return None
 
 
