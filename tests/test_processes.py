@@ -66,18 +66,18 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
     program = "import hopmatch as hm; print(hm.__file__, hm.linear_assignment([[2, 1], [1, 2]]).cost)"
     nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull, "NUMBA_CACHE_DIR": ""}
     assert python(program, tmp_path, **nowhere).split() == [str(tmp_path / "hopmatch/__init__.py"), "2.0"]
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_a_new_size_or_range_compiles_nothing():
     program = """
 import hopmatch as hm, numpy as np
-from hopmatch_kernels.numba_tools.compiling import _Cache
+from hopmatch_kernels.numba_tools.caching import KernelCache
 def match(height, width, low, high):
     image = np.random.default_rng(0).integers(0, 255, (height, width, 3), "u1")
     hm.match_stereo(image, np.roll(image, -2, 1), (low, high), device="cpu")
 match(30, 40, 0, 7)
-_Cache.load_overload = lambda *_: print('another kernel')
+KernelCache.load_overload = lambda *_: print('another kernel')
 for size in (1, 1, 0, 0), (201, 333, -5, 14), (40, 999, 0, 299):
     match(*size)"""
     assert python(program) == ""
