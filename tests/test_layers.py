@@ -5,7 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"_arrays", "_checks", "_memory", "_statistics", "scores"}, {"assignment"}, {"energies"}, {"solvers"}, {"geometry"},
+    {"_arrays", "_calls", "_checks", "_memory", "_statistics", "scores"},
+    {"assignment"}, {"energies"}, {"solvers"}, {"geometry"},
     {"stereo", "surfaces", "points", "pose"}, {"components"},
     {"io"}, {"plot", "rasters"}, {"cli"}, {"__init__", "__main__"},
 ]  # fmt: skip

@@ -4,7 +4,7 @@ import torch
 from numba import njit
 
 from hopmatch_kernels import openmp
-from hopmatch_kernels.numba_tools import draw, empty, run_parallel
+from hopmatch_kernels.numba_tools import draw, empty, run_parallel, threads
 from hopmatch_kernels.numba_tools import vector as v
 
 
@@ -57,6 +57,7 @@ def count_draws(queue, counts, _):
 @pytest.mark.parametrize("runtime", [openmp.RUNTIME, None], ids=["team", "pool"])
 def test_threads_draw_each_item_once_and_pass_errors_on(runtime, monkeypatch):
     monkeypatch.setattr(openmp, "RUNTIME", runtime)
+    monkeypatch.setattr(threads, "is_busy", lambda: False)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     counts = np.zeros(200_000, int)
     run_parallel(count_draws, len(counts), 1e9, counts, (counts, 1.5, True))

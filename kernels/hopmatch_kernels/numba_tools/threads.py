@@ -1,8 +1,11 @@
-"""Runs a kernel on several threads: torch's own, or else those of one pool.
+"""Runs a kernel on several threads: torch's own on an idle machine, or else those of one pool.
 
 Numba's `parallel=True` is not safe after a fork or under concurrent callers, so kernels are serial. Several threads
 run the same kernel, and each draws item numbers from a shared queue until none is left. What an item computes never
 depends on who draws it, so results do not depend on the thread count.
+
+With the pool, the caller works through the queue itself, and waits only for items that another thread has begun. So it
+loses little where those threads get no core.
 """
 
 import os
@@ -10,22 +13,24 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import torch
-
 from hopmatch_kernels import openmp
+from hopmatch_kernels.load import is_busy
 from hopmatch_kernels.numba_tools.drawing import close, new_queue
 
 _WORTH_SHARING = 15_000  # Nanoseconds of work, among threads that are likely to be awake ...
-_WORTH_WAKING = 60_000  # ... and per thread that must first be woken.
+_WORTH_WAKING = 60_000  # ... per thread that must first be woken ...
+_WORTH_QUEUING = 1_000_000  # ... and per thread that must also wait for a core.
 
 
 def run_parallel(kernel: Any, items: int, nanoseconds: float, *args: Any) -> None:
     """Run `kernel(queue, *args)` on as many of torch's threads as work of about `nanoseconds` can use."""
-    threads = torch.get_num_threads() if items > 1 and nanoseconds > _WORTH_SHARING else 1
-    if openmp.RUNTIME or threads == 1:  # OpenMP ends the threads that a team leaves out, so all take part.
+    threads = openmp.thread_count() if items > 1 and nanoseconds > _WORTH_SHARING else 1
+    busy = threads > 1 and is_busy()
+    if threads == 1 or (openmp.RUNTIME and not busy):  # OpenMP ends the threads that a team leaves out, so all join.
         kernel(new_queue(items, threads, openmp.RUNTIME), *args)
         return
-    queue, threads = new_queue(items, threads, None), int(min(threads, items, nanoseconds // _WORTH_WAKING))
+    threads = int(min(threads, items, nanoseconds // (_WORTH_QUEUING if busy else _WORTH_WAKING)))
+    queue = new_queue(items, threads, None)
     helpers = [_pool().submit(kernel, queue, *args) for _ in range(threads - 1)]
     try:
         kernel(queue, *args)
