@@ -25,7 +25,7 @@ class Search:
     labels: int  # The most choices of a site, or 0 for single flips.
     to_chain: Callable[[Tensor], Tensor] = lambda state: state
     from_chain: Callable[[Tensor], Tensor] = lambda state: state
-    descent: float = 0.0  # Nanoseconds of a Hopfield descent beyond those of twenty sweeps of a chain.
+    on_gpu: bool = False  # Whether a GPU runs hundreds of chains side by side. Otherwise each takes a thread's time.
 
 
 class Energy(ABC):

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from hopmatch.energies.base import Search, or_one, per_item
 from hopmatch.energies.pairwise import Pairwise, Product
 from hopmatch_kernels import exchange, swaps
+from hopmatch_kernels.chains import runs_on_gpu
 
 _SWAP_RATES, _EXCHANGE_RATES = (0.3, 0.03), (0.13, 0.03)
 
@@ -58,5 +59,6 @@ def _by_swaps(unary: Tensor, pairwise: Product, guess: Tensor) -> Search:
     return Search(
         partial(swaps.anneal, problem), to_chain(guess), torch.full_like(units[0], size**0.5), 2 * size + 20,
         size * (25 + size + flow.shape[1] * size**2 / 90), _SWAP_RATES, size, to_chain,
-        lambda state: state[:, :rows].masked_fill(state[:, :rows] >= columns, -1).contiguous(), 2.0 * size**3,
+        lambda state: state[:, :rows].masked_fill(state[:, :rows] >= columns, -1).contiguous(),
+        on_gpu=runs_on_gpu(guess.device, size, swaps.MOST_LANES),
     )  # fmt: skip

@@ -9,7 +9,7 @@ from torch import Tensor
 from hopmatch._checks import whole_number
 from hopmatch.energies.base import Energy, GradedEnergy
 from hopmatch.solvers.base import Clock, Network, Solver
-from hopmatch.solvers.hopfield import Hopfield
+from hopmatch.solvers.hopfield import Hopfield, descend
 from hopmatch.solvers.mean_field import MeanField
 from hopmatch.solvers.population import Population
 
@@ -23,7 +23,7 @@ class Annealing(Solver):
 
     In each generation, a replica is melted except where it agrees with another, cooled, and replaced if the result is
     lower. Temperatures are steered by the rate of uphill moves, so any scale of cost works. The best state ends with
-    a Hopfield descent if there is time, and converged means that no single move lowers it.
+    a Hopfield descent, and converged means that no single move lowers it.
 
     Args:
         sweeps: The effort per batch item, over all replicas. Left out, it suits the size. A time limit replaces it.
@@ -45,27 +45,35 @@ class Annealing(Solver):
             yield from Hopfield(step=1).run(energy, start, seed, clock)
             return
         search = energy.search()
-        descent = 5e-4 + 1e-9 * (20 * search.nanoseconds + search.descent) * len(search.state)  # Seconds, roughly.
-        deadline = None if clock.limit is None else max(clock.limit - descent, 0.8 * clock.limit)
-        population = Population(energy, search, seed, clock, deadline)
-        population.add([search.from_chain(search.state)] if start is None else [start])
+        first = search.from_chain(search.state) if start is None else start
+        population = Population(energy, search, seed, clock)
+        population.add([first])
         yield population.best()
-        if clock.limit is None or clock.limit > _RELAXING_PAYS:
+        deadline = None
+        if clock.limit is not None:  # A descent comes first, so that no limit is too short for it.
+            began = clock.seconds
+            descended = descend(energy, first.clone())
+            deadline = clock.limit - min((clock.seconds - began) / 2, 0.2 * clock.limit)  # The last descent is shorter.
+            if clock.seconds >= deadline:
+                yield descended
+                return
+            first = descended.winners()
+            population.add([first])
+        if _has_time(clock, _RELAXING_PAYS):
             population.add(energy.hints())
             yield population.best()
         relaxing = _RELAXING_PAYS + 40e-9 * search.nanoseconds * search.labels
-        if search.labels > _FEW_LABELS and (clock.limit is None or clock.limit > relaxing):
+        if search.labels > _FEW_LABELS and _has_time(clock, relaxing):
             *_, relaxed = MeanField(iterations=24).run(energy, None, seed, Clock(clock.limit and clock.limit / 12))
             population.add([relaxed.winners()])
             yield population.best()
-        for _ in population.evolve(self.sweeps):
+        for _ in population.evolve(self.sweeps, deadline):
             yield population.best()
         state = population.best().winners().clone()
-        if start is not None:  # The search's own energies are rounded.
-            lower = energy.evaluate(start) < energy.evaluate(state)
-            state[lower] = start[lower]
-        fits = clock.limit is None or clock.seconds + descent / 2 < 1.05 * clock.limit
-        for last in Hopfield(step=1, iterations=200 * fits).run(energy, state, seed, clock):
-            if last.converged.all() or clock.spent > 1:
-                break
-        yield last
+        lower = energy.evaluate(first) < energy.evaluate(state)  # The search's own energies are rounded.
+        state[lower] = first[lower]
+        yield descend(energy, state)
+
+
+def _has_time(clock: Clock, seconds: float) -> bool:
+    return clock.limit is None or clock.limit - clock.seconds > seconds

@@ -1,6 +1,5 @@
 """What the loop in `minimize` needs from a solver."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,18 +8,19 @@ from typing import ClassVar
 from torch import Tensor
 
 from hopmatch.energies.base import Energy
+from hopmatch_kernels import stopwatch
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Tells how much of a time limit is spent."""
+    """Tells how much of a time limit is spent. Loading kernels spends none."""
 
     limit: float | None
-    started: float = field(default_factory=time.perf_counter)
+    started: float = field(default_factory=stopwatch.now)
 
     @property
     def seconds(self) -> float:
-        return time.perf_counter() - self.started
+        return stopwatch.now() - self.started
 
     @property
     def spent(self) -> float:

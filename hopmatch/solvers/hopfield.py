@@ -51,6 +51,12 @@ class Hopfield(Solver):
                 return
 
 
+def descend(energy: Energy, state: Tensor) -> Network:
+    """The local minimum below `state`, which is overwritten."""
+    *_, last = Hopfield(step=1).run(energy, state, 0, Clock(None))
+    return last
+
+
 @dataclass(frozen=True, eq=False)
 class TwoOutputs(Network):
     """Winners, and the potentials behind them."""

@@ -33,7 +33,8 @@ def minimize(
         solver: The dynamics. Left out, the best ones for that energy.
         start: The state to begin from. Left out, the energy proposes one.
         seed: Decides ties and random moves.
-        time_limit: Seconds. Annealing uses them all, and the other solvers stop when they are spent.
+        time_limit: Seconds, not counting the loading of kernels. Annealing uses them all, and the other solvers stop
+            when they are spent. However short it is, Hopfield makes a sweep, and the others a whole descent.
         trace: Record the energy and the changed winners of each iteration.
         device: Where to compute, if not where the energy is.
     """
@@ -89,7 +90,7 @@ def settle(
         raise TypeError(f"`solver` must be a solver such as hopmatch.Hopfield(), got {solver!r}.")
     clock, history, before, tracing = Clock(time_limit), [], None, 0.0
     with torch.no_grad(), torch.autocast(energy.boundary.device.type, enabled=False):
-        for network in solver.run(energy, start, seed, clock):
+        for iteration, network in enumerate(solver.run(energy, start, seed, clock)):
             if trace:
                 state = network.winners().clone()
                 changed = (state != (state if before is None else before)).flatten(1).sum(1)
@@ -97,6 +98,6 @@ def settle(
                 reached, before = clock.seconds, state
                 history.append((energy.evaluate(state), changed, reached - tracing))
                 tracing += clock.seconds - reached
-            if clock.spent >= 1 and not solver.keeps_time:
+            if iteration and clock.spent >= 1 and not solver.keeps_time:
                 break
         return Run(energy, network, network.winners(), history)

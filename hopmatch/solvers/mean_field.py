@@ -9,6 +9,7 @@ from torch import Tensor
 from hopmatch._checks import whole_number
 from hopmatch.energies.base import Energy, GradedEnergy, per_item
 from hopmatch.solvers.base import Clock, Network, Solver
+from hopmatch.solvers.hopfield import descend
 
 _DAMPING = 0.5  # All neurons update at once, which oscillates unless the fields lag behind.
 _AT_REST = 0.01  # No output moves by more than this in an iteration of a converged network.
@@ -23,8 +24,11 @@ class MeanField(Solver):
     Converged means that the last iteration moved no output by more than 0.01.
 
     Args:
-        iterations: The number of temperatures. Under a time limit the cooling speeds up so as to end in time.
+        iterations: The number of temperatures. Under a time limit the cooling speeds up so as to end in time, and a
+            Hopfield descent then makes up for the temperatures that were skipped.
     """
+
+    keeps_time = True
 
     _: KW_ONLY
     iterations: int = 100
@@ -47,9 +51,13 @@ class MeanField(Solver):
                     return
 
         before = None
+        temperatures = 0
         for graded in follow(energy, schedule(), noise * per_item(nudge, own)):
             yield GradedOutputs(energy, graded, before)
             before = graded
+            temperatures += 1
+        if temperatures <= self.iterations:
+            yield descend(energy, energy.decide(graded))
 
 
 def follow(energy: GradedEnergy, temperatures: Iterable[Tensor], bias: Tensor | float) -> Iterator[Tensor]:

@@ -13,6 +13,7 @@ from hopmatch.energies.base import Energy, Search
 from hopmatch.solvers.base import Clock, Network
 from hopmatch.solvers.hopfield import Hopfield, TwoOutputs
 from hopmatch_kernels.chains import NOISE, Chains, Segment
+from hopmatch_kernels.openmp import thread_count
 
 _ANNEALS = 96  # Of full length, by default ...
 _MOST_SECONDS = 6.0  # ... unless they would take about this long on one core.
@@ -27,17 +28,16 @@ _THAW = 0.7  # The progress of an anneal at which the sites that both parents sh
 class Population:
     """The members (B, R, n), in the search's form, and their energies in its units."""
 
-    def __init__(self, energy: Energy, search: Search, seed: int, clock: Clock, deadline: float | None) -> None:
-        self.energy, self.search, self.clock, self.deadline = energy, search, clock, deadline
+    def __init__(self, energy: Energy, search: Search, seed: int, clock: Clock) -> None:
+        self.energy, self.search, self.clock = energy, search, clock
+        self.deadline: float | None = None
         self.random, self.device = np.random.default_rng(seed), search.state.device
         longest = 1 << max(search.labels or search.state.shape[1], 64).bit_length()
         self.noise = _noise(longest, search.labels > 0).to(self.device)
         self.members, self.energies = search.state[:, None][:, :0], search.temperature[:, None][:, :0].double()
         self.heat = search.temperature[:, None].double()
-        self.width = max(2, _GPU_CHAINS // len(search.state)) if self.device.type == "cuda" else 2
-        if deadline is not None and self.device.type == "cpu":
-            self.width = -(-torch.get_num_threads() // len(search.state))
-        self.pace = search.nanoseconds * (2e-8 if self.device.type == "cuda" else 1e-9)  # Seconds per sweep of a chain.
+        self.width = _chains_at_once(search, clock.limit is not None)
+        self.pace = search.nanoseconds * (2e-8 if search.on_gpu else 1e-9)  # Seconds per sweep of a chain.
         self.running: Chains | None = None
 
     def add(self, states: list[Tensor]) -> None:
@@ -50,9 +50,10 @@ class Population:
     def best(self) -> Network:
         return _Best(self, self.members, self.energies, self.running)
 
-    def evolve(self, sweeps: int | None) -> Iterator[None]:
+    def evolve(self, sweeps: int | None, deadline: float | None) -> Iterator[None]:
         """Run generations until the effort or the time is spent, and yield after each segment."""
         search, batch = self.search, len(self.members)
+        self.deadline = deadline
         if self.deadline is not None:
             trial = min((self.deadline - self.clock.seconds) / 15, 0.004)  # Measures the pace.
             yield from self._anneal(self._fresh(self.width), None, max(2, int(trial / self.pace / batch)))
@@ -178,6 +179,14 @@ class _Best(Network):
 
     def graded(self) -> Tensor:
         return TwoOutputs(self.population.energy, self.winners(), Hopfield().gain, self.converged).graded()
+
+
+def _chains_at_once(search: Search, timed: bool) -> int:
+    """For each batch item. Without a time limit, the thread count must not change the answer."""
+    batch = len(search.state)
+    if search.on_gpu:
+        return max(2, _GPU_CHAINS // batch)
+    return -(-thread_count() // batch) if timed else 2
 
 
 @cache

@@ -11,7 +11,10 @@ from typing import Any, Literal
 
 import torch
 
-from hopmatch_kernels import openmp  # noqa: F401 - it must be in place before any fork
+from hopmatch_kernels import (
+    openmp,  # noqa: F401 - it must be in place before any fork
+    stopwatch,
+)
 
 Backend = Literal["reference", "cpu", "cuda"]
 
@@ -89,7 +92,8 @@ def _warn_once(message: str) -> None:
 @cache
 def implementation(package: str, backend: Backend, name: str) -> Callable[..., Any]:
     """Import an implementation on first use, so that Numba and Triton load only when they run."""
-    return getattr(import_module(f"{package}.{backend}"), name)
+    with stopwatch.paused():
+        return getattr(import_module(f"{package}.{backend}"), name)
 
 
 @cache

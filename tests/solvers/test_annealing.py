@@ -1,6 +1,10 @@
 import _thread
 import threading
+import time
+from contextlib import nullcontext
+from importlib import import_module
 from itertools import permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +12,9 @@ import torch
 from scipy.optimize import quadratic_assignment
 
 import hopmatch as hm
+from hopmatch.solvers.base import Clock
+from hopmatch.solvers.population import Population
+from hopmatch_kernels import backends, stopwatch
 
 FLOW, DISTANCE = np.random.default_rng(0).integers(0, 99, (2, 24, 24))
 
@@ -65,3 +72,32 @@ def test_ctrl_c_ends_a_search_that_would_run_for_hours():
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         hm.minimize(energy, time_limit=1e5)
+
+
+def test_a_time_limit_is_not_spent_on_loading_kernels(monkeypatch):
+    """The first use of each kernel seems to take an hour."""
+    lost = []
+    monkeypatch.setattr(stopwatch, "_pauses", stopwatch._Pauses())
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=lambda: time.perf_counter() + sum(lost)))
+    monkeypatch.setattr(backends, "import_module", lambda name: lost.append(3600) or import_module(name))
+    backends.implementation.cache_clear()
+    energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE)
+    assert hm.minimize(energy, time_limit=0.3).energy < hm.minimize(energy, hm.Hopfield(step=1)).energy
+    assert lost
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", ["graphs", "grid", "without Triton"])
+def test_chains_that_run_one_after_another_get_the_work_of_the_cpu(kind):
+    def plan(device):
+        if kind == "graphs":
+            energy = hm.MatchingEnergy.from_graphs(FLOW[:6, :6], DISTANCE[:6, :6], device=device)
+        elif kind == "grid":
+            energy = hm.GridEnergy(FLOW.reshape(6, 6, 16), device=device)
+        else:
+            energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE, device=device)
+        with backends.use_backend("reference") if kind == "without Triton" else nullcontext():
+            population = Population(energy, energy.search(), 0, Clock(None))
+        return population.width, population.pace
+
+    assert plan("cuda") == plan("cpu")

@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import pickle
 
 import numpy as np
@@ -22,10 +23,21 @@ def test_the_trace_ends_at_the_solution_and_does_not_alter_it(solver):
     assert traced.trace.changed[0] == 0 < traced.trace.changed.sum()
 
 
-def test_a_spent_time_limit_ends_the_run_with_an_admissible_state():
-    solution = hm.minimize(qap(), hm.MeanField(iterations=10**9), time_limit=1e-9)
+@pytest.mark.parametrize("solver", [hm.MeanField(iterations=10**9), hm.Annealing()])
+def test_no_time_limit_is_too_short_for_a_descent(solver):
+    energy = qap()
+    solution = hm.minimize(energy, solver, time_limit=1e-9)
     assert sorted(solution.state) == list(range(12))
-    assert not solution.converged
+    for pair in map(list, itertools.combinations(range(12), 2)):
+        swapped = solution.state.copy()
+        swapped[pair] = swapped[pair[::-1]]
+        assert energy(swapped) >= solution.energy
+
+
+def test_hopfield_sweeps_once_under_a_spent_time_limit():
+    trace = hm.minimize(qap(), hm.Hopfield(step=1), time_limit=1e-9, trace=True).trace
+    assert len(trace.energy) == 2
+    assert trace.energy[1] < trace.energy[0]
 
 
 def test_global_random_state_and_the_start_are_left_alone():

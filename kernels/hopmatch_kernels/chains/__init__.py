@@ -6,7 +6,10 @@ After every sweep, a chain's temperature is multiplied by exp(gain * (wanted - m
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
+
+from hopmatch_kernels.backends import choose_backend
 
 NOISE = 8192  # Offsets into the table of noise.
 
@@ -30,3 +33,8 @@ class Segment(NamedTuple):
     decay: float  # ... and the factor on that per sweep.
     gain: float
     seed: int  # Below 2**31.
+
+
+def runs_on_gpu(device: torch.device, sites: int, most_lanes: int) -> bool:
+    """Whether a Triton kernel that holds `most_lanes` sites anneals such chains, and not the CPU in its place."""
+    return device.type == "cuda" and sites <= most_lanes and choose_backend(device)[0] == "cuda"
