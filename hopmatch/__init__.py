@@ -19,8 +19,8 @@ from hopmatch.points.location import Location, Place
 from hopmatch.points.match import match_points
 from hopmatch.points.metrics import distance_ratio_similarity, position_relation_similarity
 from hopmatch.points.panorama import locate_in_panorama
-from hopmatch.pose.camera import PosePrior
 from hopmatch.pose.match import Pose, PoseMatch, match_pose
+from hopmatch.pose.prior import PosePrior
 from hopmatch.solvers.annealing import Annealing
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import minimize

@@ -19,6 +19,7 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     left, right = (torch.tensor(image).permute(2, 0, 1) for image in (pair.left, pair.right))
     yield "stereo, 1024 x 440 x 128", partial(hm.match_stereo, left, right, pair.disparities)
     yield "stereo, accurate", partial(hm.match_stereo, left, right, pair.disparities, "accurate")
+    yield "stereo, float32, range found", partial(hm.match_stereo, left.float(), right.float())
     yield "assignment, 208 x 300 x 300", partial(hm.linear_assignment, uniform((208, 300, 300)), strict=False)
     ragged = (uniform((30, 40, 64)) * 9).int(), torch.arange(30)
     yield "assignment, gated", partial(hm.linear_assignment, ragged[0], unmatched_cost=2, rows=ragged[1], strict=False)

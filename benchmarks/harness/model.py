@@ -81,6 +81,22 @@ def ready(call: Call) -> Callable[[], Call]:
     return lambda: call
 
 
+def on_threads(count: int, call: Call) -> Call:
+    """`call` with torch set to `count` threads while it runs."""
+
+    def limited(seed: int) -> Any:
+        before = torch.get_num_threads()
+        if count == before:
+            return call(seed)
+        torch.set_num_threads(count)
+        try:
+            return call(seed)
+        finally:
+            torch.set_num_threads(before)
+
+    return limited
+
+
 def on_each_device(
     settings: Settings,
     inputs: Callable[[], tuple[Any, ...]],

@@ -11,7 +11,8 @@ from benchmarks.harness.model import Contender, Role, ready
 
 def python(*arguments: str, folder: Path | None = None, **environment: str) -> str:
     """What the interpreter prints when it is run on this clone with `arguments`."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")])} | environment
+    path = filter(None, [str(ROOT), str(ROOT / "kernels"), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path)} | environment
     return subprocess.check_output(
         [sys.executable, *arguments], cwd=folder, env=environment, stderr=subprocess.DEVNULL, text=True
     )

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import hopmatch as hm
-from benchmarks.harness.model import Call, Case, Contender, Settings, on_each_device, ready
+from benchmarks.harness.model import Call, Case, Contender, Settings, on_each_device, on_threads, ready
 from benchmarks.problems import stereo
 from hopmatch.scores import disparity_errors
 from hopmatch_kernels.backends import use_backend
@@ -74,12 +74,9 @@ def _main(settings: Settings, scene: stereo.Scene, batch: int = 1, reference: bo
 
 def _on_threads(scene: stereo.Scene, count: int) -> Contender:
     def call(seed: int) -> None:
-        before = torch.get_num_threads()
-        torch.set_num_threads(count)
         hm.match_stereo(scene.left, scene.right, scene.disparities, device="cpu")
-        torch.set_num_threads(before)
 
-    return Contender(f"hopmatch on {count}", "ours" if count > 1 else "peer", ready(call))
+    return Contender(f"hopmatch on {count}", "ours" if count > 1 else "peer", ready(on_threads(count, call)))
 
 
 def _stages(scene: stereo.Scene, classic: bool) -> Iterator[Contender]:

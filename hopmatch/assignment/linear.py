@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, from_numpy
 
 from hopmatch._arrays import Array, Boundary, Device, as_tensor, shape_of
+from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.assignment.direct import DTYPES, solve_directly
 from hopmatch_kernels import assignment as kernels
@@ -71,7 +72,13 @@ def linear_assignment(
         and (found := solve_directly(cost, maximize, unmatched_cost))
     ):
         return _wrapped(*found, type(cost) is Tensor)
+    return _solve(cost, maximize, unmatched_cost, rows, columns, strict, device)
 
+
+@public
+def _solve(
+    cost: Array, maximize: bool, unmatched_cost: Any, rows: Any, columns: Any, strict: bool, device: Device
+) -> Assignment:
     shape, sign = shape_of(cost, "cost"), -1.0 if maximize else 1.0
     if len(shape) < 2:
         raise ValueError(f"`cost` must be a matrix (n, m) or a batch (..., n, m), got the shape {shape}.")

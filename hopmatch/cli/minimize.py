@@ -31,8 +31,6 @@ def minimize(
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [file])
     with working("Minimising"):
         energy = read_energy(file, device=device)
-        if time_limit and solver == "annealing":  # Loading the kernels should not use up the limit.
-            loop.minimize(energy, time_limit=1e-6)
         solution, seconds = timed(
             lambda: loop.minimize(energy, _SOLVERS[solver], seed=seed, time_limit=time_limit, trace=bool(picture))
         )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopmatch._arrays import Device, Floats
+from hopmatch._calls import public
 from hopmatch._checks import positive_number
 from hopmatch.assignment.linear import linear_assignment
 from hopmatch.components.evidence import Evidence, weigh
@@ -64,6 +65,7 @@ class ComponentMatch:
 
 
 @overload
+@public
 def match_components(found: Net, model: Net, *, tolerance: float = ..., device: Device = ...) -> ComponentMatch: ...
 @overload
 def match_components(

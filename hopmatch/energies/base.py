@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch._calls import public
 from hopmatch._statistics import median
 from hopmatch_kernels.chains import Chains, Segment
 
@@ -39,6 +40,7 @@ class Energy(ABC):
     batch_shape: tuple[int, ...]
     sites: tuple[int, ...]  # The shape of one state.
 
+    @public
     def __call__(self, state: Array) -> Array:
         """The energy of `state`, in float64, with the batch's shape."""
         return self.export(self.evaluate(self.import_state(state, "state")))

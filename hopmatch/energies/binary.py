@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._calls import public
 from hopmatch._checks import require_square
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import GradedEnergy, Search, flatten_batch, or_one, per_item
@@ -29,6 +30,7 @@ class BinaryEnergy(GradedEnergy):
         device: Where to compute.
     """
 
+    @public
     def __init__(self, weights: Array, bias: Array | None = None, *, device: Device = None) -> None:
         self.boundary = Boundary.of(weights, bias, device=device, work=0)
         matrix = _take_matrix(self.boundary, weights, "weights")
@@ -59,6 +61,7 @@ class BinaryEnergy(GradedEnergy):
             self._weight = ((matrix + matrix.mT) / 2 - diagonal.diag_embed()).flatten(1)
 
     @classmethod
+    @public
     def from_qubo(cls, matrix: Array, *, device: Device = None) -> "BinaryEnergy":
         """The energy x.Q.x over x_i in {0, 1}, where x = (s + 1) / 2: `state > 0` is x."""
         boundary = Boundary.of(matrix, device=device, work=0)

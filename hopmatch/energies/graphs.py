@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch._calls import public
 from hopmatch._checks import require_square, whole_number
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import or_one
@@ -26,6 +27,7 @@ class Graph:
     features: Array  # (..., n, n, F) float64, NaN where there is no edge
 
     @staticmethod
+    @public
     def from_matrix(matrix: Array) -> "Graph":
         """From (..., n, n), dense or SciPy sparse. An entry is its edge's feature, and 0 or NaN is no edge."""
         matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
@@ -35,6 +37,7 @@ class Graph:
         return Graph(boundary.give(given.masked_fill((given == 0) | given.isinf(), math.nan)[..., None]))
 
     @staticmethod
+    @public
     def from_edges(nodes: int, edges: Array, features: Array | None = None, *, directed: bool = False) -> "Graph":
         """From pairs of nodes (E, 2), with features (E,) or (..., E, F). Left out, all edges are alike."""
         boundary, nodes = Boundary.of(edges, features, device=None, work=0), whole_number(nodes, "nodes", 0)

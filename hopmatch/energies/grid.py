@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device, shape_of
+from hopmatch._calls import public
 from hopmatch._checks import whole_number
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import (
@@ -49,6 +50,7 @@ class GridEnergy(GradedEnergy):
         device: Where to compute.
     """
 
+    @public
     def __init__(
         self,
         cost: Array,

@@ -1,7 +1,7 @@
 """The rows x columns array: a column, or none, for each row, and no column twice."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch._arrays import Array, Boundary, Device, shape_of
+from hopmatch._calls import public
 from hopmatch._checks import positive_number
 from hopmatch.assignment.linear import Status, linear_assignment
 from hopmatch.energies.base import (
@@ -64,6 +65,7 @@ class MatchingEnergy(GradedEnergy):
         device: Where to compute.
     """
 
+    @public
     def __init__(
         self,
         unary: Array,
@@ -90,6 +92,7 @@ class MatchingEnergy(GradedEnergy):
             self._fix(*take_neurons(self.boundary, fixed, "fixed", 1, (self.rows, self.columns)))
 
     @classmethod
+    @public
     def from_qap(
         cls,
         flow: Array,
@@ -112,6 +115,7 @@ class MatchingEnergy(GradedEnergy):
         return energy
 
     @classmethod
+    @public
     def from_graphs(
         cls, first: Graph | Array, second: Graph | Array, *, width: float | None = None, unary: Array | None = None,
         device: Device = None, **options: Unpack[Options],
@@ -143,6 +147,7 @@ class MatchingEnergy(GradedEnergy):
         return energy
 
     @classmethod
+    @public
     def from_pairs(
         cls, unary: Array, pairs: Array, costs: Array, *, device: Device = None, **options: Unpack[Options]
     ) -> "MatchingEnergy":
@@ -268,12 +273,16 @@ class MatchingEnergy(GradedEnergy):
 
     def _assign(self, costs: Tensor) -> Tensor:
         shaped = costs.reshape(*self.batch_shape, *costs.shape[1:])  # So that an error names the caller's item.
-        found = linear_assignment(
-            shaped[..., :-1], unmatched_cost=shaped[..., -1] if self._optional else None, strict=False
-        )
-        for item in (found.status != Status.OPTIMAL).nonzero()[:1].tolist():
+        solve = partial(linear_assignment, shaped[..., :-1], unmatched_cost=shaped[..., -1] if self._optional else None)
+        found = solve(strict=False)
+        failed = (found.status != Status.OPTIMAL).nonzero().tolist()
+        for item in failed:
+            if found.status[tuple(item)] == Status.ROUNDED:
+                continue
             which = f"Batch item {', '.join(map(str, item))}" if item else "The energy"
             raise ValueError(f"{which} is infeasible: too many pairs are forbidden. Allow more, or give NULL costs.")
+        if failed:  # A GPU may have rounded small costs beside huge ones.
+            found = solve(strict=True)
         return flatten_batch(found.assignment, 1).int()
 
     @cached_property

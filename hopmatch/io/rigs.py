@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hopmatch._arrays import Array
+from hopmatch._calls import public
 from hopmatch.io.files import reading, replacing
 from hopmatch.io.tables import read_table
 from hopmatch.stereo.depth import StereoRig
@@ -48,6 +49,7 @@ def _numbers(text: str) -> list[float]:
     return [float(number) for number in re.findall(_NUMBER, text)]
 
 
+@public
 def write_cloud(path: str | os.PathLike[str], points: Array, image: Array) -> None:
     """Write the finite points of one view as a binary PLY.
 

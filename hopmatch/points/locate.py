@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
 from hopmatch.geometry.alignment import Settled
 from hopmatch.geometry.hypotheses import Cues, anchors_for, follow_up, propose
@@ -25,6 +26,7 @@ _MOST_FOR_ALL_BASELINES = 400  # Reference points.
 _TRIED, _KEPT = 96, 4
 
 
+@public
 def locate(
     query: Array,
     reference: Array,

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
 from hopmatch.geometry.alignment import Settled
 from hopmatch.geometry.hypotheses import Cues, anchors_for, propose
@@ -23,6 +24,7 @@ _TRIED, _REPLICAS = 128, 3
 _MOST_ALARMS = math.log(0.01)
 
 
+@public
 def match_points(
     first: Array,
     second: Array,

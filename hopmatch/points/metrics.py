@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch._calls import public
 from hopmatch._memory import require_memory
 
 
+@public
 def distance_ratio_similarity(first: Array, second: Array) -> Array:
     """(...) in [0, 1]: the correlation of the matrices s_a / s_b over all baselines. A mirror image scores 1."""
     boundary, own, other = _take(first, second)
@@ -23,6 +25,7 @@ def distance_ratio_similarity(first: Array, second: Array) -> Array:
     return boundary.give(_scaled(*moments, level=1.0))
 
 
+@public
 def position_relation_similarity(first: Array, second: Array) -> Array:
     """(...) in [0, 1]: the correlation of the matrices of the side of each baseline that each other point is on."""
     boundary, own, other = _take(first, second)

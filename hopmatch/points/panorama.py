@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from hopmatch._arrays import Array, Device
+from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
 from hopmatch.geometry.chance import log_false_alarms
 from hopmatch.geometry.labels import GATE, chance_of, label
@@ -30,6 +31,7 @@ _SCORED_AT_ONCE = 2**14  # Rotations, each with about 3 kB for its probes.
 _SHORTLIST = 2**14  # Rotations from which the `_KEPT` are chosen.
 
 
+@public
 def locate_in_panorama(
     query: Array,
     panorama: Array,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from hopmatch.pose.prior import PosePrior as PosePrior
 from hopmatch.pose.prior import Prior
 from hopmatch.pose.rotations import turn_by
 

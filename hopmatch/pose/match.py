@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._calls import public
 from hopmatch._checks import positive_number
 from hopmatch.geometry.points import refuse_collinear, take_points
 from hopmatch.geometry.sites import Sites
@@ -52,6 +53,7 @@ class PoseMatch(Pose):
         return self.verdict == "found"
 
 
+@public
 def match_pose(
     points_3d: Array,
     points_2d: Array,

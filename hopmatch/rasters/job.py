@@ -16,6 +16,7 @@ from rasterio.windows import Window
 from torch import Tensor
 
 from hopmatch._arrays import Device
+from hopmatch._calls import public
 from hopmatch.io.files import reading
 from hopmatch.stereo import survey
 from hopmatch.stereo.diagnosis import diagnose
@@ -74,6 +75,7 @@ class Job:
         """They are the same for every device, so a job can be shared by several, or resumed on another."""
         return self._plan(survey.required(self.disparities or self.sampled), "cpu")
 
+    @public
     def match(self, tile: Tile, device: Device) -> Matched:
         """A tile is cut up further if its own range, or this device, needs more memory than was planned."""
         disparities = self.disparities or self._range_around(tile, device)
@@ -87,6 +89,7 @@ class Job:
             measured += int(valid.sum())
         return Matched(disparity, measured, disparities)
 
+    @public
     def surveyed(self, device: Device) -> tuple["Job", list[str]]:
         """The job with its `sampled` range if it has no other, and what looks wrong."""
         width = self.shape[2]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Device, find_device, moved
+from hopmatch._calls import public
 from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import Energy
 from hopmatch.energies.binary import BinaryEnergy
@@ -16,6 +17,7 @@ from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.solution import Solution, Trace
 
 
+@public
 def minimize(
     energy: Energy,
     solver: Solver | None = None,
@@ -63,6 +65,7 @@ class Run:
     state: Tensor
     history: list[tuple[Tensor, Tensor, float]]  # Per entry of a Trace.
 
+    @public
     def solution(self) -> Solution:
         """The run in the caller's form."""
         energy, trace = self.energy, None
@@ -89,7 +92,7 @@ def settle(
     if not isinstance(solver, Solver):
         raise TypeError(f"`solver` must be a solver such as hopmatch.Hopfield(), got {solver!r}.")
     clock, history, before, tracing = Clock(time_limit), [], None, 0.0
-    with torch.no_grad(), torch.autocast(energy.boundary.device.type, enabled=False):
+    with torch.no_grad():
         for iteration, network in enumerate(solver.run(energy, start, seed, clock)):
             if trace:
                 state = network.winners().clone()

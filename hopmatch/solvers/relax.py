@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from hopmatch._arrays import Array, Device, find_device, moved
+from hopmatch._calls import public
 from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import GradedEnergy
 from hopmatch.solvers.mean_field import follow
@@ -14,6 +15,7 @@ from hopmatch.solvers.mean_field import follow
 _AT_REST = 1e-8
 
 
+@public
 def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 16, device: Device = None) -> Array:
     """The mean-field outputs (..., sites, labels), differentiable with respect to the energy's tensors.
 
@@ -28,17 +30,16 @@ def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 1
         raise TypeError(f"`energy` must be a grid, matching or binary energy, got {type(energy).__name__}.")
     temperature, iterations = positive_number(temperature, "temperature"), whole_number(iterations, "iterations", 1)
     energy = _uncached(energy if device is None else moved(energy, find_device(device)))
-    with torch.autocast(energy.boundary.device.type, enabled=False):
-        # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
-        hot = energy.temperatures()[0].detach().log2().round().exp2().clamp(min=temperature)
-        cooling, before = torch.full_like(hot, 0.75 * iterations), None
-        if energy.convex:
-            cooling = cooling.minimum((hot / temperature).log2().ceil().clamp(min=1))
-        shares = ((step / cooling).clamp(max=1) for step in range(1, iterations + 1))
-        for step, graded in enumerate(follow(energy, (hot ** (1 - own) * temperature**own for own in shares), 0.0), 1):
-            if before is not None and torch.allclose(graded, before, 0, _AT_REST):
-                break
-            before = graded if energy.convex and (step >= cooling).all() else None
+    # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
+    hot = energy.temperatures()[0].detach().log2().round().exp2().clamp(min=temperature)
+    cooling, before = torch.full_like(hot, 0.75 * iterations), None
+    if energy.convex:
+        cooling = cooling.minimum((hot / temperature).log2().ceil().clamp(min=1))
+    shares = ((step / cooling).clamp(max=1) for step in range(1, iterations + 1))
+    for step, graded in enumerate(follow(energy, (hot ** (1 - own) * temperature**own for own in shares), 0.0), 1):
+        if before is not None and torch.allclose(graded, before, 0, _AT_REST):
+            break
+        before = graded if energy.convex and (step >= cooling).all() else None
     return energy.export(graded.to(energy.dtype or graded.dtype))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from hopmatch._arrays import Array
+from hopmatch._calls import public
 from hopmatch.energies.base import Energy
 from hopmatch.solvers.base import Network
 
@@ -29,6 +30,7 @@ class Solution:
     _network: Network = field(repr=False)
 
     @cached_property
+    @public
     def graded(self) -> Array:
         """The sigmoid outputs (..., sites, labels), in [0, 1]. They are computed when first read."""
         return self.problem.export(self._network.graded().detach())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, as_tensor
+from hopmatch._calls import public
 from hopmatch._checks import positive_number
 
 
@@ -34,11 +35,13 @@ class StereoRig:
             )
         )
 
+    @public
     def points(self, disparity: Array) -> Array:
         """(..., H, W, 3) float32 in the left camera's frame. NaN where there is no point in front at a finite depth."""
         boundary = Boundary.of(disparity, device=None, work=0)
         return boundary.give(torch.stack(self._coordinates(boundary.take(disparity, "disparity"), (0, 1, 2)), -1))
 
+    @public
     def depth(self, disparity: Array) -> Array:
         """(..., H, W) the third coordinate of `points`."""
         boundary = Boundary.of(disparity, device=None, work=0)

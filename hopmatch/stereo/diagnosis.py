@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
+from hopmatch._calls import public
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import Maps
 from hopmatch.stereo.shrinking import in_groups, rows_of, shrunk
@@ -27,6 +28,7 @@ class StereoWarning(UserWarning):
     """The views look swapped or unrectified, or the range clips the scene."""
 
 
+@public
 def surveyed(pair: Pair, given: bool) -> tuple[Pair, list[str]]:
     """The pair with its range found unless it was `given`, and what looks wrong with it."""
     if given:

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import flatten_batch
 from hopmatch.energies.grid import GridEnergy
@@ -18,6 +19,7 @@ _SMOOTHNESS = 0.08  # Suits costs from -1 to 1.
 _RUN = 32
 
 
+@public
 def stereo_energy(
     left: Array,
     right: Array,
@@ -80,6 +82,5 @@ def _costs(own: Tensor, other: Tensor, sign: int, low: int, labels: int) -> Tens
     own = pad(own, (0, runs * run - width)).movedim(-3, -1).unflatten(-2, (runs, run))
     other = pad(pad(other, (max(0, -shift), 0))[..., max(0, shift) :], (0, run + labels + width))
     reached = other[..., : runs * run + labels - 1].movedim(-3, -1).unfold(-2, run + labels - 1, run)
-    with torch.autocast(own.device.type, enabled=False):
-        products = own.neg() @ reached
+    products = own.neg() @ reached
     return products.flatten(-2).unfold(-1, labels, run + labels).flatten(-3, -2)[..., :width, :]

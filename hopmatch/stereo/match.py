@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Device
+from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
 from hopmatch._memory import require_memory
 from hopmatch.solvers.base import Solver
@@ -42,6 +43,7 @@ class StereoMatch:
         return self._run.solution()
 
 
+@public
 def match_stereo(
     left: Array,
     right: Array,
@@ -87,11 +89,12 @@ def match_stereo(
     maps, run = match_pair(pair, preset, memory_budget, solver, trace, features)
     if sure is not None or (pair.left.is_cpu and len(pair.left) == 1):  # Otherwise, looking would wait for a GPU.
         for note in after_matching(pair, maps, sure):
-            warnings.warn(note, StereoWarning, stacklevel=2)
+            warnings.warn(note, StereoWarning, stacklevel=3)
     disparity, valid, confidence = map(pair.export, maps)
     return StereoMatch(disparity, valid, confidence, pair.disparities, run)
 
 
+@public
 def check_stereo(
     left: Array, right: Array, disparities: tuple[int, int] | None = None, *, device: Device = None
 ) -> list[str]:
@@ -99,6 +102,7 @@ def check_stereo(
     return surveyed(Pair.of(left, right, disparities, device), disparities is not None)[1]
 
 
+@public
 def take_pair(
     left: Array,
     right: Array,
@@ -115,6 +119,7 @@ def take_pair(
     return pair
 
 
+@public
 def match_pair(
     pair: Pair,
     preset: Preset,

@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 
 from hopmatch._arrays import Boundary, Device
+from hopmatch._calls import public
 from hopmatch._checks import require_one_of
 from hopmatch.geometry.match import AS_GOOD, Candidate, Match, read_match, unmatched
 from hopmatch.geometry.transform import Transform, fit
@@ -23,6 +24,7 @@ _MIRRORED_BY = 1.3  # Mirror images of symmetric layouts fit about as well as th
 _RIVAL = 1.5, 0.4  # The other side's evidence, as a share, that casts doubt: in general, and if only the layout fits.
 
 
+@public
 def match_surfaces(
     scene: Regions,
     model: Regions,

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._calls import public
 from hopmatch.geometry.alignment import Alignments
 from hopmatch.geometry.match import Match, read_match
 from hopmatch.geometry.transform import Transform
@@ -68,6 +69,7 @@ class Recognition(Sequence[ViewMatch]):
         return len(self.ranking)
 
 
+@public
 def recognize(scene: Regions, views: Iterable[Regions], *, device: Device = None) -> Recognition:
     """Match a scene with all stored views at once, at any scale and rotation, and rank them.
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hopmatch._arrays import Device, Floats
+from hopmatch._calls import public
 from hopmatch.energies.graphs import Graph
 from hopmatch.energies.matching import MatchingEnergy
 from hopmatch.geometry.match import Candidate
@@ -35,6 +36,7 @@ class VertexMatch:
         return np.stack([self.scene_vertices[paired], self.model_vertices[self.assignment[paired]]], 1)
 
 
+@public
 def match_vertices(scene: Regions, model: Regions, match: Candidate, *, device: Device = None) -> list[VertexMatch]:
     """Pair the corners of the outer outlines of each pair of `match`, whatever their counts and windings.
 

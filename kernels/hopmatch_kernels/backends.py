@@ -11,10 +11,7 @@ from typing import Any, Literal
 
 import torch
 
-from hopmatch_kernels import (
-    openmp,  # noqa: F401 - it must be in place before any fork
-    stopwatch,
-)
+from hopmatch_kernels import stopwatch
 
 Backend = Literal["reference", "cpu", "cuda"]
 
@@ -76,7 +73,8 @@ def _obstacle_to_triton(index: int) -> str | None:
     if not _has_triton():
         return "Triton is not installed"
     try:
-        import_module("hopmatch_kernels.triton_tools").probe(torch.device("cuda", index))
+        with stopwatch.paused():
+            import_module("hopmatch_kernels.triton_tools").probe(torch.device("cuda", index))
     except (torch.OutOfMemoryError, MemoryError):  # These pass, so they must not be remembered.
         raise
     except Exception as error:  # A missing compiler, driver or card feature can surface as any type.

@@ -15,6 +15,7 @@ import torch
 import triton
 import triton.language as tl
 
+from hopmatch_kernels import stopwatch
 from hopmatch_kernels.triton_cache import checked_cache
 
 INF = tl.constexpr(float("inf"))
@@ -31,7 +32,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def _compile_and_load(compile_kernel: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    with checked_cache():
+    with stopwatch.paused(), checked_cache():
         compiled = compile_kernel(*args, **options)
         getattr(compiled, "run", None)  # Asking for the launcher builds it, and it is cached too.
     return compiled

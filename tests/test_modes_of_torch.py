@@ -1,5 +1,6 @@
-"""Every task gives its usual answer under `torch.use_deterministic_algorithms(True)`."""
+"""Every task gives its usual answer in deterministic mode, under autocast, and on a busy machine."""
 
+import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,6 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import hopmatch as hm
 from benchmarks.problems import points, poses, regions, stereo
 from hopmatch._statistics import median
+from hopmatch_kernels import load
+from hopmatch_kernels.numba_tools import drawing, threads
 
 RANDOM = np.random.default_rng(0)
 PAIR = stereo.generated(24, 61, 8)
@@ -79,6 +82,46 @@ def test_tasks(task, device):
     expected = TASKS[task](device="cpu")
     with deterministic():
         np.testing.assert_allclose(TASKS[task](device=device), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_tasks_under_autocast(task, device):
+    expected = TASKS[task](device="cpu")
+    with torch.autocast("cpu"), torch.autocast(device):
+        np.testing.assert_allclose(TASKS[task](device=device), expected, atol=1e-5)
+
+
+class CountsThreads(TorchDispatchMode):
+    """Notes the threads that each of torch's operations may use."""
+
+    def __init__(self):
+        super().__init__()
+        self.counts = set()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.counts.add(torch.get_num_threads())
+        return function(*args, **kwargs or {})
+
+
+def without_a_team(items, count, runtime):
+    assert count == 1 or runtime is None
+    return drawing.new_queue(items, count, runtime)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or torch.get_num_threads() == 1, reason="there is no team to avoid")
+@pytest.mark.parametrize("task", [*TASKS, *ENERGIES])
+def test_a_busy_machine_gets_no_openmp_team(task, monkeypatch):
+    def run():
+        return TASKS[task](device="cpu") if task in TASKS else hm.minimize(ENERGIES[task](), hm.Hopfield()).graded
+
+    expected, count = run(), torch.get_num_threads()
+    monkeypatch.setattr(load._last, "busy", True)
+    monkeypatch.setattr(load._last, "expires", np.inf)
+    monkeypatch.setattr(threads, "new_queue", without_a_team)
+    with CountsThreads() as seen:
+        np.testing.assert_allclose(run(), expected, atol=1e-5)
+    assert seen.counts == {1}
+    assert torch.get_num_threads() == count
 
 
 @pytest.mark.parametrize("solver", [hm.Hopfield(), hm.MeanField(iterations=5), hm.Annealing(sweeps=4)])
