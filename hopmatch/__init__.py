@@ -36,7 +36,7 @@ from hopmatch.surfaces.recognize import Recognition, ViewMatch, recognize
 from hopmatch.surfaces.regions import Regions
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Annealing",

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 
-_FRESH = 0.005  # Seconds for which an answer is reused. Asking takes about 20 microseconds.
+_FRESH = 0.02  # Seconds for which an answer is reused. Asking takes up to 0.1 ms.
 _WINDOW = 20_000_000  # Nanoseconds over which waits are judged, so that one lost time slice of 4 ms does not count.
 _WAITING = 0.25  # Time in the run queue, as a share of the time on a core. With one rival per core it is 1.
 
