@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib.util import find_spec
 
 import pytest
@@ -32,6 +33,14 @@ def _cuda_tests_run_triton(request):
     if request.node.get_closest_marker("cuda"):
         backend, reason = choose_backend(torch.device("cuda"))
         assert backend == "cuda", reason
+
+
+@pytest.fixture
+def ctrl_c_raises():
+    """A background job starts with Ctrl-C ignored, and a test that waits for it would never end."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])

@@ -41,6 +41,7 @@ def test_without_strict_no_number_makes_the_host_wait(options):
 
 
 @pytest.mark.parametrize(("batch", "size", "huge"), [((), 3000, False), ((600,), 200, False), ((), 2000, True)])
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_an_interrupt_ends_a_hard_solve(batch, size, huge):
     """Each would take seconds of processor time, which unlike the clock does not depend on the machine's load."""
     cost = np.tile(np.outer(np.arange(size), np.arange(size)).astype(np.float32), (*batch, 1, 1))
@@ -56,14 +57,12 @@ def test_an_interrupt_ends_a_hard_solve(batch, size, huge):
         signal.raise_signal(signal.SIGINT)
 
     timer = threading.Timer(0.1, interrupt)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             hm.linear_assignment(cost, device="cpu")
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, handler)
     time.sleep(0.05)
     assert time.process_time() - interrupted_at[0] < 0.4 * torch.get_num_threads()
     assert not any("interruptible" in thread.name for thread in threading.enumerate())

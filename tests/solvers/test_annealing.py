@@ -66,6 +66,7 @@ def test_forbidden_pairs_stay_forbidden():
     assert hm.minimize(energy).energy < energy(np.arange(24))
 
 
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_ends_a_search_that_would_run_for_hours():
     energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE)
     hm.minimize(energy, hm.Annealing(sweeps=10))
