@@ -13,6 +13,9 @@ GPU_IS_SIMULATED = HAS_GPU and not torch.backends.cuda.is_built()
 if not HAS_GPU:
     os.environ["TRITON_INTERPRET"] = "1"  # Read when the kernels are imported, which is on first use.
 
+# Dask's profiler calls sys._current_frames, which can deadlock the whole process before Python 3.11.9.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
