@@ -9,8 +9,6 @@ from hopmatch.energies.binary import BinaryEnergy
 from hopmatch.energies.graphs import Graph
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.energies.matching import MatchingEnergy
-from hopmatch.geometry.match import Match
-from hopmatch.geometry.transform import Transform
 from hopmatch.io.energies import read_energy
 from hopmatch.io.nets import read_net
 from hopmatch.io.rigs import read_rig, write_cloud
@@ -27,6 +25,8 @@ from hopmatch.solvers.loop import minimize
 from hopmatch.solvers.mean_field import MeanField
 from hopmatch.solvers.relax import relax
 from hopmatch.solvers.solution import Solution, Trace
+from hopmatch.spatial.match import Match
+from hopmatch.spatial.transform import Transform
 from hopmatch.stereo.depth import StereoRig
 from hopmatch.stereo.diagnosis import StereoWarning
 from hopmatch.stereo.learned import stereo_energy
@@ -34,6 +34,7 @@ from hopmatch.stereo.match import StereoMatch, check_stereo, match_stereo
 from hopmatch.surfaces.match import match_surfaces
 from hopmatch.surfaces.recognize import Recognition, ViewMatch, recognize
 from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
 __version__ = "0.3.0"
@@ -64,6 +65,7 @@ __all__ = [
     "StereoMatch",
     "StereoRig",
     "StereoWarning",
+    "SurfaceMatch",
     "Trace",
     "Transform",
     "VertexMatch",

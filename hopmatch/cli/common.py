@@ -21,9 +21,9 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from hopmatch.geometry.match import Match
-from hopmatch.geometry.transform import Transform
 from hopmatch.io.tables import write_table
+from hopmatch.spatial.match import Match
+from hopmatch.spatial.transform import Transform
 
 T = TypeVar("T")
 PICTURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".svg", ".pdf"

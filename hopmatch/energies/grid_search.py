@@ -27,8 +27,5 @@ def anneal_grid(
             made = (state != before).sum((1, 2)) / (rate * (~held).sum((1, 2)) + 1)
             temperature *= (made + 0.01).pow(-0.2).clamp(0.5, 2)
             rate *= segment.decay
-        energy = evaluate(state)
-        lower = energy < chains.lowest[:, replica]
-        chains.state[:, replica] = state.flatten(1)
-        chains.best[lower, replica], chains.lowest[lower, replica] = chains.state[lower, replica], energy[lower]
+        chains.keep(replica, state.flatten(1), evaluate(state))
     return chains

@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from hopmatch.geometry.match import Match
+from hopmatch.spatial.match import Match
 from hopmatch.surfaces.regions import Regions
 
 _MOST_NUMBERED = 150

@@ -1,95 +1,119 @@
 """The public point matching call."""
 
-import math
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._arrays import Array, Boundary, Device, Floats
 from hopmatch._calls import public
-from hopmatch._checks import positive_number, require_one_of
-from hopmatch.geometry.alignment import Settled
-from hopmatch.geometry.hypotheses import Cues, anchors_for, propose
-from hopmatch.geometry.match import Match, read_match
-from hopmatch.geometry.network import Placed
-from hopmatch.geometry.points import refuse_collinear, take_points
-from hopmatch.geometry.sites import Sites
-from hopmatch.geometry.transform import scale_of
-from hopmatch.solvers.hopfield import Hopfield
+from hopmatch._checks import positive_number
+from hopmatch.points.descriptors import most_alike, take_descriptors
+from hopmatch.solvers.base import Solver
+from hopmatch.spatial import neighbourhoods
+from hopmatch.spatial.batches import in_batches, paired_lists
+from hopmatch.spatial.inputs import is_list_of_sets, refuse_collinear, take_points
+from hopmatch.spatial.items import Items, upload
+from hopmatch.spatial.match import Match
+from hopmatch.spatial.motions import MOTIONS, MotionName
+from hopmatch.spatial.outcome import Outcome
+from hopmatch.spatial.priors import take_prior
+from hopmatch.spatial.problem import Problem, worth_of_ranks
+from hopmatch.spatial.propose import Hypotheses
+from hopmatch.spatial.search import Options, Search
+from hopmatch.spatial.transform import Transform
 
+_SEEDS = 6
+_CROWDED = 0.85  # A share of the median spacing.
 MOST_POINTS = 6000
-_ATTEMPTS = 6  # With different points of the first set as anchors, until one gives a match.
-_TRIED, _REPLICAS = 128, 3
-_MOST_ALARMS = math.log(0.01)
+_ATTEMPTS = 4  # With different points of the first set as anchors, until one gives a match.
+
+
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    first: Floats
+    second: Floats
+    descriptors: tuple[Tensor, Tensor] | None
+    prior: Transform | None
+
+    @property
+    def kind(self) -> tuple[int, bool, bool]:
+        return self.first.shape[1], self.descriptors is not None, self.prior is not None
 
 
 @public
 def match_points(
     first: Array,
     second: Array,
-    noise: float = 2.0,
+    noise: float | None = None,
     *,
-    motion: Literal["similarity", "rigid"] = "similarity",
+    motion: MotionName = "auto",
     descriptors: tuple[Array, Array] | None = None,
+    prior: Any = None,
+    allow_mirror: bool = False,
+    solver: Solver | None = None,
+    trace: bool = False,
     device: Device = None,
-) -> Match:
-    """Pair two sets of points in the plane or in space, under any rotation, with outliers on both sides.
+) -> Any:
+    """Pair two sets of points in the plane or in space, under any rotation, with outliers on both sides."""
+    noise = None if noise is None else positive_number(noise, "noise")
+    given = paired_lists(first, second, prior, is_list_of_sets)
+    is_list = is_list_of_sets(first) or is_list_of_sets(second)
+    boundary = Boundary.of(*(points for pair in given for points in pair[:2]), device=device, work=0)
+    described = take_descriptors(descriptors, len(given), is_list)
+    pairs = [_take_pair(*pair, own, boundary) for pair, own in zip(given, described, strict=True)]
 
-    Args:
-        first: (n, 2) or (n, 3).
-        second: (m, 2) or (m, 3).
-        noise: The standard deviation, along each axis, of a pair's offset, in the units of `second`.
-        motion: "rigid" keeps the scale at 1.
-        descriptors: (n, F) and (m, F). Partners are expected to be near in Euclidean distance.
-        device: Where to compute.
-    """
-    require_one_of(motion, "motion", ("similarity", "rigid"))
-    noise, boundary = positive_number(noise, "noise"), Boundary.of(first, second, device=device, work=0)
-    own = take_points(boundary, first, "first", (2, 3), 3, MOST_POINTS)
-    other = take_points(boundary, second, "second", own.shape[1:], 3, MOST_POINTS)
+    def solve(places: list[int]) -> list[Match]:
+        batch = [pairs[at] for at in places]
+        options = Options.of(motion, batch[0].first.shape[1], allow_mirror, solver, trace)
+        outcome = Outcome(_search(batch, noise, options, boundary.device), boundary)
+        return [Match.of(outcome, at) for at in range(len(batch))]
+
+    sizes = [neighbourhoods.size_of(len(pair.first), *pair.second.shape) for pair in pairs]
+    matches = in_batches(sizes, [pair.kind for pair in pairs], boundary.device, solve)
+    return matches if is_list else matches[0]
+
+
+def _take_pair(first: Array, second: Array, prior: Any, descriptors: Any, boundary: Boundary) -> _Pair:
+    own = take_points(first, "first", (2, 3), 3, MOST_POINTS)
+    other = take_points(second, "second", own.shape[1:], 3, MOST_POINTS)
     if own.shape[1] == 3:
         refuse_collinear(own, "first")
-    sites, (n, axes), m, rigid = (Sites.of([own]), Sites.of([other])), own.shape, len(other), motion == "rigid"
-    likeness = None if descriptors is None else _likeness(boundary, descriptors, n, m)
-    units = [scale_of(part.frame).log()[:, None].expand_as(part.spacing) for part in sites]
-    cues = Cues((units[0], units[1]) if rigid else None, torch.ones_like(own[:, 0]), rigid, likeness)
-
-    rows = torch.arange(n, device=own.device)
-
-    def costs(placed: Placed, state: Tensor) -> Tensor | float:
-        return 0.0 if likeness is None else -likeness[rows[:, None], placed.near]
-
-    attempts = {}
-    for anchors in _by_promise(sites[0]).split(min(48, anchors_for(m, axes)))[:_ATTEMPTS]:
-        matrix = propose(*sites, cues, anchors, _TRIED, _REPLICAS)[0]
-        placed = Placed(sites[0], sites[1][anchors.new_zeros(len(matrix))], matrix, rigid)
-        attempts[float(placed.false_alarms(placed.chance(placed.mutual_nearest)).min())] = placed
-        if min(attempts) < 3 * _MOST_ALARMS:
-            break
-    placed = attempts[min(attempts)]
-    settled = Settled.of(placed, costs, noise * scale_of(placed.second.frame), Hopfield(step=1), False)
-    unlike = 0.0 if likeness is None else (-likeness[rows, settled.state]).clamp(min=0)
-    return read_match(settled.judged(1, cues.rarity, unlike, None), 0, m, boundary, _MOST_ALARMS, likeness is not None)
+    if descriptors is not None:
+        descriptors = descriptors.checked(len(own), len(other), boundary)
+    return _Pair(own, other, descriptors, None if prior is None else take_prior(prior, own.shape[1]))
 
 
-def _likeness(boundary: Boundary, descriptors: tuple[Array, Array], n: int, m: int) -> Tensor:
-    """(n, m) log odds for each pair: its descriptors' distance is ranked among its row's, whatever their units."""
-    own, other = (boundary.take(part, "descriptors").detach().double() for part in descriptors)
-    own, other = (part[:, None] if part.ndim == 1 else part for part in (own, other))
-    if own.ndim != 2 or not own.numel() or (own.shape, other.shape) != ((n, own.shape[1]), (m, own.shape[1])):
-        raise ValueError(
-            f"`descriptors` must be ({n}, F) and ({m}, F) with F > 0, got {tuple(own.shape)} and {tuple(other.shape)}."
-        )
-    if not (own.isfinite().all() and other.isfinite().all()):
-        raise ValueError("`descriptors` hold NaN or infinity. Leave those points out.")
-    apart = torch.cdist(own, other).float()
-    share = torch.searchsorted(apart.sort(1).values, apart, right=True, out_int32=True) / m
-    # A mixture: partners rank near the top, or, where the descriptors say nothing, anywhere.
-    return share.reciprocal_().mul_(0.8 / math.log(m + 1)).add_(0.2).log_()
+def _search(pairs: Sequence[_Pair], noise: float | None, options: Options, device: torch.device) -> Search:
+    first = Items.of([pair.first for pair in pairs], device)
+    second = Items.of([pair.second for pair in pairs], device)
+    problem = Problem.of_points(first, second, noise)
+    if pairs[0].descriptors is not None:
+        alike = most_alike([pair.descriptors for pair in pairs], first.points.shape[1])
+        worth = upload(worth_of_ranks(second.counts, alike.shape[2]), device)
+        problem = replace(problem, alike=alike[:, None], worth=worth)
+    search = Search(problem, options, None if pairs[0].prior is None else [pair.prior for pair in pairs])
+    return search.run(_attempts(search))
 
 
-def _by_promise(sites: Sites) -> Tensor:
-    """The points in a fixed random order. Those in crowds, where noise blurs a neighbourhood, come later."""
-    shuffle = torch.rand(sites.spacing.shape[1], generator=torch.Generator().manual_seed(0)).to(sites.spacing)
-    return (shuffle + 0.3 * (sites.spacing[0] < sites.spacing.quantile(0.35))).argsort()
+def _attempts(search: Search) -> Iterator[Hypotheses]:
+    problem = search.problem
+    batch, count, axes = problem.first.points.shape
+    spacing = problem.first.spacing
+    is_crowded = spacing < _CROWDED * problem.first.median(spacing)[:, None]  # There, noise blurs a neighbourhood.
+    shuffle = upload(np.random.default_rng(0).random(count), spacing.device) + 0.3 * is_crowded
+    framings = [neighbourhoods.SIMILAR[axes]]
+    if axes == 2 and search.options.searched.freedoms(axes) > 4:
+        framings.append(neighbourhoods.SHEARED)
+    anchors = [islice(neighbourhoods.anchor_sets(problem, framing, shuffle), _ATTEMPTS) for framing in framings]
+    for attempt in range(_ATTEMPTS):
+        for framing, sets in zip(framings, anchors, strict=True):
+            if (rows := next(sets, None)) is not None:
+                candidates = neighbourhoods.look_alikes(problem, rows, framing)
+                yield search.propose(candidates, _SEEDS)
+                if len(search.options.motions) > 1 and framing is framings[0] and attempt == 0:
+                    yield search.propose(candidates, _SEEDS, MOTIONS["similarity"])  # Few pairs say more under it.

@@ -1,15 +1,65 @@
 """Surface matching as Zhang (1996) published it."""
 
+import math
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Boundary
+from hopmatch._arrays import Array, Boundary
 from hopmatch.energies.compatibility import CompatibilityEnergy
+from hopmatch.solvers.base import Solver
+from hopmatch.solvers.hopfield import Hopfield
+from hopmatch.solvers.loop import settle
+from hopmatch.solvers.solution import Solution
+from hopmatch.spatial.match import Candidate
+from hopmatch.spatial.selection import best_similarity
+from hopmatch.spatial.transform import Transform
 from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.result import SurfaceMatch
 
 MOST_REGIONS = 300
 _AREA_THRESHOLD = 0.1  # A share of the model's median area.
 _DISTANCE_THRESHOLD = 0.02  # A share of the model's longest distance.
+
+
+def match(scene: Regions, model: Regions, boundary: Boundary, solver: Solver | None, trace: bool) -> SurfaceMatch:
+    """Settle the published network. Nothing is checked."""
+    network = energy(scene, model, boundary)
+    run = settle(network, None, solver or Hopfield(step=1), trace=trace)
+    state = assignment(run.state[0])
+    source, target = (boundary.take(regions.centroids, "centroids") for regions in (scene, model))
+    matrix = best_similarity(source, target[None, state], (state[None] >= 0).double())[0]
+    best = Candidate(boundary.give(state), similarity(run.state[0]), Transform(boundary.give(matrix)), "similarity")
+    details = _Details(best, boundary.give(assignment(network.guess()[0])), run.solution(), boundary)
+    return SurfaceMatch(
+        **vars(best), verdict="not checked", evidence=math.nan, _details=details, _regions=(scene, model)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Details:
+    best: Candidate
+    first_pairs: Array
+    solution: Solution
+    boundary: Boundary
+
+    def confidence(self) -> Array:
+        state = self.boundary.take(self.best.assignment, "assignment")
+        outputs = self.boundary.take(self.solution.graded, "graded").float()
+        return self.boundary.give(outputs.gather(1, state.clamp(min=0)[:, None])[:, 0] * (state >= 0))
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        return (self.best,)
+
+    def start(self) -> Array:
+        return self.first_pairs
+
+    def active(self) -> Array:
+        return self.solution.state > 0
+
+    def network(self) -> Solution:
+        return self.solution
 
 
 def energy(scene: Regions, model: Regions, boundary: Boundary) -> CompatibilityEnergy:

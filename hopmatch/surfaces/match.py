@@ -1,91 +1,133 @@
 """The public surface matching call."""
 
-from dataclasses import replace
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, overload
 
 import torch
 
 from hopmatch._arrays import Boundary, Device
 from hopmatch._calls import public
 from hopmatch._checks import require_one_of
-from hopmatch.geometry.match import AS_GOOD, Candidate, Match, read_match, unmatched
-from hopmatch.geometry.transform import Transform, fit
 from hopmatch.solvers.base import Solver
-from hopmatch.solvers.hopfield import Hopfield
-from hopmatch.solvers.loop import settle
-from hopmatch.surfaces import classic
-from hopmatch.surfaces.alignment import align
+from hopmatch.spatial.batches import in_batches, paired_lists
+from hopmatch.spatial.motions import MotionName
+from hopmatch.spatial.outcome import Outcome
+from hopmatch.spatial.priors import take_prior
+from hopmatch.spatial.propose import Hypotheses
+from hopmatch.spatial.search import Options, Search
+from hopmatch.surfaces import candidates, classic
 from hopmatch.surfaces.regions import Regions
-from hopmatch_kernels.shortlist import LENGTH
+from hopmatch.surfaces.result import SurfaceMatch
 
 MOST_REGIONS = 5000
-SOLVER = Hopfield(step=1)
-_MIRRORED_BY = 1.3  # Mirror images of symmetric layouts fit about as well as the layouts, so a mirror must win clearly.
-_RIVAL = 1.5, 0.4  # The other side's evidence, as a share, that casts doubt: in general, and if only the layout fits.
+_SEEDS = 4  # On each side. On real photographs, 8 find no more.
+Preset = Literal["default", "classic"]
+Solved = tuple[Outcome, int, SurfaceMatch]  # A match, with its batch and its place there.
+
+
+@overload
+def match_surfaces(
+    scene: Regions, model: Regions, preset: Preset = ..., *, motion: MotionName = ..., prior: Any = ...,
+    allow_mirror: bool = ..., solver: Solver | None = ..., trace: bool = ..., device: Device = ...,
+) -> SurfaceMatch: ...  # fmt: skip
+
+
+@overload
+def match_surfaces(
+    scene: Regions | Sequence[Regions], model: Regions | Sequence[Regions], preset: Preset = ..., *,
+    motion: MotionName = ..., prior: Any = ..., allow_mirror: bool = ..., solver: Solver | None = ...,
+    trace: bool = ..., device: Device = ...,
+) -> list[SurfaceMatch]: ...  # fmt: skip
 
 
 @public
 def match_surfaces(
-    scene: Regions,
-    model: Regions,
-    preset: Literal["default", "classic"] = "default",
+    scene: Regions | Sequence[Regions],
+    model: Regions | Sequence[Regions],
+    preset: Preset = "default",
     *,
+    motion: MotionName = "auto",
+    prior: Any = None,
     allow_mirror: bool = False,
     solver: Solver | None = None,
     trace: bool = False,
     device: Device = None,
-) -> Match:
-    """Pair the regions of a scene with those of a model, whatever their scale and rotation.
+) -> SurfaceMatch | list[SurfaceMatch]:
+    """Pair the regions of a scene with those of a model, whatever their scale, rotation and slant.
 
     Args:
-        scene: The regions that were observed. Each may stay unmatched.
-        model: The regions of one stored view. Each may stay unmatched too.
+        scene: The regions that were observed, or a list of such. Each region may stay unmatched.
+        model: Those of a stored view, or a list as long as the scenes'. One model serves all scenes, and the reverse.
         preset: "classic" runs the published network and similarity, which can exceed 1, and checks nothing.
+        motion: The family of the transform. "auto" takes the simplest that explains the pairs.
+        prior: A Transform or its matrix, near which the answer lies, or a list with one or None for each pair.
         allow_mirror: Also accept the model's mirror image, as when a map with y up meets an image with y down.
-        solver: Replaces the dynamics.
+        solver: Replaces the dynamics of the networks.
         trace: Record each sweep in `.network.trace`.
         device: Where to compute.
+
+    Returns:
+        A match, or for lists a list of them. Where nothing matches, its `found` is false.
+
+    Raises:
+        ValueError: For more than 5,000 regions a side, or lists of different lengths.
+
+    Example:
+        >>> labels = np.array([[1, 1, 2, 3], [4, 1, 2, 3], [4, 5, 5, 3]]).repeat(9, 0).repeat(9, 1)
+        >>> match = hm.match_surfaces(hm.Regions.from_labels(np.rot90(labels)), hm.Regions.from_labels(labels))
+        >>> match.assignment.tolist(), match.motion
+        ([0, 1, 2, 3, 4], 'rigid')
     """
     require_one_of(preset, "preset", ("default", "classic"))
+    options = Options.of(motion, 2, allow_mirror, solver, trace)
+    pairs = paired_lists(scene, model, prior, _is_list)
     most = classic.MOST_REGIONS if preset == "classic" else MOST_REGIONS
-    boundary = boundary_for({"scene": scene, "model": model}, most, device)
+    boundary = boundary_for([pair[:2] for pair in pairs], ("scene", "model"), most, device)
     if preset == "classic":
-        return _match_classic(scene, model, boundary, solver or SOLVER, trace)
-    found = align(scene, [model, model], [False, True], solver or SOLVER, boundary.device, trace)
-    proper, mirror = found.support.amax(1).tolist()
-    proper_alarms, mirror_alarms = found.false_alarms.amin(1).tolist()
-    lead = 1 / AS_GOOD if allow_mirror else _MIRRORED_BY
-    side = int(mirror > proper * lead and mirror_alarms < min(0, proper_alarms * lead))
-    match = read_match(found, side, len(model), boundary)
-    if side and not allow_mirror:
-        return unmatched(match, "mirror image", boundary)
-    # Two plans on one grid of rooms beat the odds of clutter. But their sizes disagree, and a mirror image fits too.
-    share = _RIVAL[found.fits_by_layout_only(side)]
-    own, other = (mirror_alarms, proper_alarms) if side else (proper_alarms, mirror_alarms)
-    return replace(match, verdict="ambiguous") if match.found and other < own * share else match
+        if prior is not None or motion not in ("auto", "similarity"):
+            raise ValueError("The classic preset knows only similarities, and no `prior`. Use the default preset.")
+        matches = [classic.match(*pair[:2], boundary, solver, trace) for pair in pairs]
+    else:
+        matches = [match for _, _, match in match_pairs(pairs, options, boundary)]
+    return matches if _is_list(scene) or _is_list(model) else matches[0]
 
 
-def boundary_for(named: dict[str, Regions], most: int, device: Device) -> Boundary:
-    """Check the regions of a call. The first are the scene."""
-    for name, regions in named.items():
-        if not isinstance(regions, Regions):
-            raise TypeError(
-                f"`{name}` must be Regions, got {type(regions).__name__}. "
-                "Use Regions.from_labels(label_image) or Regions.from_polygons(polygons)."
-            )
-        if len(regions) > most:
-            raise ValueError(f"`{name}` has {len(regions)} regions, and the limit is {most}. Leave out the smallest.")
-    scene, *others = named.values()
-    tensors = (torch.empty(0, device=regions.home) for regions in named.values() if regions.home is not None)
-    return Boundary.of(*tensors, device=device, work=len(scene) * sum(min(len(own), LENGTH) for own in others))
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
 
 
-def _match_classic(scene: Regions, model: Regions, boundary: Boundary, solver: Solver, trace: bool) -> Match:
-    energy = classic.energy(scene, model, boundary)
-    run = settle(energy, None, solver, trace=trace)
-    active, state = run.state[0], classic.assignment(run.state[0])
-    source, target = (boundary.take(regions.centroids, "centroids") for regions in (scene, model))
-    matrix = fit(source, target[state], (state >= 0).double(), torch.eye(3).to(source))
-    best = Candidate(boundary.give(state), classic.similarity(active), Transform(boundary.give(matrix)))
-    start = boundary.give(classic.assignment(energy.guess()[0]))
-    return Match(best.assignment, best.similarity, best.transform, "not checked", (best,), start, len(model), run)
+def boundary_for(pairs: Sequence[tuple[Any, ...]], names: tuple[str, str], most: int, device: Device) -> Boundary:
+    """Check the regions of a call."""
+    for pair in pairs:
+        for name, regions in zip(names, pair, strict=True):
+            if not isinstance(regions, Regions):
+                raise TypeError(
+                    f"`{name}` must be Regions, got {type(regions).__name__}. "
+                    "Use Regions.from_labels(label_image) or Regions.from_polygons(polygons)."
+                )
+            if len(regions) > most:
+                raise ValueError(
+                    f"`{name}` has {len(regions)} regions, and the limit is {most}. Leave out the smallest."
+                )
+    homes = dict.fromkeys(regions.home for pair in pairs for regions in pair if regions.home is not None)
+    work = sum(candidates.size_of(len(scene), len(model)) for scene, model in pairs) // 8
+    return Boundary.of(*(torch.empty(0, device=home) for home in homes), device=device, work=work)
+
+
+def match_pairs(pairs: Sequence[tuple[Regions, Regions, Any]], options: Options, boundary: Boundary) -> list[Solved]:
+    """Match each scene with its model, near its prior if it has one."""
+    priors = [None if prior is None else take_prior(prior, 2) for _, _, prior in pairs]
+
+    def solve(places: list[int]) -> list[Solved]:
+        scenes, models = ([pairs[at][side] for at in places] for side in range(2))
+        problem, look_alikes = candidates.prepare(scenes, models, boundary.device)
+        search = Search(problem, options, [prior for at in places if (prior := priors[at])] or None)
+
+        def attempts() -> Iterator[Hypotheses]:
+            yield search.propose(look_alikes, _SEEDS)
+
+        outcome = Outcome(search.run(attempts()), boundary)
+        return [(outcome, at, SurfaceMatch.of(outcome, at, _regions=pairs[own][:2])) for at, own in enumerate(places)]
+
+    sizes = [candidates.size_of(len(scene), len(model)) for scene, model, _ in pairs]
+    return in_batches(sizes, [prior is not None for prior in priors], boundary.device, solve)

@@ -1,45 +1,47 @@
 """Finds which of many stored views a scene shows."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._arrays import Array, Device
 from hopmatch._calls import public
-from hopmatch.geometry.alignment import Alignments
-from hopmatch.geometry.match import Match, read_match
-from hopmatch.geometry.transform import Transform
-from hopmatch.surfaces.alignment import align
-from hopmatch.surfaces.match import MOST_REGIONS, SOLVER, boundary_for
+from hopmatch.solvers.base import Solver
+from hopmatch.spatial.batches import paired_lists
+from hopmatch.spatial.motions import MotionName
+from hopmatch.spatial.search import Options
+from hopmatch.spatial.transform import Transform
+from hopmatch.spatial.verdict import LEAST_EVIDENCE
+from hopmatch.surfaces.match import MOST_REGIONS, boundary_for, match_pairs
 from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
-_NEURONS_AT_ONCE = 2**21
-_LEAST_EVIDENCE = 1.5  # Powers of ten. Similar objects agree far more often than regions laid down at random.
-_LEAST_COVERAGE = 0.6
-_LEAST_COVERAGE_IF_AMBIGUOUS = 0.8  # A symmetric view fits well in several ways, and a mere look-alike poorly.
-_LEAST_COVERAGE_BY_LAYOUT = 0.92  # Where the regions' sizes disagree, as between two plans on one grid of rooms.
+_WHOLE = 0.9  # The coverage from which a view that fits in several ways is symmetric, and not a mere look-alike.
 
 
 @dataclass(frozen=True, eq=False)
 class ViewMatch:
-    """How well one stored view explains the scene."""
+    """How well one stored view explains the scene.
 
-    index: int  # The view's place among those given.
-    evidence: float  # Luck gives so good a match with any of the views once in 10**evidence scenes.
+    Attributes:
+        index: The view's place among those given.
+        evidence: The odds against scattered regions fitting any of the views as well, in powers of ten.
+        similarity: As in a Match.
+        coverage: The share of the smaller side's regions that are paired, less for pairs that fit badly.
+        match: As `match_surfaces` gives it.
+    """
+
+    index: int
+    evidence: float
     similarity: float
-    coverage: float  # The share of the smaller side's regions that are paired, less for pairs that fit badly.
-    _source: tuple[Regions, Regions, Alignments, int, Boundary] = field(repr=False)
-
-    @cached_property
-    def match(self) -> Match:
-        """As `match_surfaces` gives it."""
-        _, view, found, which, boundary = self._source
-        return read_match(found, which, len(view), boundary)
+    coverage: float
+    match: SurfaceMatch = field(repr=False)
+    _device: torch.device = field(repr=False)
 
     @property
     def assignment(self) -> Array:
@@ -52,15 +54,20 @@ class ViewMatch:
     @cached_property
     def vertices(self) -> list[VertexMatch]:
         """The corners of each pair of regions, paired."""
-        return match_vertices(*self._source[:2], self.match, device=self._source[4].device)
+        return match_vertices(*self.match._regions, self.match, device=self._device)
 
 
 @dataclass(frozen=True, eq=False)
 class Recognition(Sequence[ViewMatch]):
-    """Every view, the best first."""
+    """Every view, the best first.
+
+    Attributes:
+        ranking: The views, by their evidence. Those that are equal by symmetry tie, and any may be first.
+        found: Whether the first explains the scene.
+    """
 
     ranking: tuple[ViewMatch, ...]
-    found: bool  # Whether the first explains the scene. Views that are equal by symmetry tie, and any may be first.
+    found: bool
 
     def __getitem__(self, place: Any) -> Any:
         return self.ranking[place]
@@ -70,46 +77,46 @@ class Recognition(Sequence[ViewMatch]):
 
 
 @public
-def recognize(scene: Regions, views: Iterable[Regions], *, device: Device = None) -> Recognition:
+def recognize(
+    scene: Regions,
+    views: Iterable[Regions],
+    *,
+    motion: MotionName = "auto",
+    prior: Any = None,
+    allow_mirror: bool = False,
+    solver: Solver | None = None,
+    trace: bool = False,
+    device: Device = None,
+) -> Recognition:
     """Match a scene with all stored views at once, at any scale and rotation, and rank them.
 
     Args:
         scene: The regions that were observed.
         views: The regions of each stored view.
+        motion: As in `match_surfaces`, like the next four.
+        prior: A Transform or its matrix from the scene to every view, or a list with one or None for each.
+        allow_mirror: Also accept a view's mirror image.
+        solver: Replaces the dynamics of the networks.
+        trace: Record each sweep in `.match.network.trace`.
         device: Where to compute.
+
+    Returns:
+        All views, the best first, and whether that one is `found`.
     """
     stored: list[Regions] = [views] if isinstance(views, Regions) else list(views)
     if not stored:
         raise ValueError("There are no `views`. Give a list of Regions, one for each stored view.")
-    boundary = boundary_for(
-        {"scene": scene} | {f"views[{at}]": view for at, view in enumerate(stored)}, MOST_REGIONS, device
-    )
+    pairs = paired_lists(scene, stored, prior, lambda value: value is stored)
+    boundary = boundary_for([pair[:2] for pair in pairs], ("scene", "views"), MOST_REGIONS, device)
     ranking = []
-    for batch in _batches(len(scene), stored):
-        found = align(
-            scene, [stored[at] for at in batch], [False] * len(batch), SOLVER, boundary.device, False, replicas=2
-        )
-        best = found.support.argmax(1, keepdim=True)
-        facts = torch.cat([found.false_alarms.gather(1, best), found.similarity.gather(1, best)], 1).tolist()
-        for which, (at, (alarms, similarity)) in enumerate(zip(batch, facts, strict=True)):
-            evidence, sizes = -(alarms + math.log(len(stored))) / math.log(10), (len(scene), len(stored[at]))
-            coverage, source = similarity * sum(sizes) / (2 * min(sizes)), (scene, stored[at], found, which, boundary)
-            ranking.append(ViewMatch(at, evidence, min(similarity, 1), min(coverage, 1), source))
+    searches = math.log10(len(stored))
+    for outcome, at, match in match_pairs(pairs, Options.of(motion, 2, allow_mirror, solver, trace), boundary):
+        coverage = min(1.0, float(outcome.fitness[at]) / min(map(len, match._regions)))
+        similarity = min(1.0, float(outcome.similarity[at]))
+        evidence = outcome.score(at) - searches
+        ranking.append(ViewMatch(len(ranking), evidence, similarity, coverage, match, boundary.device))
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
     first = ranking[0]
-    _, _, found, which, _ = first._source
-    least = _LEAST_COVERAGE_IF_AMBIGUOUS if first.match.verdict == "ambiguous" else _LEAST_COVERAGE
-    if found.fits_by_layout_only(which):
-        least = _LEAST_COVERAGE_BY_LAYOUT
-    return Recognition(tuple(ranking), first.evidence > _LEAST_EVIDENCE and first.coverage > least)
-
-
-def _batches(rows: int, views: list[Regions]) -> Iterator[list[int]]:
-    """The views by rising size, as many at a time as fit once they are padded to the largest."""
-    batch: list[int] = []
-    for at in sorted(range(len(views)), key=lambda at: len(views[at])):
-        if batch and (len(batch) + 1) * (rows + 30) * len(views[at]) * 4 > _NEURONS_AT_ONCE:
-            yield batch
-            batch = []
-        batch.append(at)
-    yield batch
+    is_clear = first.match.found and first.match.evidence >= LEAST_EVIDENCE + searches / 2
+    is_symmetric = first.match.verdict == "ambiguous" and first.coverage >= _WHOLE and first.evidence >= LEAST_EVIDENCE
+    return Recognition(tuple(ranking), is_clear or is_symmetric)

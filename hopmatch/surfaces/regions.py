@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hopmatch._arrays import Array, Floats, as_tensor
+from hopmatch.surfaces.looks import Looks, describe
 from hopmatch.surfaces.rings import Rings
 
 
@@ -24,17 +25,27 @@ class Regions:
     covariances: Floats  # (n, 2, 2) of the points inside
     home: torch.device | None = field(repr=False)  # Where the tensors they came from are, if any.
     _source: Any = field(repr=False)  # The Rings, or the label image.
+    _image: NDArray[Any] | None = field(default=None, repr=False)  # (H, W, C)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @staticmethod
-    def from_labels(label_image: Array) -> "Regions":
-        """One region per positive value of an image (H, W), in rising order. Pixel centres are whole coordinates.
+    def from_labels(label_image: Array, image: Array | None = None) -> "Regions":
+        """One region per positive value of a label image, in rising order. Pixel centres are whole coordinates.
 
-        A boolean image is split into its connected parts.
+        Args:
+            label_image: (H, W). A boolean one is split into its connected parts.
+            image: The picture that was segmented, which gives the regions an appearance: an array (H, W) or
+                (H, W, C), or a tensor (C, H, W), of any real dtype and range. Pixels that are NaN are left out.
+
+        Example:
+            >>> labels = np.array([[1, 1, 0], [0, 0, 7]])
+            >>> hm.Regions.from_labels(labels).centroids.tolist()
+            [[0.5, 0.0], [2.0, 1.0]]
         """
         labels = _whole_labels(label_image)
+        pixels = None if image is None else _take_image(image, labels.shape)
         starts = np.ones(labels.shape, bool)
         np.not_equal(labels[:, 1:], labels[:, :-1], out=starts[:, 1:])
         at = np.flatnonzero(starts)
@@ -50,7 +61,7 @@ class Regions:
         own = np.zeros((len(at), 2, 2))
         own[:, 0, 0], own[:, 1, 1] = length**2 / 12, 1 / 12
         moments = _pooled(region, length.astype(np.float64), centre, own)
-        return Regions(ids.astype(np.int64), *moments, _home(label_image), labels.copy())
+        return Regions(ids.astype(np.int64), *moments, _home(label_image), labels.copy(), pixels)
 
     @staticmethod
     def from_polygons(polygons: Iterable[Any], *, ids: Iterable[int] | None = None) -> "Regions":
@@ -93,6 +104,12 @@ class Regions:
         return rings[0] if len(rings) == 1 else max(rings, key=lambda ring: np.ptp(ring, axis=0).sum())
 
     @cached_property
+    def looks(self) -> Looks:
+        """What the matcher compares. It is worked out on first use."""
+        source = self._source.astype(np.int64, copy=False) if self.in_image else self._source
+        return describe(source, self.ids, self.centroids, self.covariances, self._image)
+
+    @cached_property
     def outlines(self) -> list[list[Floats]]:
         """The rings (K, 2) of each region, holes included, without a repeated last vertex."""
         if not self.in_image:
@@ -126,6 +143,21 @@ def _outer(vectors: Floats) -> Floats:
 
 def _home(value: Any) -> torch.device | None:
     return value.device if isinstance(value, Tensor) else None
+
+
+def _take_image(image: Array, size: tuple[int, ...]) -> NDArray[Any]:
+    """A copy (H, W, C), in uint8 or float32."""
+    given = as_tensor(image, "image").detach()
+    pixels = given[..., None] if given.ndim == 2 else given
+    if isinstance(image, Tensor) and given.ndim == 3 and given.shape[1:] == size:
+        pixels = given.movedim(0, -1)
+    if pixels.ndim != 3 or pixels.shape[:2] != size or not pixels.shape[2]:
+        raise ValueError(
+            f"`image` must have the label image's size {size}, as an array (H, W, C) or a tensor (C, H, W), "
+            f"got the shape {tuple(given.shape)}."
+        )
+    dtype = torch.uint8 if pixels.dtype == torch.uint8 else torch.float32
+    return pixels.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format).numpy()
 
 
 def _whole_labels(image: Array) -> NDArray[Any]:

@@ -10,9 +10,9 @@ from hopmatch._arrays import Device, Floats
 from hopmatch._calls import public
 from hopmatch.energies.graphs import Graph
 from hopmatch.energies.matching import MatchingEnergy
-from hopmatch.geometry.match import Candidate
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import minimize
+from hopmatch.spatial.match import Candidate
 from hopmatch.surfaces.regions import Regions
 
 _MOST_VERTICES = 64  # Longer outlines are simplified.

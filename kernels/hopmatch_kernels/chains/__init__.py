@@ -22,6 +22,13 @@ class Chains(NamedTuple):
     lowest: Tensor  # (B, R) float64 ... and its energy, up to a constant and a factor of the kernel's own.
     temperature: Tensor  # (B, R) float64, in the kernel's units
 
+    def keep(self, replica: int, state: Tensor, energy: Tensor) -> None:
+        """Record where one chain of each energy has got to: `state` (B, n), whose `energy` is (B,)."""
+        is_lower = energy < self.lowest[:, replica]
+        self.state[:, replica] = state
+        self.best[:, replica] = self.state[:, replica].where(is_lower[:, None], self.best[:, replica])
+        self.lowest[:, replica] = energy.where(is_lower, self.lowest[:, replica])
+
 
 class Segment(NamedTuple):
     """A stretch of annealing."""

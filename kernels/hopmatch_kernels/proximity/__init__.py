@@ -13,8 +13,11 @@ def nearest(queries: Tensor, sites: Tensor) -> Tensor:
     return dispatch(__name__, "nearest", queries.device, queries.contiguous(), sites.contiguous())
 
 
-def nearest_few(queries: Tensor, sites: Tensor) -> Tensor:
-    """(B, N, FEW) int32: as `nearest`, and then the next ones in order. Past the last site, the index is 0."""
+def nearest_few(queries: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, N, FEW) each: as `nearest`, and then the next ones in order, and their distances.
+
+    Past the last site, the index is 0 and the distance infinite.
+    """
     return dispatch(__name__, "nearest_few", queries.device, queries.contiguous(), sites.mT.contiguous())
 
 
@@ -25,12 +28,12 @@ def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
     probe adds 1 / (1 + e) + 1 / (1 + SHARPER * e).
 
     Args:
-        probes: (P, c, D).
-        sharpness: (P, c, D).
-        targets: (Q, b, D).
+        probes: (B, P, c, D).
+        sharpness: (B, P, c, D).
+        targets: (B, Q, b, D).
 
     Returns:
-        (P, Q) scores.
+        (B, P, Q) scores.
     """
-    columns = targets.permute(1, 2, 0).contiguous()
+    columns = targets.permute(0, 2, 3, 1).contiguous()
     return dispatch(__name__, "overlap", probes.device, probes.contiguous(), sharpness.contiguous(), columns)

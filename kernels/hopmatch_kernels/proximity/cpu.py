@@ -2,8 +2,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.numba_tools import Array, draw, empty, helper, kernel, run_parallel
+from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
+from hopmatch_kernels.numba_tools.vector import Lanes
 from hopmatch_kernels.proximity import FEW, SHARPER
 
 _LANES = 4 * v.WORDS  # Four registers, so that a short loop over the axes pays for itself.
@@ -37,58 +38,69 @@ def _nearest(queue: Array, queries: Array, sites: Array, index: Array) -> None:
         v.store_clipped(index[b], first, best)
 
 
-def nearest_few(queries: Tensor, sites: Tensor) -> Tensor:
+def nearest_few(queries: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
     index = empty((*queries.shape[:2], FEW), np.int32)
+    distance = empty(index.shape, np.float32)
     work = index.size * (10 + sites.shape[2] / 100)
-    run_parallel(_nearest_few, len(index) * -(-index.shape[1] // _QUERIES), work, queries.numpy(), sites.numpy(), index)
-    return torch.from_numpy(index)
+    items = len(index) * -(-index.shape[1] // _QUERIES)
+    run_parallel(_nearest_few, items, work, queries.numpy(), sites.numpy(), index, distance)
+    return torch.from_numpy(index), torch.from_numpy(distance)
 
 
 @kernel
-def _nearest_few(queue: Array, queries: Array, sites: Array, index: Array) -> None:
+def _nearest_few(queue: Array, queries: Array, sites: Array, index: Array, distance: Array) -> None:
     blocks, errors = -(-queries.shape[1] // _QUERIES), np.empty(_LANES, np.float32)
     for item in draw(queue):
         b, first = item // blocks, item % blocks * _QUERIES
         for query in range(first, min(first + _QUERIES, queries.shape[1])):
-            _keep_nearest(queries[b, query], sites[b], errors, index[b, query])
+            _keep_nearest(queries[b, query], sites[b], errors, index[b, query], distance[b, query])
 
 
 @helper
-def _keep_nearest(query: Array, sites: Array, errors: Array, index: Array) -> None:
-    """The list is one vector, into which a nearer site is inserted without a branch."""
+def _keep_nearest(query: Array, sites: Array, errors: Array, index: Array, distance: Array) -> None:
     kept, order = v.splat(np.float32(np.inf), FEW), v.splat(np.int32(0), FEW)
     for first in range(0, sites.shape[1], _LANES):
         total = v.splat(np.float32(0), _LANES)
         for axis in range(len(query)):
             apart = v.load_padded(sites[axis], first, _LANES, np.inf) - query[axis]
             total += apart * apart
-        nearer = v.bits(total < v.lowest(v.pick(kept, -1, 1, 1)))
-        v.store(errors, 0, total)
-        while nearer:
-            lane, nearer = v.first_bit(nearer), nearer & (nearer - 1)
-            error, before = errors[np.uint64(lane)], v.lanes_before(v.splat(np.float32(-1), FEW), kept)
-            order = v.where(error < before, v.lanes_before(order, order), v.where(error < kept, first + lane, order))
-            kept = v.minimum(v.maximum(before, error), kept)
+        kept, order = insert_nearer(kept, order, total, first, errors)
     v.store(index, 0, order)
+    v.store(distance, 0, v.sqrt(kept))
+
+
+@inline
+def insert_nearer(kept: Lanes, order: Lanes, block: Lanes, first: int, scratch: Array) -> tuple[Lanes, Lanes]:
+    """Merge the errors of the sites from `first` on into a sorted list of errors and sites, without a branch."""
+    nearer = v.bits(block < v.lowest(v.pick(kept, -1, 1, 1)))
+    v.store(scratch, 0, block)
+    while nearer:
+        lane, nearer = v.first_bit(nearer), nearer & (nearer - 1)
+        error = scratch[np.uint64(lane)]
+        before = v.lanes_before(v.minimum(kept, -1), kept)
+        order = v.where(error < before, v.lanes_before(order, order), v.where(error < kept, first + lane, order))
+        kept = v.minimum(v.maximum(before, error), kept)
+    return kept, order
 
 
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
-    scores = empty((len(probes), targets.shape[2]), np.float32)
-    work = len(probes) * probes.shape[1] * targets.numel() / 20
-    run_parallel(
-        _overlap, -(-scores.shape[1] // _LANES), work, probes.numpy(), sharpness.numpy(), targets.numpy(), scores
-    )
+    scores = empty((*probes.shape[:2], targets.shape[3]), np.float32)
+    work = probes.shape[1] * probes.shape[2] * targets.numel() / 20
+    items = len(scores) * -(-scores.shape[2] // _LANES)
+    run_parallel(_overlap, items, work, probes.numpy(), sharpness.numpy(), targets.numpy(), scores)
     return torch.from_numpy(scores)
 
 
 @kernel
 def _overlap(queue: Array, probes: Array, sharpness: Array, targets: Array, scores: Array) -> None:
-    count, axes, _ = targets.shape
+    _, count, axes, columns = targets.shape
     block = v.aligned_bytes(count * axes * _LANES * 4).view(np.float32)
     for item in draw(queue):
+        b, first = divmod(item, -(-columns // _LANES))
+        first *= _LANES
         for line in range(count * axes):
-            v.store(block, line * _LANES, v.load_padded(targets[line // axes, line % axes], item * _LANES, _LANES, 0))
-        _score_block(probes, sharpness, block, count, item * _LANES, scores)
+            v.store(block, line * _LANES, v.load_padded(targets[b, line // axes, line % axes], first, _LANES, 0))
+        _score_block(probes[b], sharpness[b], block, count, first, scores[b])
 
 
 @helper

@@ -1,5 +1,6 @@
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hopmatch_kernels.proximity import FEW, SHARPER
 
@@ -11,15 +12,20 @@ def nearest(queries: Tensor, sites: Tensor) -> Tensor:
     return torch.cat([(part[:, :, None] - sites[:, None]).square().sum(-1).argmin(-1) for part in parts], 1).int()
 
 
-def nearest_few(queries: Tensor, sites: Tensor) -> Tensor:
-    parts = queries.split(max(1, _AT_ONCE // max(1, sites.numel())), 1)
-    order = [(part[..., None] - sites[:, None]).square().sum(2).argsort(stable=True)[..., :FEW].int() for part in parts]
-    return torch.nn.functional.pad(torch.cat(order, 1), (0, max(0, FEW - sites.shape[2])))
+def nearest_few(queries: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
+    index, distance = [], []
+    for part in queries.split(max(1, _AT_ONCE // max(1, sites.numel())), 1):
+        squared, order = (part[..., None] - sites[:, None]).square().sum(2).sort(stable=True)
+        index.append(order[..., :FEW].int())
+        distance.append(squared[..., :FEW].sqrt())
+    missing = 0, max(0, FEW - sites.shape[2])
+    return pad(torch.cat(index, 1), missing), pad(torch.cat(distance, 1), missing, value=torch.inf)
 
 
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
-    size, scores = max(1, _AT_ONCE // max(1, probes.shape[1] * targets.numel())), []
-    for part, weights in zip(probes.split(size), sharpness.split(size), strict=True):
-        error = ((part[:, :, None, :, None] - targets).square() * weights[:, :, None, :, None]).sum(3).amin(2)
-        scores.append((1 / (1 + error) + 1 / (1 + SHARPER * error)).sum(1))
-    return torch.cat(scores)
+    size, scores = max(1, _AT_ONCE // max(1, probes.shape[2] * targets.numel())), []
+    for part, weights in zip(probes.split(size, 1), sharpness.split(size, 1), strict=True):
+        apart = part[:, :, :, None, :, None] - targets[:, None, None]
+        error = (apart.square() * weights[:, :, :, None, :, None]).sum(4).amin(3)
+        scores.append((1 / (1 + error) + 1 / (1 + SHARPER * error)).sum(2))
+    return torch.cat(scores, 1)

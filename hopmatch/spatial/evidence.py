@@ -1,0 +1,149 @@
+"""How unlikely each answer is to be chance, in nats.
+
+The first test is against scattered clutter. But rows, lattices and repeated parts beat that in many ways at once. So
+the data is also its own null: the other hypotheses show how well rows fit where they do not belong, and the answer
+must stand clear of that.
+
+The constants were chosen together, on 4,200 pairs of unrelated sets of 27 kinds and 600 true pairs, so that few true
+pairs are lost and under one unrelated pair in a thousand reaches an evidence of 3.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopmatch._arrays import Floats
+from hopmatch.spatial.answers import Answers, Flags
+
+_CONFLICT = 0.5  # Rooms. Two hypotheses that put a row so far apart conflict on it.
+_TILTS = np.array([0.05, 0.1, 0.2, 0.35, 0.55, 0.8, 0.99], np.float32)  # At which Chernoff's bound is tried.
+
+# A motion that is bent or sheared to fit pays in proportion to log(strain), since chance answers nearly always are.
+_STRAIN_SCALE, _MOST_LOG_STRAIN = 0.37, 3.0
+_STRAIN_COST, _STRAIN_COST_POOLED = 4.0, 12.0
+# What is taken off for the search, in units of log(tries): of a rival that it found, and beside all rivals pooled.
+_RIVAL_LUCK, _POOLED_LUCK = 0.3, 1.8
+# Rows that share walls do not fit independently. So a rival that pairs all rows has its gains raised by this share ...
+_MARGIN = 0.6
+_CAP = 0.95  # ... up to this share of the leader's typical gain.
+_SHRINKAGE = 0.4  # A rival is taken to have had this share of the answer's trials on top of its own.
+_MOST_ROWS = 0.6  # The share of the overlap that an answer must pair to ignore its decoys.
+_SYMMETRIC = 0.8  # The share of its mirror image's gain from which an answer is taken to be symmetric.
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Of H hypotheses for each of B problems. All that is not (B, H, n) is (B, H).
+
+    Attributes:
+        answers: What they found.
+        columns: (B,) how many each problem has.
+        is_allowed: Whether each could be the answer.
+    """
+
+    answers: Answers
+    columns: NDArray[np.int64]
+    is_allowed: Flags
+
+    @cached_property
+    def gain(self) -> NDArray[np.float32]:
+        return self.answers.gain.clip(0, 60)
+
+    @cached_property
+    def pairs(self) -> NDArray[np.int64]:
+        return np.count_nonzero(self.gain, 2)
+
+    @cached_property
+    def is_covered(self) -> Flags:
+        """(B, H, n) whether a row lies where the second set has items, and so was tried."""
+        return (self.gain > 0) | (self.answers.remoteness < 1)
+
+    @cached_property
+    def overlap(self) -> NDArray[np.int64]:
+        return np.minimum(np.count_nonzero(self.is_covered, 2), self.columns[:, None])
+
+    @cached_property
+    def unfitted(self) -> Floats:
+        """The share of the pairs that are evidence."""
+        return (self.pairs - self.answers.fitted).clip(min=0) / np.maximum(self.pairs, 1)
+
+    @cached_property
+    def log_strain(self) -> Floats:
+        return np.fmin(np.log1p(np.square(_STRAIN_SCALE * self.answers.strain)) / 2, _MOST_LOG_STRAIN)
+
+    @cached_property
+    def against_clutter(self) -> Floats:
+        """The log likelihood ratio if a share of the rows in the overlap have partners, less the cost of the search.
+
+        So an answer pays for the overlap that it claims and does not explain.
+        """
+        share = ((self.pairs + 0.5) / (self.overlap + 1)).astype(np.float32)[..., None]
+        of_pairs = np.log1p(share * np.expm1(self.gain)).sum(2)
+        of_others = (self.overlap - self.pairs) * np.log1p(-share[..., 0])
+        return of_pairs * self.unfitted + of_others - np.log(self.answers.tries) - _STRAIN_COST * self.log_strain
+
+    def against_rivals(self) -> Floats:
+        """Chernoff's bound on reaching the answer's total gain if its rows fitted as those of its rivals do.
+
+        It is the lesser of two. The strongest rival was chosen by the same search as the answer. All rivals pooled
+        give a steadier null, beside which the answer has to pay for the search.
+        """
+        problems = np.arange(len(self.gain))
+        leading = self.gain[problems, self.against_clutter.argmax(1)]
+        cap = (_CAP * np.square(leading).sum(1) / (leading.sum(1) + 1e-6))[:, None, None]
+        tilted = np.expm1(np.minimum(self._as_rivals(), cap)[..., None] * _TILTS)
+        per_row = np.concatenate([tilted, self.gain[..., None], self.is_covered[..., None]], 3)
+        sums = (self._conflicts() @ per_row).swapaxes(1, 2)  # (B, answer, rival, ...)
+        excess, conflicting_gain, rival_overlap = sums[..., :-2], sums[..., -2], sums[..., -1]
+        excess[self._is_ignored(conflicting_gain)] = 0
+
+        fitted = self.answers.fitted
+        trials = (self.overlap - fitted).clip(min=1e-3)[..., None]
+        rival_trials = (np.minimum(rival_overlap, self.columns[:, None, None]) - fitted[:, None]).clip(min=0)
+        strongest = (excess / (rival_trials + _SHRINKAGE * trials)[..., None]).max(2)
+        pooled = excess.sum(2) / (rival_trials.sum(2, keepdims=True) + _SHRINKAGE * trials)
+
+        total = (np.minimum(self.gain, cap).sum(2) * self.unfitted)[..., None]
+        over_strongest, over_pooled = ((_TILTS * total - trials * np.log1p(own)).max(2) for own in (strongest, pooled))
+        over_pooled -= _POOLED_LUCK * np.log(self.answers.tries) + _STRAIN_COST_POOLED * self.log_strain
+        return np.minimum(over_strongest - _STRAIN_COST * self.log_strain, over_pooled)
+
+    def _as_rivals(self) -> NDArray[np.float32]:
+        """(B, H, n) the gains, without the best ones that fitting and searching would give on any data."""
+        order = np.argsort(-self.gain, 2)
+        ordered = np.take_along_axis(self.gain, order, 2)
+        ordered *= np.arange(ordered.shape[2]) >= self.answers.fitted[..., None]
+        luck = _RIVAL_LUCK * np.log(self.answers.tries) + _STRAIN_COST * self.log_strain
+        beyond_luck = ordered.cumsum(2) - (luck * ~self.answers.is_shifted).astype(np.float32)[..., None]
+        gain = np.empty_like(ordered)
+        np.put_along_axis(gain, order, beyond_luck.clip(0, ordered), 2)
+        return gain * (1 + _MARGIN * np.square(self._paired_share)).astype(np.float32)[..., None]
+
+    @property
+    def _paired_share(self) -> Floats:
+        return self.pairs / np.maximum(self.overlap, 1)
+
+    def _conflicts(self) -> NDArray[np.float32]:
+        """(B, rival, answer, n) 1 where two hypotheses put a row in different places."""
+        state = self.answers.state
+        apart: Any = 0
+        for axis in np.moveaxis(self.answers.landed, 3, 0).copy():
+            apart = apart + np.square(axis[:, :, None] - axis[:, None])
+        is_shared = (state[:, :, None] == state[:, None]) & (state[:, None] >= 0)
+        return ((apart > np.square(_CONFLICT * self.answers.room[:, None])) & ~is_shared).astype(np.float32)
+
+    def _is_ignored(self, conflicting_gain: NDArray[np.float32]) -> Flags:
+        """(B, answer, rival) the decoys of answers that pair most rows.
+
+        A symmetric layout fits its own mirror image, and a prior exists to decide between places that fit alike.
+        """
+        total = self.gain.sum(2)
+        twin = np.arange(len(total)), np.where(self.is_allowed, -1, total).argmax(1)
+        is_twin = ~self.is_allowed & (conflicting_gain[twin] < total / 2)
+        is_symmetric = self.is_allowed & (total >= _SYMMETRIC * total[twin][:, None])
+        is_farther = self.answers.distance[:, None] > 2 * self.answers.distance[..., None]
+        is_decoy = is_farther | (is_symmetric[..., None] & is_twin[:, None])
+        return is_decoy & (self._paired_share[..., None] >= _MOST_ROWS)

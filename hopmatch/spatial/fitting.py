@@ -1,0 +1,104 @@
+"""Keeps the motions of all hypotheses fitted, with where they put the rows and how sure that is."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from hopmatch._arrays import Floats
+from hopmatch.spatial.items import Items, take, upload
+from hopmatch.spatial.motions.base import Motion, Pairs, Sources
+from hopmatch.spatial.problem import Problem
+from hopmatch_kernels import nearby
+
+# Ridges, chosen on half of the photographs. Half or twice of either moves recall by under a point.
+_LINEAR_RIDGE = 6.0
+_BEND_RIDGE = 0.2
+_STIFFEST = 1e4  # As good as no bend, and within float32's reach of the rest.
+_MOST_GROWTH = 20.0  # Of a residual when its pair is left out of the fit.
+
+
+def stiffness_for(first: Items, features: int) -> Floats:
+    """(B, 1, F) the inverse variances of a motion's coefficients before any pair is known, for noise of 1.
+
+    The linear part may be off by enough to move a neighbour by about the noise, and the shift by anything.
+    """
+    axes = first.points.shape[2]
+    stiffness = np.full((len(first.counts), 1, features), _BEND_RIDGE)
+    stiffness[:, 0, :axes] = _LINEAR_RIDGE * first.counts[:, None] ** (-2 / axes)
+    stiffness[:, 0, axes] = 1e-3
+    return stiffness
+
+
+class Fitter:
+    """How sure a row's place is comes from ridge regression on the motion's features, whatever the motion."""
+
+    def __init__(self, problem: Problem, motion: Motion, matrix: Tensor, spread: float) -> None:
+        """The motions `matrix` (B, H, ...) are taken to be off by `spread` rooms."""
+        self.problem = problem
+        self.motion = motion
+        self.features = motion.lift(problem.probes)
+        stiffness = upload(stiffness_for(problem.first, self.features.shape[3]), matrix.device)
+        ratio = upload(problem.first.radius / problem.second.radius, matrix.device)
+        self.sources = Sources(self.features[:, :, 0], stiffness, ratio)
+        self.matrix = pad(matrix, (0, self.features.shape[3] - matrix.shape[3]))
+        self.predicted = motion.apply(self.matrix, self.features)
+        noise = (problem.grain * spread).maximum(problem.least_noise)[:, None].repeat(1, matrix.shape[1])
+        leverage = noise.new_zeros(self.predicted.shape[:3])
+        self.rows = nearby.Rows(self.predicted, leverage, problem.doubt, noise)
+
+    def candidates(self, odds: nearby.Odds) -> tuple[Tensor, Tensor, Tensor]:
+        """What `nearby.candidates` gives under the present motions."""
+        problem = self.problem
+        self.room = problem.room[:, None] * self.motion.magnification(self.matrix)[..., None]
+        looks = problem.shapes, problem.alike, problem.worth
+        return nearby.candidates(self.rows, self.room, problem.columns, *looks, odds)
+
+    def weigh(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What `nearby.weigh` gives under the present motions."""
+        return nearby.weigh(self.rows, self.problem.columns, state, self.problem.least_noise)
+
+    def refit(self, state: Tensor) -> None:
+        """One step of iteratively reweighted least squares on the pairs of `state` (B, H, n)."""
+        target, weight, noise = self.weigh(state)
+        pairs = Pairs(self.sources, target, weight, self.predicted[:, :, :, 0])
+        self.matrix = self.motion.fit(pairs, self.matrix)
+        self._covariance = pairs.covariance
+        probes = self.predicted = self.motion.apply(self.matrix, self.features)
+        leverage = torch.bmm(pairs.covariance.flatten(2), self.sources.products.mT).clamp_(min=0)
+        if self.motion.is_flexible:  # Each row goes where the other pairs put it, or a wrong pair would confirm itself.
+            left = (1 - leverage * weight).clamp_(min=1 / _MOST_GROWTH)
+            leverage.div_(left)
+            error = probes[:, :, :, :1] - target[:, :, :, None]
+            probes = probes.addcmul(error, (leverage * weight)[..., None, None])
+        self.rows = nearby.Rows(probes, leverage, self.problem.doubt, noise)
+
+    def branch(self, parents: Tensor, shift: Tensor) -> None:
+        """Go on with the hypotheses `parents` (B, H), moved by `shift` (B, H, D)."""
+        self.matrix = self.motion.shifted(take(self.matrix, parents), shift)
+        self.predicted = self.motion.apply(self.matrix, self.features)
+        probes = take(self.rows.probes, parents).add_(shift[:, :, None, None])
+        noise = take(self.rows.noise, parents)
+        self.rows = nearby.Rows(probes, take(self.rows.leverage, parents), self.problem.doubt, noise)
+        if self.motion.is_flexible:
+            self._stiffen(take(self._covariance, parents[:, :1])[:, 0])
+
+    def _stiffen(self, covariance: Tensor) -> None:
+        """Let all hypotheses bend only about as much as the first needs to, by MacKay's update of a ridge.
+
+        Otherwise a row of rooms could slide by a period, and a rival could be bent into shape beside an exact answer.
+        """
+        axes = self.predicted.shape[4]
+        further = slice(axes + 1, None)
+        ridge = self.sources.stiffness[:, 0, further]
+        determined = (1 - ridge * covariance.diagonal(0, 1, 2)[:, further]).sum(1)
+        bend = self.matrix[:, 0, :-1, further].square().sum((1, 2))
+        wanted = determined * self.rows.noise[:, 0].square() / bend
+        ridge.copy_(wanted.mul_(axes).nan_to_num_(0).clamp_(_BEND_RIDGE, _STIFFEST)[:, None])
+
+    def trust(self) -> None:
+        """Take a noise that was given as it is, and the motions as exact unless they are flexible."""
+        if self.problem.is_noise_known:
+            self.rows = self.rows._replace(noise=self.problem.least_noise[:, None].repeat(1, self.matrix.shape[1]))
+        if not self.motion.is_flexible:
+            self.rows = self.rows._replace(leverage=torch.zeros_like(self.rows.leverage))

@@ -1,0 +1,145 @@
+"""Grows each hypothesis: the columns near each row become its candidates, the network settles, the motion is fitted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from hopmatch.energies.base import Energy
+from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.solvers.base import Clock, Network, Solver
+from hopmatch.solvers.hopfield import Hopfield, TwoOutputs
+from hopmatch.solvers.loop import Run, settle
+from hopmatch.spatial.answers import Answers
+from hopmatch.spatial.fitting import Fitter
+from hopmatch.spatial.items import download, take, upload
+from hopmatch.spatial.problem import Problem
+from hopmatch.spatial.propose import Hypotheses
+from hopmatch_kernels import nearby
+from hopmatch_kernels.links import SLOTS, Links, Neurons
+
+# The links, chosen on half of the photographs: their noise beside that of the places, their weight and their toll.
+_LINK_NOISE = 1.5
+_LINKS = Links(weight=0.3, toll=0.3, strain=0.0)
+_LAST_SLACK = 0.45  # The share of the slack that is left in the last round. It helps to find, and flatters chance.
+_EAGERNESS = 0.6  # The power of the prior odds for a pair. At 1, leftovers are paired at any distance.
+_OTHERS, _SHIFTS = 3, 4  # The hypotheses that go on beside the leader.
+_MIRRORED_LEAD = 0.8  # A mirror image that is not allowed leads only if its gain, times this, is the highest.
+_FAR = 100.0  # Radii. A shift to padding goes no further.
+
+
+@dataclass(frozen=True)
+class Descent(Solver):
+    """`Hopfield(step=1)` with all of its sweeps in one launch, so that it never waits for a GPU."""
+
+    def run(self, energy: Energy, start: Tensor | None, seed: int, clock: Clock) -> Iterator[Network]:
+        assert isinstance(energy, CandidateEnergy)
+        state = energy.guess() if start is None else start
+        yield TwoOutputs(energy, state, Hopfield.gain, ~energy.descend(state))
+
+
+def grow(
+    problem: Problem, hypotheses: Hypotheses, solver: Solver, allow_mirror: bool, trace: bool
+) -> tuple[Answers, Run]:
+    """Settle and fit, first for all hypotheses and then for the best and their rivals. The only wait is at the end."""
+    fitter = Fitter(problem, hypotheses.motion, hypotheses.matrix, hypotheses.spread)
+    if hypotheses.state is not None:
+        fitter.refit(hypotheses.state)
+        fitter.refit(hypotheses.state)  # The first weights came from a single pair's frame.
+    closing = min(hypotheses.rounds, 2)
+    for turn in range(hypotheses.rounds + closing):
+        column, cost, _ = fitter.candidates(problem.odds)
+        if turn == 0:
+            nearest = column[..., 0]
+        state = settle(_energy(problem, fitter.rows, column, cost), None, solver).state.view(column.shape[:3])
+        fitter.refit(state)
+        if turn == hypotheses.rounds - 1:
+            parents, shift = _branches(fitter, state, _gain(column, cost, state), allow_mirror)
+            fitter.branch(parents, shift)
+            nearest = take(nearest, parents)
+
+    fitter.trust()
+    column, cost, remoteness = fitter.candidates(problem.odds._replace(slack=problem.odds.slack * _LAST_SLACK))
+    energy = _energy(problem, fitter.rows, column, cost + _toll(problem, state))
+    run = settle(energy, None, solver, trace=trace)
+    state = run.state.view_as(state)
+    gain = _gain(column, cost, state).sub_(problem.discount)
+    return _downloaded(fitter, hypotheses, state, gain, remoteness, nearest), run
+
+
+def _downloaded(
+    fitter: Fitter, hypotheses: Hypotheses, state: Tensor, gain: Tensor, remoteness: Tensor, nearest: Tensor
+) -> Answers:
+    _, weight, noise = fitter.weigh(state)
+    of_rows = state, gain, remoteness, fitter.rows.probes[:, :, :, 0], fitter.room, weight, nearest
+    matrix, deviation, *arrays = download(fitter.matrix, noise, *of_rows)
+    motion, axes, ones = fitter.motion, fitter.problem.probes.shape[3], np.ones(noise.shape)
+    place = ones * np.arange(ones.shape[1])
+    return Answers(
+        *arrays,
+        matrix=matrix[..., : axes + 1],
+        strain=motion.strain(matrix) / deviation,
+        fitted=ones * motion.least_pairs(axes),
+        tries=ones * np.reshape(hypotheses.tries, (-1, 1)),
+        is_shifted=(place > 0) & (place <= min(_SHIFTS, fitter.problem.second.points.shape[1] - 1)),
+        is_mirrored=motion.is_mirrored(torch.from_numpy(matrix)).numpy(),
+        distance=0 * ones,
+    )
+
+
+def _gain(column: Tensor, cost: Tensor, state: Tensor) -> Tensor:
+    """(B, H, n) minus the cost of each row's pair, or 0."""
+    return cost.where(column == state[..., None], 0).nan_to_num_(posinf=0).sum(3).neg_()
+
+
+def _branches(fitter: Fitter, state: Tensor, gain: Tensor, allow_mirror: bool) -> tuple[Tensor, Tensor]:
+    """The hypotheses that go on: the leader, the best that differ from it, and the leader moved by a neighbour.
+
+    Where the layout repeats, those last are a period off. They are the rivals that the verdict needs most, and one of
+    them may be the true answer.
+
+    Returns:
+        (B, H) the hypothesis that each comes from, and (B, H, D) by how much it is moved.
+    """
+    second = fitter.problem.second
+    total = gain.sum(2)
+    merit = total if allow_mirror else total.where(~fitter.motion.is_mirrored(fitter.matrix), total * _MIRRORED_LEAD)
+    leader = merit.argmax(1, keepdim=True)
+    leading = take(state, leader)
+    others = gain.masked_fill(state == leading, 0).sum(2).scatter_(1, leader, -torch.inf)
+    kept = others.topk(min(_OTHERS, others.shape[1] - 1)).indices
+
+    pivot = leading.gather(2, take(gain, leader).argmax(2, keepdim=True))[:, 0].clamp(min=0)
+    neighbours = take(second.nearest[0], pivot)[:, 0, : 1 + _SHIFTS]
+    shift = take(second.position, neighbours) - take(second.position, pivot)
+    shift = shift.clamp_(-_FAR, _FAR)
+    parents = torch.cat([leader.expand_as(neighbours), kept], 1)
+    return parents, pad(shift, (0, 0, 0, kept.shape[1]))
+
+
+def _toll(problem: Problem, state: Tensor) -> Tensor:
+    """(B, H, 1, 1) added to each cost. Where nearly all items have partners, two that are left over belong together."""
+    pairs = np.arange(state.shape[2] + 1)
+    rows, columns = (items.counts[:, None] + 2 for items in (problem.first, problem.second))
+    left_over = (rows - pairs).clip(min=2) * (columns - pairs).clip(min=2) / (rows * columns)
+    table = upload(_EAGERNESS * np.log(left_over), state.device)
+    return table.gather(1, (state >= 0).sum(2))[..., None, None]
+
+
+def _energy(problem: Problem, rows: nearby.Rows, column: Tensor, cost: Tensor) -> CandidateEnergy:
+    """The rows are where the motion puts them, so every frame is the identity: neighbours should be off alike."""
+    axes = rows.probes.shape[-1]
+    neurons = Neurons(
+        column=column.flatten(0, 1),
+        cost=cost.flatten(0, 1),
+        frame=cost.new_empty((0, 0, axes, axes, SLOTS)),
+        source=rows.probes[:, :, :, 0].flatten(0, 1).contiguous(),
+        neighbour=problem.first.links,
+        target=problem.second.position,
+        unit=problem.columns.unit,
+        noise=rows.noise.flatten() * _LINK_NOISE,
+    )
+    return CandidateEnergy(neurons, _LINKS, len(neurons.cost))

@@ -1,0 +1,44 @@
+"""Checks the caller's points."""
+
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from hopmatch._arrays import Array, Floats, as_tensor
+
+
+def is_list_of_sets(value: Any) -> bool:
+    """Whether it is a list of sets of points, and not one set that is written as a list."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    shape = np.shape(value[0])
+    return len(shape) > 2 or (len(shape) == 2 and shape[0] != 1)  # OpenCV wraps each point in a list of its own.
+
+
+def take_points(points: Array, name: str, axes: Container[int], least: int, most: int) -> Floats:
+    """(n, D) on the host, finite and not all in one place. It may share the caller's memory."""
+    given = as_tensor(points, name).detach()
+    given = given[:, 0] if given.ndim == 3 and given.shape[1] == 1 else given  # As OpenCV gives them.
+    if given.numel() and (given.ndim != 2 or given.shape[1] not in axes):
+        wanted = " or ".join(f"(n, {count})" for count in (2, 3) if count in axes)
+        raise ValueError(f"`{name}` must be {wanted} with a point per row, got the shape {tuple(given.shape)}.")
+    count = len(given) if given.numel() else 0
+    if count < least:
+        raise ValueError(f"`{name}` has too few points: {count}, where at least {least} are needed.")
+    if count > most:
+        raise ValueError(f"`{name}` has {count:,} points, and the limit is {most:,}. Keep the strongest.")
+    array = given.cpu().double().numpy()
+    if not np.isfinite(array).all():
+        row = np.isfinite(array).all(1).argmin()
+        raise ValueError(f"`{name}` has NaN or infinity in row {row}. Leave that point out.")
+    if (array == array[0]).all():
+        raise ValueError(f"The points of `{name}` are coincident: they all lie in one place.")
+    return array
+
+
+def refuse_collinear(points: Floats, name: str) -> None:
+    """Points on one line in space leave the turn about that line open."""
+    extents = np.linalg.svdvals(points - points.mean(0))
+    if extents[1] < 1e-7 * extents[0]:
+        raise ValueError(f"The points of `{name}` are collinear, which leaves the rotation about their line open.")

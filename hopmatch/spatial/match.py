@@ -1,0 +1,124 @@
+"""The result of matching two sets in space."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import torch
+
+from hopmatch._arrays import Array
+from hopmatch._calls import public
+from hopmatch.solvers.solution import Solution
+from hopmatch.spatial.outcome import Outcome
+from hopmatch.spatial.transform import Transform
+from hopmatch.spatial.verdict import Verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One way to lay the first set on the second.
+
+    Attributes:
+        assignment: (n,) int64: each item's place in the second set, or -1. One-to-one.
+        similarity: From 0 to 1: the share of both sides' items that are paired, less for pairs that fit badly.
+        transform: From the first set to the second.
+        motion: The name of its family, or None where nothing is paired.
+    """
+
+    assignment: Array
+    similarity: float
+    transform: Transform
+    motion: str | None
+
+
+class Details(Protocol):
+    """Works out the parts of a Match that few callers read."""
+
+    def confidence(self) -> Array: ...
+    def candidates(self) -> tuple[Candidate, ...]: ...
+    def start(self) -> Array: ...
+    def active(self) -> Array: ...
+    def network(self) -> Solution: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Match(Candidate):
+    """The best candidate. Where nothing matches, no item is paired and the transform is the identity.
+
+    Attributes:
+        verdict: "found", "ambiguous", "mirror image", "not beyond chance", or in a classic preset "not checked".
+        evidence: Unrelated sets reach this value at most once in 10**evidence tries. `found` needs 3.
+    """
+
+    verdict: Verdict
+    evidence: float
+    _details: Details = field(repr=False)
+
+    @classmethod
+    def of(cls, outcome: Outcome, at: int, **more: Any) -> Self:
+        """The answer to one of the outcome's problems."""
+        verdict = outcome.search.verdicts.verdict[at]
+        return cls(*_fields(outcome, at), verdict, outcome.evidence(at), _Details(outcome, at), **more)
+
+    @property
+    def found(self) -> bool:
+        """Whether there is one clear answer that chance does not explain."""
+        return self.verdict == "found"
+
+    @cached_property
+    @public
+    def confidence(self) -> Array:
+        """(n,) float32 from 0 to 1: the graded output of each item's pair, or 0 where it has none."""
+        return self._details.confidence()
+
+    @cached_property
+    @public
+    def candidates(self) -> tuple[Candidate, ...]:
+        """The best answer, and any that are as good. Empty where nothing is paired."""
+        return self._details.candidates()
+
+    @cached_property
+    def start(self) -> Array:
+        """(n,) int64: the pairs that the answer's first motion gives by nearness alone."""
+        return self._details.start()
+
+    @property
+    def active(self) -> Array:
+        """(n, m) bool: the neurons that are on. Only a classic network's can break one-to-one."""
+        return self._details.active()
+
+    @cached_property
+    def network(self) -> Solution:
+        """The neurons, with both outputs: a network for each hypothesis, of all the pairs that were solved together."""
+        return self._details.network()
+
+
+@dataclass(frozen=True, eq=False)
+class _Details:
+    outcome: Outcome
+    at: int
+
+    def confidence(self) -> Array:
+        return self.outcome.confidence(self.at)
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        hypotheses = self.outcome.as_good(self.at) if self.outcome.is_kept[self.at] else []
+        return tuple(Candidate(*_fields(self.outcome.other(self.at, own), self.at)) for own in hypotheses)
+
+    def start(self) -> Array:
+        return self.outcome.start(self.at)
+
+    def active(self) -> Array:
+        state = torch.as_tensor(self.outcome.pairs(self.at))
+        columns = torch.arange(int(self.outcome.search.problem.second.counts[self.at]), device=state.device)
+        return self.outcome.boundary.give(state[:, None] == columns)
+
+    def network(self) -> Solution:
+        return self.outcome.network(self.at)
+
+
+def _fields(outcome: Outcome, at: int) -> tuple[Array, float, Transform, str | None]:
+    if not outcome.is_kept[at]:
+        return outcome.pairs(at), 0.0, Transform(outcome.identity), None
+    motion, transform = outcome.transforms[at]
+    return outcome.pairs(at), min(1.0, float(outcome.similarity[at])), transform, motion

@@ -1,0 +1,31 @@
+"""Rotations in the plane and in space."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+
+def determinant(matrix: Tensor) -> Tensor:
+    """(...) of small matrices (..., D, D), without the wait that a factorisation costs on a GPU."""
+    if matrix.shape[-1] == 2:
+        return matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0]
+    return (torch.linalg.cross(matrix[..., 0, :], matrix[..., 1, :]) * matrix[..., 2, :]).sum(-1)
+
+
+def nearest_rotation(matrix: Tensor, like: Tensor | None = None) -> Tensor:
+    """The rotations that agree most with finite matrices (..., D, D). They mirror where the matrices `like` do."""
+    sign = 1.0 if like is None else determinant(like).sign()
+    if matrix.shape[-1] == 2:
+        first = torch.stack(
+            [matrix[..., 0, 0] + sign * matrix[..., 1, 1], matrix[..., 1, 0] - sign * matrix[..., 0, 1]], -1
+        )
+        cosine, sine = normalize(first, dim=-1, eps=1e-30).unbind(-1)
+        return torch.stack([cosine, -sine * sign, sine, cosine * sign], -1).unflatten(-1, (2, 2))
+    left, _, right = torch.linalg.svd(matrix)
+    left[..., -1] *= (determinant(left @ right).sign() * sign)[..., None]
+    return left @ right
+
+
+def turning(factor: Tensor) -> Tensor:
+    """(..., 2, 2) the matrices that act on the plane as complex factors (...) do."""
+    return torch.stack([factor.real, -factor.imag, factor.imag, factor.real], -1).unflatten(-1, (2, 2))

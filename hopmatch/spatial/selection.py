@@ -1,0 +1,149 @@
+"""Fits motions to the pairs of an answer, and chooses the simplest that explains them. It runs on the host."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from hopmatch._arrays import Floats
+from hopmatch.spatial.fitting import stiffness_for
+from hopmatch.spatial.items import Items
+from hopmatch.spatial.motions import MOTIONS
+from hopmatch.spatial.motions.base import Motion, Pairs, Sources
+
+# The information criterion. Pairs share their errors, so no more than about this many count ...
+_MOST_COUNTED = 150
+_EXTRA_PENALTY = 1.5  # ... and each freedom costs this much more than the textbook says.
+_FREEDOMS_ALONG = 14  # Of an epipolar motion along its lines. With fewer, bent maps pass for views of depth.
+_REWEIGHINGS = 3  # Enough for exact pairs to give an exact motion, whatever else was paired.
+_OUTLYING = 12.0  # A pair whose squared residual is so many medians keeps a quarter of its weight.
+_EXACT = 1e-14  # A mean squared residual, in radii, that is only rounding.
+_LEAST_ACROSS = (
+    0.3  # An epipolar motion is tried unless it would lose even with this share of the smooth one's variance.
+)
+_SPARE_PAIRS = 1.5  # A motion is considered from so many times the pairs that it would fit exactly.
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """The chosen motions of B problems, in the coordinates of their Items.
+
+    Attributes:
+        motion: For each.
+        matrix: (B, D + 1, D + 1) its matrix or, if it has further terms, the affine map that fits best.
+        affine: (B, D + 1, D + 1) the same if that is an affine map, and else the one that fits best.
+        weight: (B, n) of the pairs.
+    """
+
+    motion: list[Motion]
+    matrix: Floats
+    affine: Floats
+    weight: Floats
+
+
+def select(
+    motions: Sequence[Motion], first: Items, second: Items, target: Floats, weight: Floats, start: Floats
+) -> Fits:
+    """Choose by the Bayesian information criterion.
+
+    Args:
+        motions: The choices, the simplest first.
+        first: The rows.
+        second: The columns.
+        target: (B, n, D) the rows' partners.
+        weight: (B, n) of those pairs, or 0.
+        start: (B, D + 1, D + 1) rough motions.
+    """
+    axes = target.shape[2]
+    richest = motions[-1] if motions[-1].maps_points else MOTIONS["smooth"]
+    previous = torch.from_numpy(start[:, None]).double()
+    pairs = _pairs(richest, first, second, target, weight, previous)
+    pairs, least_variance = _without_outliers(richest, pairs, previous)
+    plain = Sources(
+        pairs.sources.features[..., : axes + 1], pairs.sources.stiffness[..., : axes + 1], pairs.sources.ratio
+    )
+    pairs = Pairs(plain, pairs.target, pairs.weight, MOTIONS["affine"].apply(previous, plain.features))
+
+    counts = (weight > 0).sum(1)
+    observed = axes * counts / (1 + counts / _MOST_COUNTED)
+    penalty = np.log(observed + 1) + _EXTRA_PENALTY
+    matrices: dict[str, Tensor] = {}
+    criteria = np.full((len(motions), len(counts)), np.inf)
+    for at, motion in enumerate(motions):
+        freedoms = motion.freedoms(axes) + (0 if motion.maps_points else _FREEDOMS_ALONG)
+        at_best = least_variance if motion.maps_points else least_variance * _LEAST_ACROSS
+        if (observed * np.log(at_best + _EXACT) + freedoms * penalty >= criteria.min(0)).all():
+            continue
+        if motion.is_flexible:
+            variance = least_variance
+        else:
+            matrices[motion.name] = matrix = _fitted(motion, pairs, matrices.get("affine", previous), previous)
+            variance = _variance(motion.residuals(matrix, pairs), pairs.weight)
+        if not motion.maps_points:  # Along its lines, it is as good as the smooth motion, and as free.
+            along = np.maximum(2 * least_variance - variance, least_variance)
+            variance = np.sqrt(variance * along)
+        criterion = observed * np.log(variance + _EXACT) + freedoms * penalty
+        is_determined = (axes * counts >= _SPARE_PAIRS * freedoms) | (freedoms <= MOTIONS["similarity"].freedoms(axes))
+        criteria[at] = np.where(is_determined & (criterion == criterion), criterion, np.inf)
+    chosen = [motions[at] for at in np.argmin(criteria, 0)]
+    return _gathered(chosen, matrices, pairs, previous)
+
+
+def best_similarity(source: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    """(H, 3, 3) by least squares from points (n, 2) to (H, n, 2), with weights (H, n). The identity without any."""
+    features = MOTIONS["similarity"].lift(source)[None]
+    pairs = Pairs(Sources(features, features[:, :1] * 0, features[:, 0, -1]), target[None], weight[None], target[None])
+    return MOTIONS["similarity"].fit(pairs, torch.eye(3).to(source).expand(1, len(target), 3, 3))[0]
+
+
+def _pairs(motion: Motion, first: Items, second: Items, target: Floats, weight: Floats, previous: Tensor) -> Pairs:
+    features = motion.lift(torch.from_numpy(first.points))
+    stiffness = stiffness_for(first, features.shape[2])
+    stiffness[..., : target.shape[2] + 1] *= 1e-9  # The affine part is damped only where the pairs leave it open.
+    sources = Sources(features, torch.from_numpy(stiffness), torch.from_numpy(first.radius / second.radius))
+    predicted = motion.apply(_widened(previous, sources), features)
+    return Pairs(sources, torch.from_numpy(target[:, None]), torch.from_numpy(weight[:, None]).double(), predicted)
+
+
+def _widened(matrix: Tensor, sources: Sources) -> Tensor:
+    return pad(matrix, (0, sources.features.shape[2] - matrix.shape[3]))
+
+
+def _without_outliers(motion: Motion, pairs: Pairs, previous: Tensor) -> tuple[Pairs, Floats]:
+    """The pairs with little weight on those that the motion cannot fit, and (B,) the variance of the residuals."""
+    matrix = _widened(previous, pairs.sources)
+    given = pairs.weight.numpy()
+    middle = np.arange(len(given)), 0, (given[:, 0] > 0).sum(1) * 2 // 3
+    for _ in range(_REWEIGHINGS):
+        matrix = motion.fit(pairs, matrix)
+        predicted = motion.apply(matrix, pairs.sources.features)
+        error = np.where(given > 0, (pairs.target - predicted).square_().sum(3).numpy(), np.inf)
+        typical = np.sort(error)[middle].clip(_EXACT, 1e9)
+        weight = given / np.square(1 + error / (_OUTLYING * typical[:, None, None]))
+        pairs = replace(pairs, weight=torch.from_numpy(weight), predicted=predicted)
+    return pairs, _variance(pairs.target - pairs.predicted, pairs.weight)
+
+
+def _variance(residuals: Tensor, weight: Tensor) -> Floats:
+    """(B,) along one axis."""
+    weights = weight.numpy()
+    return (np.square(residuals.numpy()).mean(3) * weights).sum((1, 2)) / (weights.sum((1, 2)) + 1e-300)
+
+
+def _fitted(motion: Motion, pairs: Pairs, near: Tensor, previous: Tensor) -> Tensor:
+    matrix = near if motion.steps > 1 else previous
+    for _ in range(motion.steps):
+        matrix = motion.fit(pairs, matrix)
+    return matrix
+
+
+def _gathered(chosen: list[Motion], matrices: dict[str, Tensor], pairs: Pairs, previous: Tensor) -> Fits:
+    if "affine" not in matrices and any(not motion.is_affine for motion in chosen):
+        matrices["affine"] = MOTIONS["affine"].fit(pairs, previous)
+    arrays = {name: matrix.numpy()[:, 0] for name, matrix in matrices.items()}
+    matrix = np.array([arrays["affine" if own.is_flexible else own.name][at] for at, own in enumerate(chosen)])
+    affine = np.array([arrays[own.name if own.is_affine else "affine"][at] for at, own in enumerate(chosen)])
+    return Fits(chosen, matrix, affine, pairs.weight.numpy()[:, 0])

@@ -1,0 +1,269 @@
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hopmatch_kernels.links import SLOTS
+from hopmatch_kernels.nearby import (
+    INVERSE,
+    MASK,
+    SAMPLES,
+    TINT,
+    TINTS,
+    UNSEEN,
+    VIEW,
+    WEIGHING_STEPS,
+    WEIGHING_TAIL,
+    Columns,
+    Odds,
+    Rows,
+    Shapes,
+    algebra,
+)
+from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
+from hopmatch_kernels.numba_tools import vector as v
+from hopmatch_kernels.numba_tools.vector import WORDS
+from hopmatch_kernels.proximity.cpu import insert_nearer
+
+_applied = inline(algebra.applied)
+_composed = inline(algebra.composed)
+_inverted = inline(algebra.inverted)
+_separation = inline(algebra.separation)
+_intersection_over_union = inline(algebra.intersection_over_union)
+_place_cost = inline(algebra.place_cost)
+_ROWS = 64  # Per work item.
+
+
+def _arrays(*groups: Any) -> list[Any]:
+    return [tuple(part.numpy() for part in group) for group in groups]
+
+
+def candidates(
+    rows: Rows, spacing: Tensor, columns: Columns, shapes: Shapes, alike: Tensor, worth: Tensor, odds: Odds
+) -> tuple[Tensor, Tensor, Tensor]:
+    batch, motions, count = spacing.shape
+    column = empty((*spacing.shape, SLOTS), np.int32)
+    cost = empty(column.shape, np.float32)
+    remoteness = empty(tuple(spacing.shape), np.float32)
+    work = remoteness.size * (50 + (0 if odds.is_listed else columns.room.shape[1] / 4))
+    inputs = _arrays(rows, columns, shapes, (spacing, alike, worth))
+    items = batch * motions * -(-count // _ROWS)
+    run_parallel(_candidates, items, work, *inputs, tuple(map(float, odds)), (column, cost, remoteness))
+    return torch.from_numpy(column), torch.from_numpy(cost), torch.from_numpy(remoteness)
+
+
+@kernel
+def _candidates(queue: Array, rows: Any, columns: Any, shapes: Any, more: Any, odds: Any, results: Any) -> None:
+    _, motions, count = rows[1].shape
+    blocks = -(-count // _ROWS)
+    errors = np.empty(WORDS, np.float32)
+    for item in draw(queue):
+        b, h = divmod(item // blocks, motions)
+        first = item % blocks * _ROWS
+        _list_rows(rows, columns, shapes, more, odds, b, h, first, min(first + _ROWS, count), errors, results)
+
+
+@inline
+def _log(value: float) -> float:
+    return np.log(np.float32(value))
+
+
+@helper
+def _list_rows(
+    rows: Any, columns: Any, shapes: Any, more: Any, odds: Any, b: int, h: int, first: int, last: int, errors: Array,
+    results: Any,
+) -> None:  # fmt: skip
+    probes, leverages, doubts, noises = rows
+    position, unit, room, extent = columns[0][b], columns[1][b], columns[2][b], columns[3][b]
+    spacing, alike, worth = more[0][b, h], more[1][b], more[2][b]
+    column, cost, remoteness = results[0][b, h], results[1][b, h], results[2][b, h]
+    tail, reach, dimensions, toll, slack, overlap, most_place, tint, is_listed = odds
+    noise = noises[b, h] * noises[b, h]
+    for i in range(first, last):
+        v.store(cost, i * SLOTS, v.splat(np.float32(np.inf), SLOTS))
+        v.store(column, i * SLOTS, v.splat(np.int32(-1), SLOTS))
+        remoteness[i] = np.inf
+        if not doubts[b, i] > 0:
+            continue
+        probe = probes[b, h, i]
+        own, shared = noise * doubts[b, i], noise * leverages[b, h, i]
+        ranked = alike[1 if len(alike) > 1 and _signed_area(probe) < 0 else 0, i]
+        if is_listed:
+            remoteness[i] = 0
+            _nearest_listed(probe, own, shared, position, unit, ranked, reach, errors, column[i])
+        else:
+            remoteness[i] = _nearest(probe, own, shared, position, unit, room, extent, reach, errors, column[i])
+        for slot in range(SLOTS):
+            k = column[i, slot]
+            if k < 0:
+                break
+            distance = _squared_distance(probe, position, k)
+            variance = own * unit[k] * unit[k] + shared
+            total = _place_cost(distance, variance, min(room[k], spacing[i]), tail, dimensions, _log)
+            if len(extent):
+                left = max(0, 1 - slack * np.sqrt(variance / max(distance, 1e-30)))
+                offset = (probe[0, 0] - position[0, k]) * left, (probe[0, 1] - position[1, k]) * left
+                total = min(total, most_place) - overlap * _overlap(shapes, b, i, k, probe, offset)
+                total += tint * _difference_in_colour(shapes[1][b, i], shapes[3][b, k])
+            for rank in range(len(ranked)):
+                total -= worth[rank] * (ranked[rank] == k)
+            cost[i, slot] = total + toll
+
+
+@inline
+def _axes(probe: Array) -> Any:
+    """A region's axes under the motion, as the columns of (xx, xy, yx, yy)."""
+    return probe[1, 0] - probe[0, 0], probe[2, 0] - probe[0, 0], probe[1, 1] - probe[0, 1], probe[2, 1] - probe[0, 1]
+
+
+@inline
+def _signed_area(probe: Array) -> float:
+    xx, xy, yx, yy = _axes(probe)
+    return xx * yy - xy * yx
+
+
+@inline
+def _squared_distance(probe: Array, position: Array, k: int) -> float:
+    distance = np.float32(0)
+    for axis in range(len(position)):
+        distance += (probe[0, axis] - position[axis, k]) * (probe[0, axis] - position[axis, k])
+    return distance
+
+
+@inline
+def _difference_in_colour(record: Array, other: Array) -> float:
+    """From -1 to 1, and 0 if either has no colour."""
+    total = np.float32(0)
+    for at in range(TINT, TINT + TINTS):
+        total += (record[at] - other[at]) * (record[at] - other[at])
+    return min(np.sqrt(total), 2) - 1 if total >= 0 else 0.0
+
+
+@inline
+def _nearest_listed(
+    probe: Array, own: float, shared: float, position: Array, unit: Array, listed: Array, reach: float, errors: Array,
+    column: Array,
+) -> None:  # fmt: skip
+    """Fill `column` from the columns that are `listed`, by insertion."""
+    count = 0
+    for k in listed:
+        error = _squared_distance(probe, position, k) / (unit[k] * unit[k] * own + shared) if k >= 0 else np.inf
+        if error < reach:
+            at = count
+            while at and errors[at - 1] > error:
+                errors[at], column[at] = errors[at - 1], column[at - 1]
+                at -= 1
+            errors[at], column[at] = error, k
+            count += 1
+
+
+@inline
+def _nearest(
+    probe: Array, own: float, shared: float, position: Array, unit: Array, room: Array, extent: Array, reach: float,
+    errors: Array, column: Array,
+) -> float:  # fmt: skip
+    """Fill `column`, and return the least squared distance over room^2."""
+    spread = area = np.float32(0)
+    if len(extent):
+        xx, xy, yx, yy = _axes(probe)
+        spread, area = xx * xx + xy * xy + yx * yx + yy * yy, abs(_signed_area(probe))
+    kept = v.splat(np.float32(reach), SLOTS)
+    order = v.splat(np.int32(-1), SLOTS)
+    remoteness = v.splat(np.float32(np.inf), WORDS)
+    for at in range(0, len(room), WORDS):
+        distance = v.splat(np.float32(0), WORDS)
+        for axis in range(len(position)):
+            apart = v.load_padded(position[axis], at, WORDS, 0) - probe[0, axis]
+            distance += apart * apart
+        rooms, units = v.load_padded(room, at, WORDS, 0), v.load_padded(unit, at, WORDS, 1)
+        remoteness = v.minimum(distance / (rooms * rooms), remoteness)
+        variance = units * units * own + shared
+        if len(extent):
+            spreads, areas = v.load_padded(extent[0], at, WORDS, 0), v.load_padded(extent[1], at, WORDS, 1)
+            error = _separation(distance, variance * 4, (spreads + spread) * 0.1, area, areas)
+        else:
+            error = distance / variance
+        kept, order = insert_nearer(kept, order, v.where(rooms > 0, error, np.inf), at, errors)
+    v.store(column, 0, order)
+    return v.lowest(remoteness)
+
+
+@inline
+def _overlap(shapes: Any, b: int, i: int, k: int, probe: Array, offset: Any) -> float:
+    """The intersection over union of row i and column k, whose centroids are `offset` apart."""
+    row_mask, row, column_mask, column = shapes[0][b, i], shapes[1][b, i], shapes[2][b, k], shapes[3][b, k]
+    xx, xy, yx, yy = _axes(probe)
+    inverse = column[INVERSE], column[INVERSE + 1], column[INVERSE + 2], column[INVERSE + 3]
+    onto = _composed(inverse, (xx, xy, np.float32(offset[0]), yx, yy, np.float32(offset[1])))
+    share = _share_inside(row, onto, column_mask, column)
+    return _intersection_over_union(share, _share_inside(column, _inverted(onto), row_mask, row)) if share else 0.0
+
+
+@inline
+def _share_inside(record: Array, onto: Any, mask: Array, other: Array) -> float:
+    """The share of one region's samples that `onto` takes into another's mask."""
+    view = other[VIEW], other[VIEW + 1], other[VIEW + 2], other[VIEW + 3], other[VIEW + 4], other[VIEW + 5]
+    inside = seen = 0
+    for at in range(0, SAMPLES, WORDS):
+        x, y = _applied(onto, v.load(record, at, WORDS), v.load(record, SAMPLES + at, WORDS))
+        within = (v.distance(x, 0) < 1) & (v.distance(y, 0) < 1)
+        word = v.gather(mask, v.cast(v.where(within, (y + 1) * (MASK / 2), -1), np.int32), 0)
+        bit = v.cast(v.where(within, (x + 1) * (MASK / 2), 0), np.int32) & (MASK - 1)
+        hit = (word >> bit) & 1 != 0
+        x, y = _applied(view, x, y)
+        inside += v.count_bits(v.bits(hit))
+        seen += v.count_bits(v.bits(hit | ((v.distance(x, 0) < 1) & (v.distance(y, 0) < 1))))
+    return inside / (seen + UNSEEN * (SAMPLES - seen))
+
+
+def weigh(rows: Rows, columns: Columns, state: Tensor, least: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    target = empty((*state.shape, columns.position.shape[1]), np.float32)
+    weight = empty(tuple(state.shape), np.float32)
+    noise = np.empty(tuple(state.shape[:2]), np.float32)
+    arguments = *_arrays(rows, columns), state.numpy(), least.numpy(), (target, weight, noise)
+    run_parallel(_weigh, noise.size, 15 * weight.size, *arguments)
+    return torch.from_numpy(target), torch.from_numpy(weight), torch.from_numpy(noise)
+
+
+@kernel
+def _weigh(queue: Array, rows: Any, columns: Any, states: Array, least: Array, results: Any) -> None:
+    errors = np.empty(states.shape[2], np.float32)
+    for item in draw(queue):
+        b, h = divmod(item, states.shape[1])
+        results[2][b, h] = _weigh_pairs(
+            rows, columns, b, h, states[b, h], least[b], errors, results[0][b, h], results[1][b, h]
+        )
+
+
+@helper
+def _weigh_pairs(
+    rows: Any, columns: Any, b: int, h: int, state: Array, least: float, errors: Array, target: Array, weight: Array
+) -> float:
+    probes, leverage, doubt, before = rows[0][b, h], rows[1][b, h], rows[2][b], rows[3][b, h]
+    position, unit = columns[0][b], columns[1][b]
+    axes, pairs, logs = len(position), 0, np.float32(0)
+    for i in range(len(state)):
+        k = max(state[i], 0)
+        distance = _squared_distance(probes[i], position, k)
+        for axis in range(axes):
+            target[i, axis] = position[axis, k]
+        weight[i] = 0
+        if state[i] >= 0 and distance < np.inf:
+            weight[i] = 1 / (unit[k] * unit[k] * doubt[i])
+            errors[pairs] = distance / (unit[k] * unit[k] * doubt[i] + leverage[i])
+            logs += _log(errors[pairs] + least * least)
+            pairs += 1
+    variance = np.exp((logs + _log(before * before)) / (pairs + 1))  # The geometric mean is a robust start.
+    for _ in range(WEIGHING_STEPS):
+        total = axes * before * before / (WEIGHING_TAIL + axes * before * before / variance)
+        for at in range(pairs):
+            total += errors[at] / (WEIGHING_TAIL + errors[at] / variance)
+        variance = max(total * (WEIGHING_TAIL + axes) / (axes * (pairs + 1)), least * least)
+    at = 0
+    for i in range(len(state)):
+        if weight[i] > 0:
+            trust = 1 / (1 + errors[at] / (variance * 4 * (WEIGHING_TAIL + axes)))
+            weight[i] *= trust * trust
+            at += 1
+    return np.sqrt(variance)

@@ -1,0 +1,178 @@
+import numpy as np
+
+from hopmatch_kernels.nearby import MASK, SAMPLES
+from hopmatch_kernels.numba_tools import Array, inline, kernel
+from hopmatch_kernels.numba_tools import vector as v
+
+_FEWEST_CELLS = 12  # A mask with fewer says too little, and the ellipse of the region's moments stands in for it.
+_GOLDEN = 0.618034
+
+
+@inline
+def _centre_of(cell: int) -> float:
+    return (cell + 0.5) * (2 / MASK) - 1
+
+
+@kernel
+def label_masks(labels: Array, ids: Array, centroids: Array, axes: Array) -> Array:
+    """(n, MASK) int64: the masks of the regions `ids` of a label image."""
+    masks = np.zeros((len(ids), MASK), np.int64)
+    for i in range(len(ids)):
+        for row in range(MASK):
+            for cell in range(MASK):
+                x = centroids[i, 0] + axes[i, 0, 0] * _centre_of(cell) + axes[i, 0, 1] * _centre_of(row) + 0.5
+                y = centroids[i, 1] + axes[i, 1, 0] * _centre_of(cell) + axes[i, 1, 1] * _centre_of(row) + 0.5
+                if 0 <= x < labels.shape[1] and 0 <= y < labels.shape[0] and labels[int(y), int(x)] == ids[i]:
+                    masks[i, row] |= 1 << cell
+    return masks
+
+
+@kernel
+def polygon_masks(starts: Array, ends: Array, owners: Array, centroids: Array, inverses: Array) -> Array:
+    """The same from edges (V, 2), by the even-odd rule. `inverses` are those of the axes."""
+    masks = np.zeros((len(centroids), MASK), np.int64)
+    for edge in range(len(starts)):
+        i = owners[edge]
+        x0, y0 = _in_cells(starts[edge], centroids[i], inverses[i])
+        x1, y1 = _in_cells(ends[edge], centroids[i], inverses[i])
+        for row in range(_cells_before(min(y0, y1)), _cells_before(max(y0, y1))):
+            masks[i, row] ^= (1 << _cells_before(x0 + (row - y0) * (x1 - x0) / (y1 - y0))) - 1
+    return masks
+
+
+@inline
+def _in_cells(point: Array, centroid: Array, inverse: Array) -> tuple[float, float]:
+    """Coordinates in which the centres of a mask's cells are whole numbers."""
+    x, y = point[0] - centroid[0], point[1] - centroid[1]
+    across = inverse[0, 0] * x + inverse[0, 1] * y
+    down = inverse[1, 0] * x + inverse[1, 1] * y
+    return (across + 1) * (MASK / 2) - 0.5, (down + 1) * (MASK / 2) - 0.5
+
+
+@inline
+def _cells_before(coordinate: float) -> int:
+    return int(np.ceil(min(max(coordinate, 0), MASK)))
+
+
+@kernel
+def samples(masks: Array, ellipse: Array) -> Array:
+    """(n, 2 * SAMPLES) points spread evenly over each mask. One that is nearly empty is first set to `ellipse`."""
+    points = np.empty((len(masks), 2 * SAMPLES), np.float32)
+    for i in range(len(masks)):
+        if _count_cells(masks[i]) < _FEWEST_CELLS:
+            for row in range(MASK):
+                masks[i, row] = ellipse[row]
+        cells, row, passed = _count_cells(masks[i]), 0, 0
+        for sample in range(SAMPLES):
+            rank = int((sample + 0.5) * cells / SAMPLES)
+            while passed + v.count_bits(masks[i, row]) <= rank:
+                passed += v.count_bits(masks[i, row])
+                row += 1
+            word = masks[i, row]
+            for _ in range(int((sample * _GOLDEN + 0.5) % 1 * v.count_bits(word))):
+                word &= word - 1
+            points[i, sample] = _centre_of(v.first_bit(word))
+            points[i, SAMPLES + sample] = _centre_of(row)
+    return points
+
+
+@inline
+def _count_cells(mask: Array) -> int:
+    cells = 0
+    for word in mask:
+        cells += v.count_bits(word)
+    return cells
+
+
+@kernel
+def fill(masks: Array, maps: Array, offsets: Array) -> Array:
+    """(n, R, T) whether each mask is set at `offsets` (R, T, 2), after its linear map (n, 2, 2)."""
+    filled = np.zeros((len(masks), offsets.shape[0], offsets.shape[1]), np.float32)
+    origin = np.zeros(2)
+    for i in range(len(masks)):
+        for ring in range(offsets.shape[0]):
+            for turn in range(offsets.shape[1]):
+                x, y = _in_cells(offsets[ring, turn], origin, maps[i])
+                if -0.5 < x < MASK - 0.5 and -0.5 < y < MASK - 0.5:
+                    filled[i, ring, turn] = masks[i, int(y + 0.5)] >> int(x + 0.5) & 1
+    return filled
+
+
+@kernel
+def label_edges(labels: Array, step: int) -> Array:
+    """The length of the outlines in each square of `step` pixels, over `step`."""
+    height, width = labels.shape
+    edges = np.zeros((-(-height // step), -(-width // step)))
+    for y in range(height):
+        for x in range(width):
+            across = labels[y, x] != labels[y, max(x - 1, 0)]
+            down = labels[y, x] != labels[max(y - 1, 0), x]
+            if across or down:
+                edges[y // step, x // step] += (1.4 if across and down else 1.0) / step
+    return edges
+
+
+@kernel
+def polygon_edges(starts: Array, ends: Array, height: int, width: int) -> Array:
+    """The length of the edges (V, 2) in each unit square."""
+    edges = np.zeros((height, width))
+    for edge in range(len(starts)):
+        dx, dy = ends[edge, 0] - starts[edge, 0], ends[edge, 1] - starts[edge, 1]
+        length = np.hypot(dx, dy)
+        steps = int(min(2 * length, 4 * (height + width))) + 1
+        for step in range(steps):
+            x = starts[edge, 0] + dx * (step + 0.5) / steps
+            y = starts[edge, 1] + dy * (step + 0.5) / steps
+            if 0 <= x < width and 0 <= y < height:
+                edges[int(y), int(x)] += length / steps
+    return edges
+
+
+@kernel
+def block_sums(image: Array, step: int) -> Array:
+    """(h, w, 1 + C) the number of finite pixels of (H, W, C) in each square of `step` pixels, and their sums."""
+    height, width, bands = image.shape
+    sums = np.zeros((-(-height // step), -(-width // step), 1 + bands))
+    for y in range(height):
+        for x in range(width):
+            cell, total = sums[y // step, x // step], 0.0
+            for band in range(bands):
+                total += image[y, x, band]
+            if total - total == 0:
+                cell[0] += 1
+                for band in range(bands):
+                    cell[1 + band] += image[y, x, band]
+    return sums
+
+
+@kernel
+def rings(integral: Array, centroids: Array, axes: Array, offsets: Array, blur: Array) -> Array:
+    """(n, C, R, T) the sums of a picture over boxes around each region.
+
+    Args:
+        integral: (h + 1, w + 1, C) the picture's summed-area table.
+        centroids: (n, 2), where its cells are unit squares.
+        axes: (n, 2, 2).
+        offsets: (R, T, 2) the centres of the boxes along those axes.
+        blur: (R,) their half widths along those axes.
+    """
+    height, width, bands = integral.shape
+    sums = np.empty((len(axes), bands, offsets.shape[0], offsets.shape[1]))
+    for i in range(len(axes)):
+        for ring in range(offsets.shape[0]):
+            across = max(blur[ring] * np.hypot(axes[i, 0, 0], axes[i, 0, 1]), 0.5)
+            down = max(blur[ring] * np.hypot(axes[i, 1, 0], axes[i, 1, 1]), 0.5)
+            for turn in range(offsets.shape[1]):
+                x = centroids[i, 0] + axes[i, 0, 0] * offsets[ring, turn, 0] + axes[i, 0, 1] * offsets[ring, turn, 1]
+                y = centroids[i, 1] + axes[i, 1, 0] * offsets[ring, turn, 0] + axes[i, 1, 1] * offsets[ring, turn, 1]
+                left, right = _corner(x - across, width), _corner(x + across, width)
+                top, bottom = _corner(y - down, height), _corner(y + down, height)
+                for band in range(bands):
+                    below = integral[bottom, right, band] - integral[bottom, left, band]
+                    sums[i, band, ring, turn] = below - integral[top, right, band] + integral[top, left, band]
+    return sums
+
+
+@inline
+def _corner(coordinate: float, corners: int) -> int:
+    return np.uint64(min(max(coordinate + 0.5, 0), corners - 1))
