@@ -1,78 +1,120 @@
 """Where a configuration was found."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
-from hopmatch._arrays import Array, Boundary
-from hopmatch.geometry.rivals import is_rivalled
-from hopmatch.geometry.transform import Transform
+from hopmatch._arrays import Array, Floats
+from hopmatch._calls import public
 from hopmatch.points.metrics import distance_ratio_similarity, position_relation_similarity
+from hopmatch.solvers.solution import Solution
+from hopmatch.spatial.outcome import Outcome
+from hopmatch.spatial.transform import Transform
+from hopmatch.spatial.verdict import Verdict
 
-MOST_ALARMS = math.log(1e-3)
-_MOST_COMPARED = 60
-
-Verdict = Literal["found", "ambiguous", "not beyond chance", "not checked"]
+_MOST_COMPARED = 60  # Pairs, by the published measures, whose work grows with their cube.
+_MOST_PLACES = 4
+LEAST_PAIRS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Place:
-    """One place where the query may lie."""
+    """One place where the query may lie.
 
-    assignment: Array  # (n,) int64: each query point's place in the reference, or -1. One-to-one.
-    transform: Transform  # From the query to the reference. In a panorama, the similarity that fits the pairs best.
-    evidence: float  # Luck gives so good a fit once in 10**evidence searches. NaN from the classic search.
-    distance_ratio: float  # The two published measures, over the pairs.
+    Attributes:
+        assignment: (n,) int64: each query point's place in the reference, or -1. One-to-one.
+        transform: From the query to the reference. In a panorama, the similarity that fits the pairs best.
+        evidence: Unrelated sets reach this value at most once in 10**evidence tries. NaN from the classic search.
+        distance_ratio: The first published measure, over the pairs.
+        position_relation: The second.
+        azimuth: In a panorama, degrees from its left edge to the image's centre. Else NaN.
+        motion: The name of the transform's family, or None where nothing is paired.
+    """
+
+    assignment: Array
+    transform: Transform
+    evidence: float
+    distance_ratio: float
     position_relation: float
-    azimuth: float  # In a panorama: degrees from its left edge to the image's centre. Else NaN.
+    azimuth: float
+    motion: str | None
 
 
 @dataclass(frozen=True, eq=False)
 class Location(Place):
-    """The best place. Where chance explains it, no point is paired and the transform is the identity."""
+    """The best place. Where chance explains it, no point is paired and the transform is the identity.
+
+    Attributes:
+        verdict: "found", "ambiguous", "mirror image", "not beyond chance", or in the classic search "not checked".
+        start: (n,) the pairs that the best place's first motion gives by nearness alone.
+    """
 
     verdict: Verdict
-    candidates: tuple[Place, ...]  # The distinct places that were weighed, the best first.
-    start: Array  # (n,) the pairs of the best starting point, before any network ran
+    start: Array
+    _source: "Located | tuple[Place, ...]" = field(repr=False)
 
     @property
     def found(self) -> bool:
         """Whether there is one clear place. The classic search has no test of chance, and trusts its best."""
         return self.verdict in ("found", "not checked")
 
+    @cached_property
+    @public
+    def candidates(self) -> tuple[Place, ...]:
+        """The distinct places that were weighed, the best first."""
+        return self._source if isinstance(self._source, tuple) else self._source.places()
 
-def place(
-    boundary: Boundary,
-    query: Tensor,
-    partners: Tensor,
-    state: Tensor,
-    matrix: Tensor,
-    alarms: float,
-    azimuth: float = math.nan,
-) -> Place:
-    """`partners` (n, 2) are the reference's points for `state`. At least three must be paired."""
+    @cached_property
+    @public
+    def confidence(self) -> Array | None:
+        """(n,) float32 from 0 to 1: the graded output of each point's pair, or 0. None from the classic search."""
+        return None if isinstance(self._source, tuple) else self._source.outcome.confidence(0)
+
+    @cached_property
+    def network(self) -> Solution | None:
+        """The neurons, with both outputs: a network for each hypothesis. None from the classic search."""
+        return None if isinstance(self._source, tuple) else self._source.outcome.network(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """A finished search for one query.
+
+    Attributes:
+        outcome: Of that search.
+        place_of: Describes the hypothesis that an outcome has chosen, which has LEAST_PAIRS or more. It is pickled
+            with the result, so it is a function of a module or a `partial` of one.
+    """
+
+    outcome: Outcome
+    place_of: Callable[[Outcome], Place]
+
+    def location(self) -> Location:
+        outcome = self.outcome
+        verdict = outcome.search.verdicts.verdict[0]
+        if verdict in ("found", "ambiguous") and (outcome.state[0] >= 0).sum() >= LEAST_PAIRS:
+            best = self.place_of(outcome)
+        else:
+            best = nowhere(outcome.give, outcome.state.shape[1])
+            verdict = "mirror image" if verdict == "mirror image" else "not beyond chance"
+        return Location(**vars(best), verdict=verdict, start=outcome.start(0), _source=self)
+
+    def places(self) -> tuple[Place, ...]:
+        others = (self.outcome.other(0, own) for own in self.outcome.distinct(0, LEAST_PAIRS)[:_MOST_PLACES])
+        return tuple(self.place_of(other) for other in others if (other.state[0] >= 0).sum() >= LEAST_PAIRS)
+
+
+def measures(query: Floats, partners: Floats, state: NDArray[Any]) -> tuple[float, float]:
+    """The two published measures over the pairs. `partners` (n, 2) are the reference's points for `state`."""
     own, other = query[state >= 0][:_MOST_COMPARED], partners[state >= 0][:_MOST_COMPARED]
-    measures = float(distance_ratio_similarity(own, other)), float(position_relation_similarity(own, other))
-    return Place(
-        boundary.give(state.clone()),
-        Transform(boundary.give(matrix.clone())),
-        -alarms / math.log(10),
-        *measures,
-        azimuth,
-    )
+    return float(distance_ratio_similarity(own, other)), float(position_relation_similarity(own, other))
 
 
-def judged(boundary: Boundary, places: list[Place], start: Tensor) -> Location:
-    """The verdict on places that are in order."""
-    if not places or places[0].evidence < -MOST_ALARMS / math.log(10):
-        nobody, identity = boundary.give(torch.full_like(start, -1)), Transform(boundary.give(torch.eye(3).double()))
-        return Location(
-            nobody, identity, 0.0, 0.0, 0.0, math.nan, "not beyond chance", tuple(places), boundary.give(start)
-        )
-    best = places[0]
-    rivalled = len(places) > 1 and is_rivalled(*(-own.evidence * math.log(10) for own in places[:2]))
-    verdict: Verdict = "not checked" if math.isnan(best.evidence) else "ambiguous" if rivalled else "found"
-    return Location(**vars(best), verdict=verdict, candidates=tuple(places), start=boundary.give(start))
+def nowhere(give: Callable[[NDArray[Any]], Array], count: int) -> Place:
+    """The place of a query of so many points that was not found. `give` puts arrays in the caller's form."""
+    return Place(give(np.full(count, -1)), Transform(give(np.eye(3))), 0.0, 0.0, 0.0, math.nan, None)

@@ -16,7 +16,7 @@ from hopmatch.geometry.labels import GATE, chance_of, label
 from hopmatch.geometry.rivals import distinct
 from hopmatch.geometry.transform import fit, nearest_rotation
 from hopmatch.points.locate import take_both
-from hopmatch.points.location import Location, judged, place
+from hopmatch.points.location import Location
 from hopmatch.points.sectors import Circle, search_sectors
 from hopmatch_kernels import proximity
 

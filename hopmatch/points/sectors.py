@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Boundary
-from hopmatch.geometry.transform import apply, fit
-from hopmatch.points.location import Location, judged, place
+from hopmatch._arrays import Boundary, Floats
+from hopmatch.points.location import Location, Place, measures, nowhere
 from hopmatch.points.metrics import distance_ratio_similarity, position_relation_similarity
+from hopmatch.spatial.selection import best_similarity
+from hopmatch.spatial.transform import Transform
+from hopmatch.spatial.verdict import Verdict
 
 MOST_COMBINATIONS = 2_000_000
 _LEAST_DISTANCE_RATIO = 0.95
@@ -24,17 +26,22 @@ class Circle(NamedTuple):
 
     width: float
     image_width: float  # What the camera sees of it.
-    centre: Tensor  # (2,) of the camera's image, in that image's pixels
+    centre: Floats  # (2,) of the camera's image, in that image's pixels
 
 
-def search_sectors(boundary: Boundary, query: Tensor, reference: Tensor, circle: Circle | None) -> Location:
+def search_sectors(boundary: Boundary, query: Floats, reference: Floats, circle: Circle | None) -> Location:
     """Without a `circle`, the whole reference is one sector."""
-    states, matrices = _best_combinations(query, reference, *(circle[:2] if circle else (math.inf, math.inf)))
+    own, other = boundary.take(query, "query"), boundary.take(reference, "reference")
+    states, matrices = _best_combinations(own, other, *(circle[:2] if circle else (math.inf, math.inf)))
     places = []
     for state, matrix in zip(states, matrices, strict=True):
-        azimuth = float(apply(matrix, circle.centre)[0]) * 360 / circle.width % 360 if circle else math.nan
-        places.append(place(boundary, query, reference[state], state, matrix, math.nan, azimuth))
-    return judged(boundary, places, states[0] if places else states.new_full((len(query),), -1))
+        transform, columns = Transform(boundary.give(matrix.clone())), state.numpy(force=True)
+        azimuth = float(transform(circle.centre)[0]) * 360 / circle.width % 360 if circle else math.nan
+        published = measures(query, reference[columns], columns)
+        places.append(Place(boundary.give(state.clone()), transform, math.nan, *published, azimuth, "similarity"))
+    best = places[0] if places else nowhere(lambda array: boundary.give(torch.from_numpy(array)), len(query))
+    verdict: Verdict = "not checked" if places else "not beyond chance"
+    return Location(**vars(best), verdict=verdict, start=best.assignment, _source=tuple(places))
 
 
 def _best_combinations(query: Tensor, reference: Tensor, width: float, image_width: float) -> tuple[Tensor, Tensor]:
@@ -53,4 +60,4 @@ def _best_combinations(query: Tensor, reference: Tensor, width: float, image_wid
     position = torch.cat([position_relation_similarity(query, reference[part]) for part in states.split(2**12)])
     score = _DISTANCE_WEIGHT * distance + (1 - _DISTANCE_WEIGHT) * position
     states = states[score.argsort(descending=True, stable=True)[:_KEPT]]
-    return states, fit(query, reference[states], torch.ones_like(states).double(), torch.eye(3).to(query))
+    return states, best_similarity(query, reference[states], torch.ones_like(states).double())
