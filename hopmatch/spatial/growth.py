@@ -56,7 +56,7 @@ def grow(
             nearest = column[..., 0]
         state = settle(_energy(problem, fitter.rows, column, cost), None, solver).state.view(column.shape[:3])
         fitter.refit(state)
-        if turn == hypotheses.rounds - 1:
+        if turn == hypotheses.rounds - 1 and not hypotheses.keeps_all:
             parents, shift = _branches(fitter, state, _gain(column, cost, state), allow_mirror)
             fitter.branch(parents, shift)
             nearest = take(nearest, parents)
@@ -77,7 +77,7 @@ def _downloaded(
     of_rows = state, gain, remoteness, fitter.rows.probes[:, :, :, 0], fitter.room, weight, nearest
     matrix, deviation, *arrays = download(fitter.matrix, noise, *of_rows)
     motion, axes, ones = fitter.motion, fitter.problem.probes.shape[3], np.ones(noise.shape)
-    place = ones * np.arange(ones.shape[1])
+    place = ones * (0 if hypotheses.keeps_all else np.arange(ones.shape[1]))
     return Answers(
         *arrays,
         matrix=matrix[..., : axes + 1],
@@ -142,4 +142,4 @@ def _energy(problem: Problem, rows: nearby.Rows, column: Tensor, cost: Tensor) -
         unit=problem.columns.unit,
         noise=rows.noise.flatten() * _LINK_NOISE,
     )
-    return CandidateEnergy(neurons, _LINKS, len(neurons.cost))
+    return CandidateEnergy(neurons, _LINKS._replace(weight=_LINKS.weight * problem.linking), len(neurons.cost))

@@ -39,6 +39,7 @@ class Problem:
         alike: (B, S, n, A) the columns that look most like each row, for S sides: as it is, and mirrored.
         worth: (B, A) the log odds that each of those ranks gains.
         discount: By how much a pair's gain overstates its log likelihood ratio.
+        linking: A factor on the weight of the links between neighbours.
     """
 
     first: Items
@@ -55,6 +56,7 @@ class Problem:
     alike: Tensor
     worth: Tensor
     discount: float = 0.0
+    linking: float = 1.0
 
     @staticmethod
     def of_points(first: Items, second: Items, noise: float | None, room: Tensor | None = None) -> "Problem":

@@ -56,6 +56,7 @@ class Hypotheses:
         spread: How far the rows are likely to land from their partners, in rooms.
         rounds: Of settling and fitting, before the best are chosen.
         tries: (B,) or a number: among how many they were chosen.
+        keeps_all: Whether all go on to the verdict, in order, and not only the best and their rivals.
     """
 
     motion: Motion
@@ -64,6 +65,7 @@ class Hypotheses:
     spread: float = 0.15
     rounds: int = 2
     tries: Floats | float = 1.0
+    keeps_all: bool = False
 
 
 def spread_rows(items: Items, most: int) -> Tensor:

@@ -1,5 +1,7 @@
 """Rotations in the plane and in space."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -29,3 +31,23 @@ def nearest_rotation(matrix: Tensor, like: Tensor | None = None) -> Tensor:
 def turning(factor: Tensor) -> Tensor:
     """(..., 2, 2) the matrices that act on the plane as complex factors (...) do."""
     return torch.stack([factor.real, -factor.imag, factor.imag, factor.real], -1).unflatten(-1, (2, 2))
+
+
+def angle_of(rotation: Tensor) -> Tensor:
+    """(...) radians, for rotations (..., 3, 3)."""
+    return ((rotation.diagonal(0, -2, -1).sum(-1) - 1) / 2).clamp(-1, 1).acos()
+
+
+def cross_matrix(vector: Tensor) -> Tensor:
+    """(..., 3, 3) which takes x to `vector` (..., 3) cross x."""
+    identity = torch.eye(3, dtype=vector.dtype, device=vector.device)
+    return torch.linalg.cross(identity.expand(*vector.shape, 3), vector[..., None, :])
+
+
+def turn_by(vector: Tensor) -> Tensor:
+    """(..., 3, 3) the rotations with the vectors (..., 3), by Rodrigues' formula."""
+    half_turns = vector.norm(dim=-1)[..., None, None] / math.pi
+    cross = cross_matrix(vector)
+    rotation = half_turns.sinc() * cross + (half_turns / 2).sinc().square() / 2 * cross @ cross
+    rotation.diagonal(0, -2, -1).add_(1)
+    return rotation

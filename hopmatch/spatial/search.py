@@ -87,11 +87,14 @@ class Search:
         """Grow them, and judge again."""
         options = self.options
         answers, run = grow(self.problem, hypotheses, options.solver, options.allow_mirror, options.trace)
-        if self.priors:
-            answers = self.priors.applied(answers)
+        answers = self.qualified(answers)
         self.answers = self.answers + answers if self._runs else answers
         self._runs.append(run)
         self.verdicts = judge(self.answers, self.problem.second.counts, options.allow_mirror)
+
+    def qualified(self, answers: Answers) -> Answers:
+        """New answers, with what is known of them beyond their pairs."""
+        return self.priors.applied(answers) if self.priors else answers
 
     def run_of(self, problem: int, hypothesis: int) -> tuple[Run, int]:
         """The last networks of the attempt that gave one answer, and its place among them."""
