@@ -4,7 +4,7 @@ The first test is against scattered clutter. But rows, lattices and repeated par
 the data is also its own null: the other hypotheses show how well rows fit where they do not belong, and the answer
 must stand clear of that.
 
-The constants were chosen together, on 4,200 pairs of unrelated sets of 27 kinds and 600 true pairs, so that few true
+The constants were chosen together, on 3,900 pairs of unrelated sets of 29 kinds and 600 true pairs, so that few true
 pairs are lost and under one unrelated pair in a thousand reaches an evidence of 3.
 """
 
@@ -24,12 +24,13 @@ _TILTS = np.array([0.05, 0.1, 0.2, 0.35, 0.55, 0.8, 0.99], np.float32)  # At whi
 # A motion that is bent or sheared to fit pays in proportion to log(strain), since chance answers nearly always are.
 _STRAIN_SCALE, _MOST_LOG_STRAIN = 0.37, 3.0
 _STRAIN_COST, _STRAIN_COST_POOLED = 4.0, 12.0
-# What is taken off for the search, in units of log(tries): of a rival that it found, and beside all rivals pooled.
-_RIVAL_LUCK, _POOLED_LUCK = 0.3, 1.8
+_RIVAL_LUCK = 0.3  # Times log(tries), is taken off the gain of a rival that the search found.
+_POOLED_MARGIN = 6.0  # The pool is small, and may have missed the structure.
 # Rows that share walls do not fit independently. So a rival that pairs all rows has its gains raised by this share ...
-_MARGIN = 0.6
-_CAP = 0.95  # ... up to this share of the leader's typical gain.
-_SHRINKAGE = 0.4  # A rival is taken to have had this share of the answer's trials on top of its own.
+_MARGIN = 0.75
+_CAP = 0.88  # ... up to this share of the leader's typical gain.
+_NARROW = 2.5  # Each trial that a rival lacks beside the answer counts as so many failures.
+_AS_GOOD = 0.9  # A rival with this share of the answer's total gain leaves it no evidence.
 _MOST_ROWS = 0.6  # The share of the overlap that an answer must pair to ignore its decoys.
 _SYMMETRIC = 0.8  # The share of its mirror image's gain from which an answer is taken to be symmetric.
 
@@ -95,21 +96,23 @@ class Evidence:
         leading = self.gain[problems, self.against_clutter.argmax(1)]
         cap = (_CAP * np.square(leading).sum(1) / (leading.sum(1) + 1e-6))[:, None, None]
         tilted = np.expm1(np.minimum(self._as_rivals(), cap)[..., None] * _TILTS)
-        per_row = np.concatenate([tilted, self.gain[..., None], self.is_covered[..., None]], 3)
+        per_row = np.concatenate([tilted, self.gain[..., None], self.is_covered[..., None]], 3, dtype=np.float32)
         sums = (self._conflicts() @ per_row).swapaxes(1, 2)  # (B, answer, rival, ...)
         excess, conflicting_gain, rival_overlap = sums[..., :-2], sums[..., -2], sums[..., -1]
-        excess[self._is_ignored(conflicting_gain)] = 0
+        is_ignored = self._is_ignored(conflicting_gain)
+        excess[is_ignored] = 0
+        is_tied = (conflicting_gain * ~is_ignored).max(2) > _AS_GOOD * self.gain.sum(2)
 
         fitted = self.answers.fitted
         trials = (self.overlap - fitted).clip(min=1e-3)[..., None]
         rival_trials = (np.minimum(rival_overlap, self.columns[:, None, None]) - fitted[:, None]).clip(min=0)
-        strongest = (excess / (rival_trials + _SHRINKAGE * trials)[..., None]).max(2)
-        pooled = excess.sum(2) / (rival_trials.sum(2, keepdims=True) + _SHRINKAGE * trials)
+        strongest = (excess / (rival_trials + _NARROW * (trials - rival_trials).clip(min=0))[..., None]).max(2)
+        pooled = excess.sum(2) / (rival_trials.sum(2, keepdims=True) + trials)
 
         total = (np.minimum(self.gain, cap).sum(2) * self.unfitted)[..., None]
         over_strongest, over_pooled = ((_TILTS * total - trials * np.log1p(own)).max(2) for own in (strongest, pooled))
-        over_pooled -= _POOLED_LUCK * np.log(self.answers.tries) + _STRAIN_COST_POOLED * self.log_strain
-        return np.minimum(over_strongest - _STRAIN_COST * self.log_strain, over_pooled)
+        over_pooled -= _POOLED_MARGIN + np.log(self.answers.tries) + _STRAIN_COST_POOLED * self.log_strain
+        return np.minimum(over_strongest * ~is_tied - _STRAIN_COST * self.log_strain, over_pooled)
 
     def _as_rivals(self) -> NDArray[np.float32]:
         """(B, H, n) the gains, without the best ones that fitting and searching would give on any data."""
