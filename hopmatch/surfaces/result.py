@@ -1,13 +1,45 @@
 """The result of matching regions."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from hopmatch._calls import public
 from hopmatch.spatial.match import Match
+from hopmatch.surfaces.parts import Parts, splits_and_merges
 from hopmatch.surfaces.regions import Regions
 
 
 @dataclass(frozen=True, eq=False)
 class SurfaceMatch(Match):
-    """A Match of regions, which also knows where one region is several on the other side."""
+    """A Match of regions, which also knows where one region is several on the other side.
+
+    Under the transform, a region is a part of another if over half of it lies there. Two or more parts make up that
+    region if they cover over half of it. `assignment` stays one-to-one, and may pair the whole with one of them.
+
+    Example:
+        >>> labels = np.array([[1, 1, 2, 3], [4, 1, 2, 3], [4, 5, 5, 3]]).repeat(9, 0).repeat(9, 1)
+        >>> finer = labels.copy()
+        >>> finer[:3, -9:] = 6
+        >>> match = hm.match_surfaces(hm.Regions.from_labels(labels), hm.Regions.from_labels(finer))
+        >>> match.splits, match.merges
+        ({2: (2, 5)}, {})
+    """
 
     _regions: tuple[Regions, Regions] = field(repr=False)
+
+    @property
+    def splits(self) -> Parts:
+        """The place of each scene region that is several in the model, with their places. Empty without pairs."""
+        return self._parts[0]
+
+    @property
+    def merges(self) -> Parts:
+        """The place of each model region that is several in the scene, with their places. Empty without pairs."""
+        return self._parts[1]
+
+    @cached_property
+    @public
+    def _parts(self) -> tuple[Parts, Parts]:
+        if not (self.assignment >= 0).any():
+            return {}, {}
+        return splits_and_merges(*self._regions, self.transform)
