@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 import typer
 from rich.console import Console
 from rich.progress import (
@@ -21,8 +22,6 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from hopmatch.io.tables import write_table
-from hopmatch.spatial.match import Match
 from hopmatch.spatial.transform import Transform
 
 T = TypeVar("T")
@@ -67,24 +66,22 @@ def report(as_json: bool, facts: dict[str, Any], text: str) -> None:
     print(text)
 
 
-def describe_transform(transform: Transform) -> str:
-    """A transform in words."""
-    shift = ", ".join(f"{value:.4g}" for value in transform.translation)
-    degrees = round(math.degrees(transform.angle), 1)
-    return f"scale {transform.scale:.4g}, turned by {degrees + 0} degrees, moved by ({shift})"
-
-
-def report_match(as_json: bool, match: Match, ids: tuple[Any, Any], out: Path | None, header: list[str]) -> None:
-    """Print a match between items with these `ids`, and write its pairs to `out`."""
-    pairs = [(int(own), int(ids[1][k])) for own, k in zip(ids[0], match.assignment, strict=True) if k >= 0]
-    if out:
-        write_table(out, header, pairs)
-    lines = [
-        f"{len(pairs)} pairs among {len(ids[0])} and {len(ids[1])}, similarity {match.similarity:.3f}: {match.verdict}"
-    ]
-    if pairs:
-        lines.append(f"{header[0].capitalize()} to {header[1]}: {describe_transform(match.transform)}")
-        lines += [f"{own} -> {other}" for own, other in pairs if not out]
-    lines += ["Pass --allow-mirror to accept it."] * (match.verdict == "mirror image")
-    facts = {"found": match.found, "verdict": match.verdict, "similarity": match.similarity}
-    report(as_json, facts | {"transform": match.transform.matrix, "pairs": pairs}, "\n".join(lines))
+def describe_transform(transform: Transform, motion: str | None = None) -> str:
+    """A transform in words, after its motion's name. If it is not affine, the words are those of the nearest."""
+    linear = np.asarray(transform._linear_part)[:-1, :-1]
+    proper = np.eye(len(linear) + 1)
+    proper[:-1, :-1] = linear
+    steps = []
+    if np.linalg.det(linear) < 0:
+        proper[:, -2] *= -1
+        steps.append(f"{'xyz'[len(linear) - 1]} reversed")
+    if motion not in ("translation", "rigid"):
+        most, *_, least = (f"{stretch:.4g}" for stretch in np.linalg.svdvals(linear))
+        steps.append(f"scale {most}" if most == least else f"scale {least} to {most} by direction")
+    if motion != "translation":
+        degrees = round(math.degrees(Transform(proper).angle), 1)
+        steps.append(f"turned by {degrees + 0} degrees")
+    shift = ", ".join(f"{round(value, 10) + 0:.6g}" for value in transform.translation.tolist())
+    steps.append(f"moved by ({shift})")
+    name = f"{motion}, " if motion else ""
+    return name + ("" if transform._affine is None else "on average ") + ", ".join(steps)

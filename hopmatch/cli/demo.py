@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from hopmatch._arrays import find_device
 from hopmatch.cli.common import DeviceOption, JsonOption, report, timed, working
-from hopmatch.scores import disparity_errors, pair_scores, partners
+from hopmatch.scores import TRUE_OVERLAP, disparity_errors, overlap_scores, region_overlaps
 from hopmatch.stereo.match import match_stereo
 from hopmatch.surfaces.match import match_surfaces
 from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch_kernels.backends import gpu_is_usable
 
-_DEGREES, _SCALE = 50, 1.3
+Photograph = tuple[NDArray[Any], NDArray[Any]]  # A label image, and the picture that it was made from.
+_SEGMENTER = 200, 0.8, 120  # Felzenszwalb's scale, blur and least area.
 
 
 def demo(
@@ -25,7 +27,7 @@ def demo(
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Match a real stereo pair and the regions of a real image, and compare the results with the truth."""
+    """Match a real stereo pair and the regions of two real photographs, and compare the results with the truth."""
     where = find_device(device or ("cuda" if gpu_is_usable() else "cpu"))
     name = torch.cuda.get_device_name(where) if where.type == "cuda" else f"{where}, {torch.get_num_threads()} threads"
     out.mkdir(parents=True, exist_ok=True)
@@ -35,9 +37,9 @@ def demo(
 Stereo: the motorcycle pair, 741 x 500 pixels, 64 disparities
   {stereo["ms"]:.1f} ms (first call {stereo["first call ms"]:.0f} ms)
   off by more than 2 pixels: {stereo["bad-2"]:.2f}%, by more than 1: {stereo["bad-1"]:.2f}%, mean error {stereo["mean error"]:.2f} pixels
-Surfaces: coins against a copy that is turned by {_DEGREES} degrees, scaled by {_SCALE} and partly hidden
+Surfaces: the same two views, one turned by 90 degrees, each segmented by itself: {surfaces["regions"][0]} and {surfaces["regions"][1]} regions, of which {surfaces["true pairs"]} recur
   {surfaces["ms"]:.1f} ms (first call {surfaces["first call ms"]:.0f} ms)
-  recall {surfaces["recall"]:.0f}%, precision {surfaces["precision"]:.0f}%, found {surfaces["degrees"]:.2f} degrees and scale {surfaces["scale"]:.3f}
+  recall {surfaces["recall"]:.0f}%, precision {surfaces["precision"]:.0f}%, {surfaces["verdict"]}: {surfaces["motion"]} motion, turned by {surfaces["degrees"]:.1f} degrees
 Pictures: {out / "stereo.png"}, {out / "surfaces.png"}"""  # noqa: E501
     report(as_json, {"device": name, "stereo": stereo, "surfaces": surfaces, "out": out}, text)
 
@@ -59,41 +61,43 @@ def _stereo(device: torch.device, picture: Path) -> dict[str, float]:
     return times | disparity_errors(match.disparity, truth)
 
 
-def _surfaces(device: torch.device, picture: Path) -> dict[str, float]:
+def _surfaces(device: torch.device, picture: Path) -> dict[str, Any]:
     from hopmatch.plot.figures import save
     from hopmatch.plot.surfaces import pairs_picture
 
-    scene, model, truth = coin_regions()
-    match, times = _warm(lambda: match_surfaces(scene, model, device=device))
+    first, second, overlap = segmented_views()
+
+    def call() -> tuple[Regions, Regions, SurfaceMatch]:
+        scene = Regions.from_labels(*first)
+        model = Regions.from_labels(*second)
+        return scene, model, match_surfaces(scene, model, device=device)
+
+    (scene, model, match), times = _warm(call)
     save(pairs_picture(scene, model, match), picture)
-    found = {"degrees": math.degrees(match.transform.angle), "scale": 1 / match.transform.scale}
-    return times | pair_scores(match.assignment, truth) | found
+    facts = {
+        "regions": overlap.shape,
+        "true pairs": int((overlap > TRUE_OVERLAP).sum()),
+        "verdict": match.verdict,
+        "motion": match.motion,
+        "degrees": math.degrees(match.transform.angle),
+        "scale": 1 / match.transform.scale,
+    }
+    return times | overlap_scores(match.assignment, overlap) | facts
 
 
-def coin_regions() -> tuple[Regions, Regions, NDArray[Any]]:
-    """The regions of a moved copy of an image, those of the image, and each of the former's true partner."""
-    from skimage.data import coins
-    from skimage.transform import rescale, rotate
+def segmented_views(step: int = 1) -> tuple[Photograph, Photograph, NDArray[Any]]:
+    """The motorcycle's left view and its turned right view, each segmented by itself, at every `step`-th pixel.
 
-    def copy_of(image: NDArray[Any], order: int) -> NDArray[Any]:
-        larger = rescale(image, _SCALE, order=order, preserve_range=True)
-        turned = rotate(larger, _DEGREES, resize=True, order=order, preserve_range=True)
-        turned[330:, 350:] = 0
-        return turned
+    Returns:
+        Both, and (n, m) the intersection over union of their regions under the true disparity.
+    """
+    from skimage.data import stereo_motorcycle
+    from skimage.segmentation import felzenszwalb
 
-    # The copy is segmented afresh, so its regions differ as a second photograph's would.
-    labels = _segment(coins())
-    copy_labels = _segment(copy_of(coins(), 1))
-    scene, model = Regions.from_labels(copy_labels), Regions.from_labels(labels)
-    columns, rows = scene.centroids.round().astype(int).T
-    return scene, model, partners(copy_of(labels, 0)[rows, columns], model.ids)
-
-
-def _segment(image: NDArray[Any]) -> NDArray[Any]:
-    """Flood the image's gradient from its dark and its bright pixels, and number the bright parts."""
-    from scipy import ndimage
-    from skimage.filters import sobel
-    from skimage.segmentation import watershed
-
-    flooded = watershed(sobel(image / 255), (image < 35) + 2 * (image > 155))
-    return ndimage.label(ndimage.binary_opening(ndimage.binary_fill_holes(flooded == 2), iterations=4))[0]
+    left, right, disparity = (array[::step, ::step] for array in stereo_motorcycle())
+    turned = np.rot90(right, -1)  # So that a region's place tells nothing.
+    first = felzenszwalb(left, *_SEGMENTER) + 1
+    second = felzenszwalb(turned, *_SEGMENTER) + 1
+    y, x = np.indices(disparity.shape)
+    target = np.stack([x - disparity / step, y], 2)
+    return (first, left), (second, turned), region_overlaps(first, np.rot90(second), target)

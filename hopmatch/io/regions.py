@@ -7,18 +7,29 @@ from typing import Any
 import numpy as np
 
 from hopmatch.io.files import reading
-from hopmatch.io.images import read_labels
+from hopmatch.io.images import read_image, read_labels
 from hopmatch.surfaces.regions import Regions
 
 
-def read_regions(path: Path) -> Regions:
-    """The ids are an image's labels, or the places of a GeoJSON file's features. Features with no area are skipped."""
+def read_regions(path: Path, image: Path | None = None) -> Regions:
+    """The ids are an image's labels, or the places of a GeoJSON file's features. Features with no area are skipped.
+
+    `image` is the picture that was segmented, which gives the regions of a label image an appearance.
+    """
     is_json = path.suffix.lower() in (".geojson", ".json")
+    if image and is_json:
+        raise ValueError(f"{path} holds polygons, and only a label image can have a picture. Leave the pictures out.")
     source: Any = read_features(path) if is_json else read_labels(path)
+    pixels = read_image(image) if image else None
+    if pixels is not None and pixels.shape[:2] != source.shape:
+        raise ValueError(
+            f"{image} has {pixels.shape[1]} x {pixels.shape[0]} pixels, but its labels in {path} have "
+            f"{source.shape[1]} x {source.shape[0]}. Give the pictures that were segmented, in the same order."
+        )
     try:
         if is_json:
             return Regions.from_polygons([parts for parts, _ in source.values()], ids=source)
-        return Regions.from_labels(source)
+        return Regions.from_labels(source, image=pixels)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
 

@@ -9,6 +9,7 @@ from PIL import Image
 import hopmatch as hm
 from benchmarks.problems import points, poses, stereo, views
 from hopmatch.cli import app
+from hopmatch.cli.common import describe_transform
 from hopmatch.io.images import read_disparity
 
 
@@ -20,11 +21,20 @@ def scene(command):
     return scene
 
 
+@pytest.fixture
+def labels(command):
+    seeds = np.random.default_rng(0).uniform(0, 120, (20, 2))
+    labels = np.linalg.norm(np.indices((120, 120)).T[:, :, None] - seeds, axis=-1).argmin(-1).astype(np.uint16) + 1
+    tifffile.imwrite("scene.tif", labels)
+    return labels
+
+
 def test_demo(command):
     facts = command("demo --json")
     assert facts["stereo"]["bad-2"] < 6
-    assert facts["surfaces"]["precision"] == 100
-    assert facts["surfaces"]["degrees"] == pytest.approx(50, abs=0.2)
+    assert facts["surfaces"]["verdict"] == "found"
+    assert min(facts["surfaces"]["recall"], facts["surfaces"]["precision"]) > 85
+    assert facts["surfaces"]["degrees"] == pytest.approx(90, abs=4)  # The parallax of the floor is a shear.
     assert sorted(path.name for path in Path("hopmatch-demo").iterdir()) == ["stereo.png", "surfaces.png"]
 
 
@@ -52,10 +62,7 @@ def test_stereo_refuses_and_writes_nothing(command, scene, arguments, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_surfaces_names_regions_by_their_labels(command):
-    seeds = np.random.default_rng(0).uniform(0, 120, (20, 2))
-    labels = np.linalg.norm(np.indices((120, 120)).T[:, :, None] - seeds, axis=-1).argmin(-1).astype(np.uint16) + 1
-    tifffile.imwrite("scene.tif", labels)
+def test_surfaces_names_regions_by_their_labels(command, labels):
     tifffile.imwrite("model.tif", np.rot90(labels) + 100)
     tifffile.imwrite("mirror.tif", labels.T)
     facts = command("surfaces scene.tif model.tif --json -o pairs.csv --picture pairs.svg")
@@ -63,6 +70,72 @@ def test_surfaces_names_regions_by_their_labels(command):
     assert Path("pairs.csv").read_text().splitlines()[:2] == ["scene,model", "1,101"]
     assert "<svg" in Path("pairs.svg").read_text()
     assert "--allow-mirror" in command("surfaces scene.tif mirror.tif")
+
+
+def test_surfaces_reports_confidence_splits_and_merges(command, labels):
+    is_cut_off = (labels == 7) & (np.arange(120) < np.quantile(np.nonzero(labels == 7)[1], 0.3))
+    tifffile.imwrite("model.tif", np.where(is_cut_off, 200, labels + 100))
+    facts = command("surfaces scene.tif model.tif --aligned --motion rigid -o pairs.csv --confidence --json")
+    assert (facts["motion"], facts["splits"], facts["merges"]) == ("rigid", [{"scene": 7, "model": [107, 200]}], [])
+    assert facts["evidence"] > 3
+    assert np.array_equal(
+        np.loadtxt("pairs.csv", delimiter=",", skiprows=1), np.c_[facts["pairs"], facts["confidence"]]
+    )
+    assert "Merged: 107, 200 into 7" in command("surfaces model.tif scene.tif")
+
+
+def test_surfaces_tells_equal_tiles_apart_by_their_pictures(command):
+    tiles = np.arange(1, 37, dtype=np.uint8).reshape(6, 6).repeat(20, 0).repeat(20, 1)
+    picture = np.random.default_rng(0).integers(0, 256, (37, 3), np.uint8)[tiles]
+    for name, image in {"tiles": tiles, "first": picture, "second": np.rot90(picture)}.items():
+        Image.fromarray(image).save(f"{name}.png")
+    assert not command("surfaces tiles.png tiles.png --json")["found"]
+    facts = command("surfaces tiles.png tiles.png --images first.png second.png --picture pairs.png --json")
+    assert facts["pairs"] == sorted(np.c_[np.rot90(tiles)[::20, ::20].ravel(), np.arange(1, 37)].tolist())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--images left.png right.png", "left.png has 90 x 60 pixels"),
+        ("--images left.png right.png --picture left.png", "overwritten"),
+        ("--prior flat.csv", "invertible"),
+        ("--prior small.csv", "3 x 3"),
+        ("--prior flat.csv --aligned", "either"),
+    ],
+)
+def test_surfaces_refuses(command, scene, labels, arguments, message):
+    np.savetxt("flat.csv", np.ones((3, 3)))
+    np.savetxt("small.csv", np.eye(2))
+    assert message in command(f"surfaces scene.tif scene.tif {arguments}", fails=True)
+
+
+def test_points_takes_a_prior_and_a_mirror_image(command):
+    places = np.random.default_rng(0).uniform(0, 500, (30, 2))
+    np.savetxt("a.csv", places)
+    np.savetxt("b.csv", places * (1, -2) + 3)
+    np.savetxt("prior.csv", [[1, 0, 0], [0, -2, 0]])
+    assert "--allow-mirror" in command("points a.csv b.csv")
+    assert "affine, y reversed, scale 1 to 2 by direction" in command("points a.csv b.csv --allow-mirror")
+    assert command("points a.csv b.csv --prior prior.csv --json")["pairs"] == [[row, row] for row in range(30)]
+
+
+def test_an_epipolar_match_keeps_a_transform_that_maps_points(command):
+    random = np.random.default_rng(0)
+    places = random.uniform(0, 500, (60, 2))
+    moved = places + np.c_[40 + random.uniform(0, 6, 60), np.zeros(60)]
+    np.savetxt("a.csv", places)
+    np.savetxt("b.csv", moved)
+    facts = command("points a.csv b.csv --motion epipolar --json")
+    first, second = np.c_[places, np.ones(60)], np.c_[moved, np.ones(60)]
+    assert np.abs(first @ np.transpose(facts["transform"]) - second).max() < 6
+    assert np.abs((second @ facts["fundamental"] * first).sum(1)).max() < 1e-2
+    assert "epipolar, on average" in command("points a.csv b.csv --motion epipolar")
+
+
+def test_a_mirror_image_in_space_is_described_by_its_steps():
+    matrix = np.array([[0, -2, 0, 1], [2, 0, 0, 2], [0, 0, -2, 3], [0, 0, 0, 1.0]])
+    assert describe_transform(hm.Transform(matrix)) == "z reversed, scale 2, turned by 90.0 degrees, moved by (1, 2, 3)"
 
 
 def test_assign(command):

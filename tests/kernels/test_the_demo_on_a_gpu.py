@@ -5,7 +5,7 @@ import pytest
 from skimage.data import stereo_motorcycle
 
 import hopmatch as hm
-from hopmatch.cli.demo import coin_regions
+from hopmatch.cli.demo import segmented_views
 
 pytestmark = pytest.mark.cuda
 
@@ -21,7 +21,9 @@ def test_the_stereo_pair():
 
 
 def test_the_regions():
-    scene, model, _ = coin_regions()
+    first, second, _ = segmented_views(step=3)
+    scene = hm.Regions.from_labels(*first)
+    model = hm.Regions.from_labels(*second)
     expected = hm.match_surfaces(scene, model, device="cpu")
     found = hm.match_surfaces(scene, model, device="cuda")
     assert found.found

@@ -1,0 +1,113 @@
+"""The options and the output of the commands that pair two sets in space."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from hopmatch._arrays import Floats
+from hopmatch.cli.common import describe_transform, report
+from hopmatch.io.tables import read_table, write_table
+from hopmatch.spatial.match import Match
+from hopmatch.spatial.motions import MotionName
+
+MotionOption = Annotated[
+    MotionName, typer.Option(help="The kind of transform. auto takes the simplest that explains the pairs.")
+]
+PriorOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A table with a homogeneous matrix, first to second, that is about right."),
+]
+AlignedOption = Annotated[bool, typer.Option("--aligned", help="Both have about the same coordinates already.")]
+MirrorOption = Annotated[
+    bool, typer.Option("--allow-mirror", help="Accept a mirror image, as between a map and an image.")
+]
+ConfidenceOption = Annotated[bool, typer.Option("--confidence", help="Add each pair's confidence to the .csv file.")]
+
+_ADVICE = {
+    "mirror image": "Pass --allow-mirror to accept it.",
+    "ambiguous": "Another answer fits about as well. If you know roughly where it lies, pass --prior or --aligned.",
+}
+
+
+def read_prior(path: Path | None, aligned: bool, axes: int) -> Floats | None:
+    """The matrix that --prior or --aligned gives for points with so many axes, if any."""
+    if path and aligned:
+        raise ValueError("--aligned says that the prior is the identity. Pass either it or --prior.")
+    matrix = np.eye(axes + 1)
+    if path is None:
+        return matrix if aligned else None
+    given = read_table(path).values
+    if given.shape not in ((axes, axes + 1), (axes + 1, axes + 1)):
+        raise ValueError(
+            f"{path} must hold a homogeneous matrix of {axes + 1} x {axes + 1} numbers, or its first {axes} rows, "
+            f"but has the shape {given.shape}."
+        )
+    matrix[: len(given)] = given
+    if not np.isfinite(matrix).all() or np.linalg.slogdet(matrix).sign == 0:
+        raise ValueError(f"The matrix in {path} must be finite and invertible.")
+    return matrix
+
+
+@dataclass
+class MatchReport:
+    """What is printed about a match. A command may add to it.
+
+    Attributes:
+        names: Of the two sets.
+        facts: The JSON.
+        summary: The first lines of the text.
+        details: The rest, which is left out if the pairs go to a file.
+    """
+
+    names: tuple[str, str]
+    facts: dict[str, Any]
+    summary: list[str]
+    details: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def of(match: Match, first: Sequence[int], second: Sequence[int], names: tuple[str, str]) -> "MatchReport":
+        """For a match between items with the ids `first` and `second`."""
+        rows = np.flatnonzero(match.assignment >= 0)
+        pairs = [(first[row], second[match.assignment[row]]) for row in rows.tolist()]
+        confidence = [round(value, 4) for value in match.confidence[rows].tolist()]
+        facts = {
+            "found": match.found,
+            "verdict": match.verdict,
+            "similarity": match.similarity,
+            "evidence": match.evidence,
+            "motion": match.motion,
+            "transform": match.transform.matrix,
+            "pairs": pairs,
+            "confidence": confidence,
+        }
+        if match.motion == "epipolar":  # Whatever the motion, "transform" can be applied to points.
+            facts |= {"transform": match.transform._linear_part, "fundamental": match.transform.matrix}
+
+        measures = f"similarity {match.similarity:.3f}"
+        if not math.isnan(match.evidence):
+            measures += f", evidence {match.evidence:.1f}"
+        summary = [f"{len(pairs)} pairs among {len(first)} and {len(second)}, {measures}: {match.verdict}"]
+        if pairs:
+            summary.append(
+                f"{names[0].capitalize()} to {names[1]}: {describe_transform(match.transform, match.motion)}"
+            )
+        if match.verdict in _ADVICE:
+            summary.append(_ADVICE[match.verdict])
+        details = [
+            f"{own} -> {other} (confidence {sure:.2f})" for (own, other), sure in zip(pairs, confidence, strict=True)
+        ]
+        return MatchReport(names, facts, summary, details)
+
+    def give(self, as_json: bool, out: Path | None, with_confidence: bool) -> None:
+        """Print it, and write the pairs to `out`."""
+        if out and with_confidence:
+            rows = [(*pair, sure) for pair, sure in zip(self.facts["pairs"], self.facts["confidence"], strict=True)]
+            write_table(out, [*self.names, "confidence"], rows)
+        elif out:
+            write_table(out, self.names, self.facts["pairs"])
+        report(as_json, self.facts, "\n".join(self.summary if out else self.summary + self.details))
