@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage import color, filters, measure, segmentation, transform
+from skimage import color, data, filters, measure, segmentation, transform
 
 from benchmarks.problems import stereo
+from hopmatch.scores import TRUE_OVERLAP
+from hopmatch.scores import overlap_scores as scores
+from hopmatch.scores import region_overlaps as overlaps
 
 Image = NDArray[Any]
-TRUE_OVERLAP = 0.5  # The intersection over union above which a pair is true ...
-WRONG_OVERLAP = 0.1  # ... and below which it is wrong.
 _LONGEST_SIDE = 900  # Larger photographs are shrunk.
+_PICTURES = "astronaut", "coffee", "chelsea", "rocket"  # They ship with scikit-image.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,15 @@ def public(folder: Path) -> Iterator[Views]:
         yield turned(scene, 1 + number % 3)
 
 
+def pairs(folder: Path | None) -> list[Views]:
+    """The planar pairs below `folder`, four tilted pictures, and the stereo pairs there or else the motorcycle."""
+    found = list(public(folder)) if folder else []
+    flat = [views for views in found if views.is_planar]
+    deep = [views for views in found if not views.is_planar] or [turned(stereo.motorcycle(), 1)]
+    made = [tilted(name, getattr(data, name)(), seed) for seed, name in enumerate(_PICTURES)]
+    return flat + made + deep
+
+
 def _shrunk(image: Image) -> tuple[Image, NDArray[Any]]:
     """In colour and not too large, with the matrix that takes the old pixels to the new."""
     image = np.dstack([image] * 3) if image.ndim == 2 else image[..., :3]
@@ -124,25 +135,23 @@ SEGMENTERS: dict[str, Callable[[Image], Image]] = {
 }
 
 
-def overlaps(first: Image, second: Image, target: NDArray[Any]) -> NDArray[Any]:
-    """(n, m) the intersection over union of the regions of two label images, over the pixels that `target` carries.
+@dataclass(frozen=True, eq=False)
+class Segmented:
+    """Two photographs with their label images, and (n, m) the true intersection over union of their regions."""
 
-    Regions are in the order of `Regions.from_labels`.
-    """
-    x, y = np.nan_to_num(target, nan=-1).round().clip(-1, 2**30).astype(int).transpose(2, 0, 1)
-    is_seen = (x >= 0) & (x < second.shape[1]) & (y >= 0) & (y < second.shape[0])
-    shape = first.max() + 1, second.max() + 1
-    pairs = np.ravel_multi_index((first[is_seen], second[y[is_seen], x[is_seen]]), shape)
-    both = np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape)
-    union = both.sum(0) + both.sum(1, keepdims=True) - both
-    present = (np.unique(labels[labels > 0]) for labels in (first, second))
-    return (both / np.maximum(union, 1))[np.ix_(*present)]
+    views: Views
+    first: Image
+    second: Image
+    overlap: NDArray[Any]
 
+    @staticmethod
+    def of(views: Views, segmenter: str) -> "Segmented":
+        first, second = map(SEGMENTERS[segmenter], (views.first, views.second))
+        return Segmented(views, first, second, overlaps(first, second, views.target))
 
-def scores(assignment: NDArray[Any], overlap: NDArray[Any]) -> dict[str, float]:
-    """Recall and precision in percent. Precision is NaN where nothing is paired."""
-    paired = overlap[np.arange(len(overlap)), assignment][assignment >= 0]
-    return {
-        "recall": 100 * float((paired > TRUE_OVERLAP).sum() / max((overlap > TRUE_OVERLAP).sum(), 1)),
-        "precision": 100 * float((paired >= WRONG_OVERLAP).mean()) if len(paired) else np.nan,
-    }
+    @property
+    def true_pairs(self) -> int:
+        return int((self.overlap > TRUE_OVERLAP).sum())
+
+    def score(self, assignment: NDArray[Any]) -> dict[str, float]:
+        return scores(assignment, self.overlap)

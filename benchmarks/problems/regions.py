@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from scipy.spatial import Voronoi
 
 import hopmatch as hm
-from hopmatch.scores import partners
+from hopmatch.scores import overlap_scores, pair_scores, partners
+from hopmatch.surfaces.overlaps import Edges, find_overlaps
 
 Shape = list[list[NDArray[Any]]]
 Random = np.random.Generator
@@ -18,9 +19,14 @@ Random = np.random.Generator
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """`truth` is (n,) each scene region's partner or -1, or else (n, m) the intersections over union."""
+
     scene: hm.Regions
     model: hm.Regions
     truth: NDArray[Any]
+
+    def score(self, assignment: NDArray[Any]) -> dict[str, float]:
+        return (pair_scores if self.truth.ndim == 1 else overlap_scores)(assignment, self.truth)
 
 
 def floor_plan(count: int, random: Random) -> list[Shape]:
@@ -84,8 +90,16 @@ def mapped(shape: Shape, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Shap
     return [[change(ring) for ring in part] for part in shape]
 
 
+def aligned(scene: hm.Regions, model: hm.Regions) -> Case:
+    """Two sets in the same coordinates, whose overlaps are the truth."""
+    overlaps = find_overlaps(Edges.of(scene.outlines), Edges.of(model.outlines))
+    truth = np.zeros((len(scene), len(model)))
+    truth[tuple(overlaps.places)] = overlaps.over_union
+    return Case(scene, model, truth)
+
+
 def public(folder: Path, seeds: int) -> Iterator[tuple[str, list[Case]]]:
-    """The cases that the files below `folder` allow: patches of counties, states at two scales, and cells."""
+    """The cases that the files below `folder` allow: patches of counties, states at two scales, buildings, cells."""
     from hopmatch.io.regions import read_features, read_regions
 
     random = np.random.default_rng(0)
@@ -101,6 +115,9 @@ def public(folder: Path, seeds: int) -> Iterator[tuple[str, list[Case]]]:
         model, moves = hm.Regions.from_polygons(parts for parts, _ in fine), [similarity(random) for _ in range(seeds)]
         scenes = [hm.Regions.from_polygons(mapped(parts, move) for parts, _ in coarse) for move in moves]
         yield "states at two map scales", [Case(scene, model, truth) for scene in scenes]
+    for path in folder.rglob("buildings-survey.geojson"):
+        cadastre = read_regions(path.with_name("buildings-cadastre.geojson"))
+        yield "buildings, survey and cadastre", [aligned(read_regions(path), cadastre)]
     frames = {int(path.stem[6:]): read_regions(path) for path in sorted(folder.rglob("cells-[0-9]*.tif"))}
     for frame, scene in frames.items():
         if after := frames.get(frame + 1):

@@ -1,9 +1,11 @@
-"""Region matching under a random turn and scale, with a fifth of the regions missing on each side (not for the states
-and cells). pygmtools' RRWM is given the true scale, and only its solver and rounding are timed. The Hungarian method
-sees each region's area and elongation, and no relations.
+"""Region matching under a random turn and scale, with a fifth of the regions missing on each side (not for the states,
+buildings and cells). Regions keep their looks from call to call, except where they are said to be new. pygmtools' RRWM
+is given the true scale, and only its solver and rounding are timed. Hungarian is hopmatch with that method in the
+network's place.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import hopmatch as hm
+from benchmarks.harness.hungarian import Hungarian
 from benchmarks.harness.model import Call, Case, Contender, Settings, ready
 from benchmarks.problems import regions
-from hopmatch.scores import pair_scores
+from hopmatch.surfaces.classic import MOST_REGIONS as MOST_CLASSIC_REGIONS
 from hopmatch_kernels.backends import use_backend
 
 
@@ -40,10 +43,38 @@ def cases(settings: Settings) -> Iterator[Case]:
         made = [regions.generated("mosaic", round(count / 0.8), 0, jitter=0.05)]
         peers = [_contender("pygmtools RRWM", "peer", made, lambda made=made: rrwm(made[0]))] * (count <= 100)
         yield Case("surfaces by regions", str(count), [*_ours(settings, made), *peers], size=count)
+    yield _as_a_list(
+        settings, [regions.generated("mosaic", 38, seed, jitter=0.05) for seed in range(16 if settings.quick else 128)]
+    )
+
+
+def _as_a_list(settings: Settings, made: list[regions.Case]) -> Case:
+    scenes = [case.scene for case in made]
+    models = [case.model for case in made]
+
+    def score(matches: list[hm.SurfaceMatch], seed: int) -> dict[str, float]:
+        scores = [case.score(match.assignment) for case, match in zip(made, matches, strict=True)]
+        return {name: float(np.mean([own[name] for own in scores])) for name in scores[0]}
+
+    def together(device: str) -> Call:
+        return lambda seed: hm.match_surfaces(scenes, models, device=device)
+
+    def afresh(seed: int) -> Any:
+        return hm.match_surfaces([replace(own) for own in scenes], [replace(own) for own in models], device="cpu")
+
+    def one_by_one(seed: int) -> Any:
+        return [hm.match_surfaces(case.scene, case.model, device="cpu") for case in made]
+
+    contenders = [
+        Contender(f"hopmatch, {device}", "ours", ready(together(device)), score, device) for device in settings.devices
+    ]
+    contenders.append(Contender("a list of new regions", "stage", ready(afresh), score))
+    contenders.append(Contender("a call for each pair", "peer", ready(one_by_one), score))
+    return Case("surfaces, a list", f"{len(made)} pairs of {len(scenes[0])} regions", contenders)
 
 
 def _contender(name: str, role: Any, made: list[regions.Case], prepare: Any, device: str = "cpu") -> Contender:
-    return Contender(name, role, prepare, lambda pairs, seed: pair_scores(pairs, made[seed].truth), device)
+    return Contender(name, role, prepare, lambda pairs, seed: made[seed].score(pairs), device)
 
 
 def _matching(made: list[regions.Case], field: str, **options: Any) -> Any:
@@ -57,11 +88,16 @@ def _ours(settings: Settings, made: list[regions.Case]) -> Iterator[Contender]:
 
 def _stages(made: list[regions.Case]) -> Iterator[Contender]:
     yield _contender("starting point", "stage", made, _matching(made, "start", device="cpu"))
-    yield _contender("classic network", "stage", made, _matching(made, "assignment", preset="classic", device="cpu"))
-    yield _contender("Hungarian on local features", "stage", made, ready(lambda seed: hungarian(made[seed])))
+    if max(len(made[0].scene), len(made[0].model)) <= MOST_CLASSIC_REGIONS:
+        classic = _matching(made, "assignment", preset="classic", device="cpu")
+        yield _contender("classic network", "stage", made, classic)
+    ablated = _matching(made, "assignment", solver=Hungarian(), device="cpu")
+    yield _contender("Hungarian in the network's place", "stage", made, ablated)
 
 
 def hungarian(case: regions.Case) -> Any:
+    """The Hungarian method on each region's area and elongation: the peer for sets that are too large for RRWM."""
+
     def looks(own: hm.Regions) -> Any:
         axes = np.linalg.eigvalsh(own.covariances)
         return np.stack([np.log(own.areas / np.median(own.areas)), np.log(axes[:, 1] / axes[:, 0]) / 2], 1)
