@@ -11,9 +11,9 @@ from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, Pair
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_points
 from hopmatch.io.tables import read_table, write_table
-from hopmatch.pose.camera import project
 from hopmatch.pose.match import match_pose
 from hopmatch.pose.prior import PosePrior
+from hopmatch.spatial.motions.camera import project
 
 
 def pose(

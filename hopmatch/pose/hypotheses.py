@@ -1,7 +1,7 @@
-"""The poses from which the networks start."""
+"""The poses from which the networks start: triples of model points, laid on triples of detections."""
 
 import math
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,93 +9,173 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from hopmatch._arrays import Floats
-from hopmatch.geometry.raster import Raster
-from hopmatch.geometry.transform import nearest_rotation
-from hopmatch.pose.camera import Scene
+from hopmatch.pose import triples
+from hopmatch.pose.prior import Prior
+from hopmatch.pose.scene import Scene
+from hopmatch.spatial.raster import Raster
+from hopmatch.spatial.rotations import nearest_rotation
 from hopmatch_kernels import resection
 from hopmatch_kernels.resection import algebra
 
-_PROBES = 40
-_KEPT = 12  # Poses per triple.
+# The points that score a pose, and how many of the first ones must meet a detection. Under a prior, few may be seen.
+_PROBES, _ENOUGH = 40, 1.5
+_PROBES_UNDER_PRIOR, _ENOUGH_UNDER_PRIOR = 120, 0.6
+_KEPT, _SHORTLIST = 24, 256  # Poses, and those from which a prior chooses them.
 _MOST_CANDIDATES = 128  # Detections per model point, where a prior ranks them.
 _GATE = 4  # Standard deviations beyond which a prior rules a detection out.
+_LANES = 16  # The kernel takes as long for one ray as for so many.
+
+# Among many detections, the triples are small, and only the nearest detections of the first are tried for the others.
+_NEAREST = 48
+_WORTH_IT = 0.6  # Small triples are less exact, so they are used only if that is under this share of all.
+_WIDER = 3  # Every other triple has a pool so many times larger, for a model that is small in the image.
 
 
-def from_triples(scene: Scene) -> Iterator[tuple[Tensor, Floats]]:
-    """For ever: the best poses that put a new triple of model points on any detections.
+class Proposer:
+    """Draws one batch of triples after another.
 
-    With them comes (2,) how many were tried: those that the prior's first Gaussian admits, and all.
+    Attributes:
+        drawn: The number of triples so far.
+        tried: The poses that they gave.
+        is_local: Whether the triples are small.
+        work: About how many triples of rays one of them takes.
     """
-    homogeneous = pad(scene.image, (0, 1), value=1) @ scene.intrinsics.inverse().T
-    focal, rays = float(scene.intrinsics[:2, :2].det().abs().sqrt()), normalize(homogeneous, dim=1)
-    raster = Raster.of(homogeneous[:, :2], scene.spacing / focal, scene.noise / focal)
-    candidates, admitted = _candidates(scene, rays)
-    random = np.random.default_rng(0)
-    usable = candidates[:, 0, 0].isfinite().nonzero()[:, 0]
-    enough = int(raster.at(homogeneous[:, :2]).float().median() * 1.5)
-    for triple in broad_triples(scene.model[usable].numpy(force=True), random):
-        anchors = scene.model[usable[triple]]
-        others = scene.model[usable[[at for at in random.permutation(len(usable)) if at not in triple][:_PROBES]]]
-        inverse, own = basis_of(anchors).pinverse(), candidates[usable[triple]]
-        own = own[:, : int(own[..., 0].isfinite().sum(1).max())].contiguous()
-        sides = (anchors[[0, 0, 1]] - anchors[[1, 2, 2]]).square().sum(1)
-        probes = ((others - anchors[0]) @ inverse.T).contiguous()
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.drawn = 0
+        self.tried = 0.0
+        self._random = np.random.default_rng(0)
+        self._plane = pad(scene.image, (0, 1), value=1) @ scene.camera.intrinsics.inverse().T
+        self._rays = normalize(self._plane, dim=1)
+        self._points = scene.problem.first.points[0]
+        self._pool = len(self._points) - 1
+        self._lists = self._rays[None]
+        self.is_local = False
+        if scene.prior:
+            self._narrow_by(scene.prior)
+        elif len(self._rays) * _WORTH_IT > _NEAREST:
+            self._narrow_to_neighbours()
+        self._order = self._random.permutation(len(self._points))
+        listed = float(self._lengths.mean()) if scene.prior and len(self._points) else self._lists.shape[1]
+        self.work = (listed if scene.prior else len(self._rays)) * listed * max(listed, _LANES)
+
+    def _narrow_by(self, prior: Prior) -> None:
+        """Each point may lie only on the detections near where the prior puts it. Without any, it is left out."""
+        lists = _candidates(self.scene, prior, self._rays)
+        lengths = lists[..., 0].isfinite().sum(1).numpy(force=True)
+        usable = np.flatnonzero(lengths)
+        self._lengths = lengths[usable]
+        self._lists = lists[usable, : lengths.max()].contiguous()
+        self._points = self._points[usable]
+        self._pool = len(usable) - 1
+
+    def _narrow_to_neighbours(self) -> None:
+        """At worst, all detections lie within the model's outline."""
+        image = self.scene.image
+        pool, share = triples.pool_for(self._points, _NEAREST / len(image), self._random)
+        nearest = max(_NEAREST, math.ceil(share * len(image)))
+        if nearest < _WORTH_IT * len(image):
+            self._pool = pool
+            self._lists = self._rays[torch.cdist(image, image).topk(nearest + 1, largest=False).indices[:, 1:]]
+            self.is_local = True
+
+    @property
+    def is_able(self) -> bool:
+        """Whether there are points for a triple and a probe."""
+        return len(self._points) > 3
+
+    @cached_property
+    def _raster(self) -> Raster:
+        """On the plane z = 1."""
+        camera = self.scene.camera
+        focal = float(camera.intrinsics[:2, :2].det().abs().sqrt())
+        return Raster.of(self._plane[:, :2], self.scene.problem.second.spacing[0] / focal, camera.noise / focal)
+
+    @cached_property
+    def _enough(self) -> int:
+        typical = float(self._raster.at(self._plane[:, :2]).float().median())
+        return int(typical * (_ENOUGH_UNDER_PRIOR if self.scene.prior else _ENOUGH))
+
+    def poses(self, count: int) -> tuple[Tensor, Tensor]:
+        """The best poses (H, 3, 4) from so many new triples, and their scores (H,) in falling order."""
+        prior, points, raster = self.scene.prior, self._points, self._raster
+        turns = self.drawn + np.arange(count)
+        pools = np.minimum(self._pool * np.where(turns % 2, 1, _WIDER), len(points) - 1)
+        chosen = triples.draw(points, self._order[turns % len(points)], pools, self._random)
+        others = triples.probes(points, chosen, _PROBES_UNDER_PRIOR if prior else _PROBES, self.is_local, self._random)
+        anchors = points[chosen]
+        inverse = np.linalg.pinv(basis_of(torch.from_numpy(anchors)).numpy())
+        sides = np.square(anchors[:, [0, 0, 1]] - anchors[:, [1, 2, 2]]).sum(2)
+        probes = (points[others] - anchors[:, :1]) @ inverse.mT
+        first, groups = self._groups(chosen)
+        tensors = first, self._uploaded(groups.astype(np.int32)), self._lists, *map(self._uploaded, (sides, probes))
         trial = resection.Trial(
-            own, sides, probes, raster.worth, raster.origin, raster.cells, math.cos(3 * raster.blur), enough
+            *tensors, raster.worth, raster.origin, raster.cells, math.cos(3 * raster.blur), self._enough
         )
-        codes, places = resection.best_poses(trial).flatten().topk(min(_KEPT, own.shape[1] ** 2))
-        chosen = places // own.shape[1], places % own.shape[1], codes % 2**resection.CODE_BITS >> 2
-        three = [own[at, index].unbind(1) for at, index in enumerate(chosen)]
-        parts = algebra.quartic(three[0], three[1], three[2], sides, torch.sqrt)
-        frame = algebra.placed(parts, codes % 4, three[0], three[1], three[2], sides, torch.sqrt)
-        origin, *axes = (torch.stack(vector, 1) for vector in frame)
-        exists = origin[:, 0].isfinite().nonzero()[:, 0]
-        rotation = nearest_rotation(torch.stack(axes, 2)[exists] @ inverse)
-        poses = torch.cat([rotation, (origin[exists] - rotation @ anchors[0])[..., None]], 2)
-        choices = np.array([int(admitted[usable[triple]].max()), own.shape[1]])
-        yield poses, 4.0 * choices**3  # Three points on three rays give up to four poses.
+        self.drawn += count
+        lengths = self._lengths[groups[:, 1:]].prod(1).sum() if prior else len(groups) * self._lists.shape[1] ** 2
+        self.tried += 4.0 * lengths  # Three points on three rays give up to four poses.
+
+        poses, scores = _best_poses(
+            trial, self._uploaded(anchors[:, 0]), self._uploaded(inverse), _SHORTLIST if prior else _KEPT
+        )
+        if prior:
+            admitted = prior.admits(poses).nonzero()[:_KEPT, 0]
+            return poses[admitted], scores[admitted]
+        return poses, scores
+
+    def _groups(self, chosen: triples.Indices) -> tuple[Tensor, triples.Indices]:
+        """The `first` and `groups` of a Trial."""
+        if self.scene.prior:
+            triple, rank = np.nonzero(np.arange(self._lists.shape[1]) < self._lengths[chosen[:, :1]])
+            first = self._lists[self._uploaded(chosen[triple, 0]), self._uploaded(rank)]
+            return first, np.column_stack([triple, chosen[triple, 1:]])
+        triple, ray = np.divmod(np.arange(len(chosen) * len(self._rays)), len(self._rays))
+        listed = ray % len(self._lists)
+        return self._rays.repeat(len(chosen), 1), np.column_stack([triple, listed, listed])
+
+    def _uploaded(self, array: Floats | triples.Indices) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self._rays.device, non_blocking=True)
 
 
-def basis_of(triples: Tensor) -> Tensor:
+def basis_of(corners: Tensor) -> Tensor:
     """(..., 3, 3) as columns: the steps from the first of three points to the others, and their cross product."""
-    one, two = (triples[..., 1:, :] - triples[..., :1, :]).unbind(-2)
+    one, two = (corners[..., 1:, :] - corners[..., :1, :]).unbind(-2)
     return torch.stack([one, two, torch.linalg.cross(one, two)], -1)
 
 
-def broad_triples(points: np.ndarray, random: np.random.Generator) -> Iterator[list[int]]:
-    """Broad triangles that avoid the points used lately, so that one hidden point spoils few of them."""
-    if len(points) < 3:
-        return
-    used = np.zeros(len(points))
-    extent = np.quantile(np.linalg.norm(points - np.median(points, 0), axis=1), 0.7) + 1e-300
-    while True:
-        drawn = np.argsort(used + 1.5 * random.random((24, len(points))), 1)[:, :3]
-        sides = points[drawn] - points[np.roll(drawn, 1, 1)]
-        longest = np.linalg.norm(sides, axis=2).max(1) + 1e-300
-        height = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / longest
-        best = np.argmax(np.minimum(height / extent, 1) * np.sqrt(height / longest))
-        used[drawn[best]] += 1
-        if height[best] > 1e-9 * extent or used.min() > 50:
-            yield drawn[best].tolist()
+def _best_poses(trial: resection.Trial, anchor: Tensor, inverse: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Poses and scores. Each triple has its first point `anchor` (T, 3), and the `inverse` (T, 3, 3) of its basis."""
+    best = resection.best_poses(trial)
+    codes, places = best.flatten().topk(min(most, best.numel()))
+    group = places // best.shape[1]
+    triple, second_list, third_list = trial.groups[group].long().unbind(1)
+    first = trial.first[group].unbind(1)
+    second = trial.lists[second_list, places % best.shape[1]].unbind(1)
+    third = trial.lists[third_list, codes % 2**resection.CODE_BITS >> 2].unbind(1)
+    sides = trial.sides[triple].unbind(1)
+    parts = algebra.quartic(first, second, third, sides, torch.sqrt)
+    frame = algebra.placed(parts, codes % 4, first, second, third, sides, torch.sqrt)
+    origin, *axes = (torch.stack(vector, 1) for vector in frame)
+    linear = torch.stack(axes, 2) @ inverse[triple]
+    exists = linear.sum((1, 2)).isfinite().nonzero()[:, 0]
+    rotation = nearest_rotation(linear[exists])
+    translation = origin[exists, :, None] - rotation @ anchor[triple[exists], :, None]
+    return torch.cat([rotation, translation], 2), codes[exists] >> resection.CODE_BITS
 
 
-def _candidates(scene: Scene, rays: Tensor) -> tuple[Tensor, Tensor]:
-    """(n, C, 3) the rays that each model point may lie on, the likeliest first, padded with NaN.
-
-    Also (n,) how many of them the prior's first Gaussian admits.
-    """
-    if scene.prior is None:
-        return rays.expand(len(scene.model), -1, -1), rays.new_full((len(scene.model),), len(rays))
-    pose = scene.prior.pose[None]
-    projected, jacobian = scene.linearised(pose)
+def _candidates(scene: Scene, prior: Prior, rays: Tensor) -> Tensor:
+    """(n, C, 3) the rays that each model point may lie on, the likeliest first, padded with NaN."""
+    pose = prior.pose[None]
+    projected, jacobian = scene.camera.linearised(pose, scene.model)
     offset = scene.image - projected[0, :, None]
     energies = []
-    for whitening, deviation in zip(scene.prior.jacobian(pose), scene.prior.deviation, strict=True):
+    for whitening, deviation in zip(prior.jacobian(pose), prior.deviation, strict=True):
         # Both take the deviations as given. The second covers what the first was widened for.
-        spread = jacobian[0] @ whitening.inverse() * (scene.prior.deviation[1] / deviation)
-        covariance = spread @ spread.mT + scene.noise**2 * torch.eye(2).to(rays)
+        spread = jacobian[0] @ whitening.inverse() * (prior.deviation[1] / deviation)
+        covariance = spread @ spread.mT + scene.camera.noise**2 * torch.eye(2).to(rays)
         distance = ((offset @ covariance.inverse()) * offset).sum(2)
         energies.append((distance + covariance.logdet()[:, None]).where(distance <= _GATE**2, math.inf))
     least, order = torch.fmin(*energies).topk(min(_MOST_CANDIDATES, len(rays)), largest=False)
-    admitted = energies[0].gather(1, order).isfinite().sum(1)
-    return rays[order].masked_fill(least.isinf()[..., None], math.nan), admitted
+    return rays[order].masked_fill(least.isinf()[..., None], math.nan)

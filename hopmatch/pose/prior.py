@@ -3,14 +3,18 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from hopmatch._arrays import Array, Boundary
+from hopmatch._arrays import Array, Floats, as_tensor
 from hopmatch._checks import positive_number
-from hopmatch.geometry.transform import nearest_rotation
-from hopmatch.pose.rotations import angle_of, cross_matrix
+from hopmatch.spatial.motions.camera import solved
+from hopmatch.spatial.rotations import angle_of, cross_matrix, nearest_rotation
+
+# A pose is ruled out if it is turned from the prior by more than so many deviations, plus what three points leave open.
+_MOST_DEVIATIONS, _ROUGH = 8.0, math.radians(10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,7 @@ class PosePrior:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """A checked PosePrior for a centred model: a mixture of two Gaussians.
+    """A checked PosePrior for a model that was centred and scaled: a mixture of two Gaussians.
 
     The first is on the turn and the model's place before the camera, the second on the turn and the camera's centre.
 
@@ -46,26 +50,18 @@ class Prior:
     deviation: Tensor
 
     @staticmethod
-    def of(prior: PosePrior, boundary: Boundary, model: Tensor) -> "Prior":
-        """`model` (n, 3) is as the caller gave it."""
-        if not isinstance(prior, PosePrior):
-            raise TypeError(f"`prior` must be a hopmatch.PosePrior, got {type(prior).__name__}.")
-        rotation, shift = (
-            boundary.take(part, "prior").detach().double() for part in (prior.rotation, prior.translation)
-        )
-        if rotation.shape != (3, 3) or shift.numel() != 3 or not (rotation.sum() + shift.sum()).isfinite():
-            raise ValueError("The prior needs a finite rotation (3, 3) and translation (3,).")
-        if (nearest_rotation(rotation) - rotation).abs().max() > 0.01:
-            raise ValueError("The prior's `rotation` is not a rotation matrix. For a vector, use cv2.Rodrigues first.")
-        radians = math.radians(positive_number(prior.degrees, "degrees"))
-        distance = positive_number(prior.distance, "distance")
+    def of(prior: PosePrior, model: Floats, centre: Floats, radius: float, device: torch.device) -> "Prior":
+        """For the caller's `model` (n, 3), less `centre` and divided by `radius`."""
+        rotation, shift = checked(prior)
+        radians = math.radians(prior.degrees)
+        distance = float(prior.distance) / radius
         # The rotation is used as given: far from the origin, even mending its rounding would move the model.
-        place = rotation @ model.mean(0) + shift.flatten()
+        place = (rotation @ torch.from_numpy(centre) + shift) / radius
         # An object may turn about any of its points, which moves its centre.
-        radius = float(model.var(0, correction=0).sum().sqrt())
-        object_distance = math.hypot(distance, radians * radius)
+        extent = float(np.sqrt(model.var(0).sum())) / radius
+        object_distance = math.hypot(distance, radians * extent)
         deviation = place.new_tensor([[radians, object_distance], [radians, distance]]).repeat_interleave(3, 1)
-        return Prior(torch.cat([nearest_rotation(rotation), place[:, None]], 1), deviation)
+        return Prior(torch.cat([nearest_rotation(rotation), place[:, None]], 1).to(device), deviation.to(device))
 
     @property
     def log_volume(self) -> Tensor:
@@ -90,6 +86,41 @@ class Prior:
         jacobian[1, :, 3:, :3] = -poses[..., :3].mT @ cross_matrix(poses[..., 3])
         jacobian[1, :, 3:, 3:] = -poses[..., :3].mT
         return jacobian / self.deviation[:, None, :, None]
+
+    def admits(self, poses: Tensor) -> Tensor:
+        """(H,) whether rough poses are turned little enough to be worth fitting."""
+        return angle_of(poses[..., :3] @ self.pose[:, :3].T) < _MOST_DEVIATIONS * self.deviation[0, 0] + _ROUGH
+
+    def step(self, poses: Tensor, information: Tensor, pull: Tensor) -> tuple[Tensor, Tensor]:
+        """The covariance and the solution of the normal equations, under the Gaussian that gives the lower energy."""
+        offset = self.offset(poses)[..., None]
+        jacobian = self.jacobian(poses)
+        covariance, step = solved(information + jacobian.mT @ jacobian, pull - jacobian.mT @ offset)
+        of_pairs = (step.mT @ (information @ step / 2 - pull))[..., 0, 0]
+        of_prior = (offset + jacobian @ step).square().sum((2, 3)) / 2 + self.log_volume[:, None]
+        on_camera = (of_pairs + of_prior).argmin(0).bool()[:, None, None]
+        return covariance[1].where(on_camera, covariance[0]), step[1].where(on_camera, step[0])
+
+    def occam(self, poses: Tensor, information: Tensor) -> Tensor:
+        """(H,) minus the log of the prior's mass within the uncertainty that pairs with this `information` leave."""
+        jacobian = self.jacobian(poses)
+        precision = jacobian.mT @ jacobian
+        narrowing = (torch.linalg.slogdet(information + precision)[1] - torch.linalg.slogdet(precision)[1]) / 2
+        return math.log(2) - (-narrowing - self.offset(poses).square().sum(2) / 2).logsumexp(0)
+
+
+def checked(prior: PosePrior) -> tuple[Tensor, Tensor]:
+    """Its rotation (3, 3) and translation (3,), in float64 on the host."""
+    if not isinstance(prior, PosePrior):
+        raise TypeError(f"`prior` must be a hopmatch.PosePrior, got {type(prior).__name__}.")
+    rotation, shift = (as_tensor(part, "prior").detach().cpu().double() for part in (prior.rotation, prior.translation))
+    if rotation.shape != (3, 3) or shift.numel() != 3 or not (rotation.sum() + shift.sum()).isfinite():
+        raise ValueError("The prior needs a finite rotation (3, 3) and translation (3,).")
+    if (nearest_rotation(rotation) - rotation).abs().max() > 0.01:
+        raise ValueError("The prior's `rotation` is not a rotation matrix. For a vector, use cv2.Rodrigues first.")
+    positive_number(prior.degrees, "degrees")
+    positive_number(prior.distance, "distance")
+    return rotation, shift.flatten()
 
 
 def _camera_centre(poses: Tensor) -> Tensor:

@@ -1,101 +1,143 @@
-"""Alternates labels and poses from each hypothesis, and decides when enough hypotheses were tried."""
+"""Hands poses to the matcher, and decides when enough of them were tried."""
 
 import math
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from hopmatch._arrays import Floats
-from hopmatch.geometry.chance import log_false_alarms
-from hopmatch.geometry.labels import chance_of, label
-from hopmatch.pose.camera import Scene
-from hopmatch.pose.hypotheses import from_triples
+from hopmatch.pose.hypotheses import Proposer
 from hopmatch.pose.look_alikes import look_alikes
-from hopmatch_kernels import proximity
+from hopmatch.pose.prior import Prior
+from hopmatch.pose.scene import Scene
+from hopmatch.spatial.answers import Answers
+from hopmatch.spatial.exhaustive import ExhaustiveSearch
+from hopmatch.spatial.items import download
+from hopmatch.spatial.propose import Hypotheses
+from hopmatch.spatial.search import Options
 
-MOST_ALARMS = math.log(1e-4)
 _LEAST_SEEN = 0.55  # The search is thorough enough for a model that shows this share of its points ...
 _MISS = 0.01  # ... to be missed this rarely.
-_MOST_TRIPLES, _CHEAP = 400, 1e7  # Small problems go on until they have tried this many poses.
-_MOST_AT_ONCE = 4
-_WITHIN_PRIOR = 22.5  # The 99.9% quantile of chi-squared with a pose's six degrees of freedom.
-_REACHES = 12, 8, 5, 3, 3  # In units of noise: how far a pose reaches for detections as it is fitted.
+_LOCAL_YIELD = 0.6  # The share of the small triples that lead to the pose if all three points are seen.
+# While nothing is found, it goes on to this share, if that takes no more than so many triples of rays.
+_FEWEST_SEEN, _CHEAP, _CHEAP_UNDER_PRIOR = 0.17, 2.5e6, 2e7
+_CLEARLY_MORE = 1.25  # Only a pose that shows so many times the points could replace one that was found.
+_NEARLY_ALL = 0.9  # If a better pose than the prior's would have to show this share, no triples are tried.
+_SURE = 15.0  # Powers of ten against clutter. A weaker pose may be only partly right, so the search goes on.
+_FIRST_WORK, _MOST_FIRST, _MOST_AT_ONCE = 1e5, 8, 256  # The first batch takes about as long as growing its poses.
+
+_ROUGH = 3.0  # How far a pose from three points is off, in deviations of the noise.
+_ROUGH_PRIOR = 0.15  # The same of the prior's pose, in rooms.
+_MOST_SURPRISE = 12.0  # Nats. A pose far from the prior pays no more than this beyond one that was found without any.
+_NEAR_DEVIATIONS = 30.0  # No answer lies further from the prior.
 
 
-@dataclass(frozen=True, eq=False)
-class Solved:
-    """H poses at rest, the best first."""
+class PoseSearch(ExhaustiveSearch):
+    """A Search of one Scene.
 
-    pose: Tensor  # (H, 3, 4)
-    state: Tensor  # (H, n) int64, labelled for that very pose
-    energy: Tensor  # (H,) of the labels, with the prior's
-    covariance: Tensor  # (H, 6, 6)
-    false_alarms: Tensor  # (H,) a logarithm
-    start: Tensor  # (H, 3, 4) the hypothesis that each came from
+    Attributes:
+        starts: The poses (H, 3, 4) that were proposed.
+    """
 
+    def __init__(self, scene: Scene, options: Options) -> None:
+        super().__init__(scene.problem, options)
+        self.scene = scene
+        self.starts: list[Tensor] = []
 
-def search(scene: Scene, pair_term: bool) -> Solved | None:
-    """The best pose and its look-alikes, or None if no three points give one."""
-    best = None
-    tried = np.ones(2)  # As `from_triples` counts them.
-    if scene.prior:
-        best = _solve(scene, scene.prior.pose[None], pair_term, tried)
-    triples, count = from_triples(scene), 0
-    while batch := list(islice(triples, 1 + min(count // 3, _MOST_AT_ONCE))):  # Larger as hope fades.
-        poses, count = torch.cat([own for own, _ in batch]), count + len(batch)
-        tried += sum(more for _, more in batch)
+    @property
+    def has_pose(self) -> bool:
+        """Whether chance fails to explain the best so far."""
+        return bool(self.starts) and self.verdicts.verdict[0] in ("found", "ambiguous")
+
+    def complete(self) -> "PoseSearch":
+        """Try the prior, then triples, and last the look-alikes of the best pose."""
+        scene = self.scene
+        blind = 4.0 * len(scene.image) ** 3  # The poses that one triple gives without a prior.
+        if scene.prior:
+            self._try(scene.prior.pose[None], blind, max(_ROUGH_PRIOR, self._rough), rounds=3)
+        if self._seen < _NEARLY_ALL:
+            self._try_triples(Proposer(scene), blind)
+        if not self.has_pose:
+            return self
+        tries = blind if scene.prior else float(self.answers.tries[self._best])
+        if self._seen < _LEAST_SEEN:  # With so few pairs, it may not have grown to all of them yet.
+            self._grow(self._best_pose[None], tries, self._rough, rounds=2, keeps_all=True)
+        others = look_alikes(scene, self._best_pose, np.flatnonzero(self.answers.state[self._best] >= 0))
+        self._try(others, tries, self._rough, rounds=2, keeps_all=True)
+        return self
+
+    def qualified(self, answers: Answers) -> Answers:
+        """With what the prior says of them. A pose with most of the model behind it is not allowed."""
+        if self.scene.prior:
+            answers = self._under(self.scene.prior, answers)
+        depth = answers.matrix[:, :, 2, :3] @ self.problem.first.points[0].T + answers.matrix[:, :, 2, 3:]
+        return replace(answers, distance=np.where((depth > 0).mean(2) > 0.5, answers.distance, np.inf))
+
+    @property
+    def _best(self) -> tuple[int, int]:
+        return 0, int(self.verdicts.best[0])
+
+    @property
+    def _best_pose(self) -> Tensor:
+        return self.scene.model.new_tensor(self.answers.matrix[self._best])
+
+    @property
+    def _rough(self) -> float:
+        return _ROUGH * self.scene.camera.noise / self.scene.grain
+
+    @property
+    def _seen(self) -> float:
+        """The share of the model that a better pose would show."""
+        if not self.has_pose:
+            return 0.0
+        return _CLEARLY_MORE * float((self.answers.state[self._best] >= 0).mean())
+
+    def _try(self, poses: Tensor, tries: float, spread: float, rounds: int, keeps_all: bool = False) -> None:
         if len(poses):
-            found = _solve(scene, poses, pair_term, tried)
-            best = found if best is None or found.energy[0] < best.energy[0] else best
-        # Only a pose that shows clearly more points could replace the best one.
-        is_found = best is not None and best.false_alarms[0] < MOST_ALARMS
-        seen = 1.25 * float((best.state[0] >= 0).double().mean()) if best and is_found else 0
-        thorough = (1 - min(1, max(seen, _LEAST_SEEN)) ** 3) ** count < _MISS
-        if count >= _MOST_TRIPLES or (thorough and (is_found or tried[1] > _CHEAP)):
-            break
-    if best is None or best.false_alarms[0] >= MOST_ALARMS:
-        return best
-    poses = torch.cat([best.start[:1], best.pose, look_alikes(scene, best.pose[0], best.state[0])])
-    return _solve(scene, poses, pair_term, tried)
+            self.starts.append(poses)
+            self._grow(poses, tries, spread, rounds, keeps_all)
+
+    def _grow(self, poses: Tensor, tries: float, spread: float, rounds: int, keeps_all: bool) -> None:
+        self.add(Hypotheses(self.scene.camera, poses[None], None, spread, rounds, tries, keeps_all))
+
+    def _try_triples(self, proposer: Proposer, blind: float) -> None:
+        if not proposer.is_able:
+            return
+        cheap = (_CHEAP_UNDER_PRIOR if self.scene.prior else _CHEAP) / proposer.work
+        at_most = max(triples_for(_LEAST_SEEN, proposer), min(cheap, triples_for(_FEWEST_SEEN, proposer)))
+        at_most = min(at_most, 3 * math.comb(len(self.scene.model), 3))
+        count = min(max(_FIRST_WORK / proposer.work, 1), _MOST_FIRST)
+        needed = at_most
+        while proposer.drawn < needed:
+            poses, _ = proposer.poses(math.ceil(min(count, needed - proposer.drawn)))
+            tries = max(blind, proposer.tried) if self.scene.prior else proposer.tried
+            self._try(poses, tries, self._rough, rounds=2 + proposer.is_local)
+            count = min(proposer.drawn, _MOST_AT_ONCE)
+            if self.has_pose:
+                least = _LEAST_SEEN if self.verdicts.score[self._best] > _SURE else _FEWEST_SEEN
+                needed = min(at_most, triples_for(max(self._seen, least), proposer))
+
+    def _under(self, prior: Prior, answers: Answers) -> Answers:
+        """A prior shortens the search, and a narrow one leaves fewer than three pairs to be fitted.
+
+        The fit costs the log of Occam's factor. That is paid with the gains of up to three pairs, and then as tries.
+        """
+        scene = self.scene
+        poses = scene.model.new_tensor(answers.matrix[0])
+        jacobian = scene.camera.linearised(poses, scene.model)[1] / scene.camera.noise
+        paired = (jacobian * poses.new_tensor(answers.state[0] >= 0)[..., None, None]).flatten(1, 2)
+        occam, energy = download(prior.occam(poses, paired.mT @ paired), prior.energy(poses))
+        gain = answers.gain.clip(min=0)
+        typical = np.maximum(gain.sum(2) / np.maximum(np.count_nonzero(gain, 2), 1), 1e-3)
+        without_prior = answers.fitted * typical + np.log(answers.tries)
+        cost = np.fmin(occam, without_prior + np.fmin(energy, _MOST_SURPRISE))
+        fitted = np.minimum(cost / typical, answers.fitted)
+        distance = (1 + np.sqrt(2 * energy[None])) / _NEAR_DEVIATIONS
+        return replace(answers, fitted=fitted, tries=np.exp(cost - fitted * typical), distance=distance)
 
 
-def _solve(scene: Scene, start: Tensor, pair_term: bool, tried: Floats) -> Solved:
-    poses, area = start, scene.spacing.square()
-    for step, reach in enumerate(_REACHES):
-        projected = scene.project(poses)
-        nearest = proximity.nearest(projected.nan_to_num(1e9).float().view(1, -1, 2), scene.image.float()[None])
-        state = nearest.long().view(projected.shape[:2])
-        error = (projected - scene.image[state]).square().sum(2) / (reach * scene.noise) ** 2
-        weight = (1 + error).pow(-2).nan_to_num(0)
-        if step >= 2:  # By now, a pose that is right explains about as many detections as the best.
-            explained = torch.zeros_like(area).repeat(len(poses), 1).scatter_reduce(1, state, weight, "amax").sum(1)
-            kept = (explained >= 0.55 * explained.max()).nonzero()[:, 0]
-            start, poses, state, weight = start[kept], poses[kept], state[kept], weight[kept]
-        poses = scene.fit(poses, state, weight)[0]
-    for _ in range(2):
-        state = label(scene.project(poses), scene.image, scene.noise, area, pair_term).state.long()
-        poses, covariance = scene.fit(poses, state, (state >= 0).double())
-    projected = scene.project(poses)
-    run = label(projected, scene.image, scene.noise, area, pair_term)
-    state, energy = run.state.long(), run.energy.evaluate(run.state)
-    tests = torch.full_like(energy, tried[1])
-    if scene.prior:
-        energy = energy + scene.prior.energy(poses)
-        # A pose within the first Gaussian competes only with the far fewer hypotheses that lie there too.
-        tests = tests.masked_fill(scene.prior.offset(poses)[0].square().sum(1) < _WITHIN_PRIOR, tried[0])
-    chance = chance_of(projected, scene.image, state, scene.noise, area, scene.dimension)
-    trials = torch.full_like(energy, len(scene.model))
-    alarms = log_false_alarms(chance, trials, tests, fitted=3)
-    in_front = projected[..., 0].isfinite().double().mean(1) > 0.5
-    energy, order = energy.nan_to_num(math.inf).masked_fill(~in_front, math.inf).sort(stable=True)
-    return Solved(
-        poses[order],
-        state[order],
-        energy,
-        covariance[order],
-        alarms.masked_fill(~in_front, math.inf)[order],
-        start[order],
-    )
+def triples_for(seen: float, proposer: Proposer) -> float:
+    """How many triples it takes to meet a pose that shows this share of the model."""
+    if seen >= 1:
+        return 0.0
+    return math.log(_MISS) / math.log1p(-(seen**3) * (_LOCAL_YIELD if proposer.is_local else 1))

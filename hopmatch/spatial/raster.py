@@ -1,15 +1,16 @@
 """A map of how telling it is for a predicted point to land in each place, for scoring millions of hypotheses."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from hopmatch._statistics import median
-from hopmatch_kernels import proximity
 
 STEPS = 8  # Of worth per unit of log odds.
 _SIZE = 512
+_MOST_LOG_ODDS = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,7 @@ class Raster:
         extent = float((points.amax(0).minimum(middle + reach) - low).max())
         cells = _SIZE / (1.1 * extent + 24 * noise)
         origin, blur = low - 0.05 * extent - 12 * noise, max(3 * noise, 0.8 / cells)
-        steps = torch.arange(_SIZE, device=points.device) + 0.5
-        centres, sites = torch.cartesian_prod(steps, steps).flip(1), ((points - origin) * cells).float()
-        site = proximity.nearest(centres[None], sites[None])[0].long()
-        error = (centres - sites[site]).square().sum(1) / (blur * cells) ** 2
-        odds = (spacing.float()[site] / blur).square() / 8 / (1 + error).square()
-        worth = (odds.log().clamp(0, 6) * STEPS).to(torch.uint8).view(_SIZE, _SIZE)
+        worth = _stamped(((points - origin) * cells).float(), (spacing.float() / blur).square() / 8, blur * cells)
         return Raster(worth, (float(origin[0]), float(origin[1])), cells, blur)
 
     def at(self, points: Tensor) -> Tensor:
@@ -42,3 +38,17 @@ class Raster:
             ((points - points.new_tensor(self.origin)) * self.cells).nan_to_num(0).clamp(0, _SIZE - 1).int().unbind(-1)
         )
         return self.worth.flatten()[y * _SIZE + x]
+
+
+def _stamped(sites: Tensor, peaks: Tensor, blur: float) -> Tensor:
+    """The worth of each cell, from sites (m, 2) whose odds fall from their `peaks` (m,). Lengths are in cells."""
+    high = min(float(peaks.quantile(0.9)), math.exp(_MOST_LOG_ODDS))
+    reach = math.ceil(blur * math.sqrt(max(math.sqrt(high) - 1, 1)))  # Where such odds have fallen to 1.
+    cell = sites.clamp(-_SIZE, 2 * _SIZE).floor()[..., None] + torch.arange(-reach, reach + 1, device=sites.device)
+    is_inside = (cell > 0) & (cell < _SIZE - 1)
+    error = ((cell + 0.5 - sites[..., None]) / blur).square().where(is_inside, math.inf)
+    odds = peaks[:, None, None] / (1 + error[:, 1, :, None] + error[:, 0, None]).square()
+    worth = (odds.log_().clamp_(0, _MOST_LOG_ODDS) * STEPS).to(torch.uint8)
+    x, y = cell.long().clamp_(0, _SIZE - 1).unbind(1)
+    places = y[:, :, None] * _SIZE + x[:, None]
+    return worth.new_zeros(_SIZE**2).scatter_reduce_(0, places.flatten(), worth.flatten(), "amax").view(_SIZE, _SIZE)

@@ -90,7 +90,11 @@ class Search:
         answers = self.qualified(answers)
         self.answers = self.answers + answers if self._runs else answers
         self._runs.append(run)
-        self.verdicts = judge(self.answers, self.problem.second.counts, options.allow_mirror)
+        self.verdicts = self.judged()
+
+    def judged(self) -> Verdicts:
+        """On all answers so far."""
+        return judge(self.answers, self.problem.second.counts, self.options.allow_mirror)
 
     def qualified(self, answers: Answers) -> Answers:
         """New answers, with what is known of them beyond their pairs."""

@@ -14,10 +14,10 @@ Settings = tuple[tuple[float, float], float, float, int]  # The fields of a Tria
 
 
 def best_poses(trial: Trial) -> Tensor:
-    count = trial.rays.shape[1]
-    best, rays = np.empty((count, count), np.int32), trial.rays.mT.contiguous().numpy()
-    arguments = rays, tuple(trial.sides.tolist()), trial.probes.float().numpy(), trial.worth.numpy(), trial[4:], best
-    run_parallel(_best_poses, count, 50 * count**3, *arguments)
+    best = np.empty((len(trial.first), trial.lists.shape[1]), np.int32)
+    tensors = trial.first, trial.groups, trial.lists.mT.contiguous(), trial.sides, trial.probes.float(), trial.worth
+    arrays = tuple(tensor.numpy() for tensor in tensors)
+    run_parallel(_best_poses, len(best), 50 * best.size * best.shape[1], arrays, trial[6:], best)
     return torch.from_numpy(best)
 
 
@@ -31,25 +31,39 @@ def _narrow(point: Any) -> Any:
     return v.cast(point[0], np.float32), v.cast(point[1], np.float32), v.cast(point[2], np.float32)
 
 
+@inline
+def _spread(x: float, y: float, z: float) -> Any:
+    return v.splat(x, WORDS), v.splat(y, WORDS), v.splat(z, WORDS)
+
+
 @kernel
-def _best_poses(
-    queue: Array, rays: Array, sides: Any, probes: Array, worth: Array, settings: Settings, best: Array
-) -> None:
-    for a in draw(queue):
-        for b in range(len(best)):
-            best[a, b] = _best_third(rays, a, b, sides, probes, worth, settings)
+def _best_poses(queue: Array, arrays: Any, settings: Settings, best: Array) -> None:
+    first, groups, lists, sides, probes, worth = arrays
+    for group in draw(queue):
+        triple, seconds, thirds = groups[group, 0], lists[groups[group, 1]], lists[groups[group, 2]]
+        count = 0
+        while count < best.shape[1] and thirds[0, count] == thirds[0, count]:
+            count += 1
+        for b in range(best.shape[1]):
+            best[group, b] = _best_third(
+                first[group], seconds, b, thirds, count, sides[triple], probes[triple], worth, settings
+            )
 
 
 @helper
-def _best_third(rays: Array, a: int, b: int, sides: Any, probes: Array, worth: Array, settings: Settings) -> int:
+def _best_third(
+    ray: Array, seconds: Array, b: int, thirds: Array, count: int, lengths: Array, probes: Array, worth: Array,
+    settings: Settings,
+) -> int:  # fmt: skip
     origin, cells, apart, enough = settings
-    first = v.splat(rays[0, 0, a], WORDS), v.splat(rays[0, 1, a], WORDS), v.splat(rays[0, 2, a], WORDS)
-    second = v.splat(rays[1, 0, b], WORDS), v.splat(rays[1, 1, b], WORDS), v.splat(rays[1, 2, b], WORDS)
-    size, best = len(worth), v.splat(np.int32(4 * rays.shape[2] - 1), WORDS)
-    for at in range(0, rays.shape[2] if v.bits(_cosine(first, second) < apart) else 0, WORDS):
+    first = _spread(ray[0], ray[1], ray[2])
+    second = _spread(seconds[0, b], seconds[1, b], seconds[2, b])
+    sides = lengths[0], lengths[1], lengths[2]
+    size, best = len(worth), v.splat(np.int32(4 * thirds.shape[1] - 1), WORDS)
+    for at in range(0, count if v.bits(_cosine(first, second) < apart) else 0, WORDS):
         third = (
-            v.load_padded(rays[2, 0], at, WORDS, np.nan), v.load_padded(rays[2, 1], at, WORDS, np.nan),
-            v.load_padded(rays[2, 2], at, WORDS, np.nan),
+            v.load_padded(thirds[0], at, WORDS, np.nan), v.load_padded(thirds[1], at, WORDS, np.nan),
+            v.load_padded(thirds[2], at, WORDS, np.nan),
         )  # fmt: skip
         parts = _quartic(first, second, third, sides, _sqrt)
         for root in range(4):

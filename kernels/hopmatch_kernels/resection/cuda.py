@@ -1,6 +1,3 @@
-from types import FunctionType
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -8,24 +5,21 @@ from torch import Tensor
 
 from hopmatch_kernels import resection
 from hopmatch_kernels.resection import Trial, algebra
-from hopmatch_kernels.triton_tools import kernel, launch
+from hopmatch_kernels.triton_tools import jit_shared, kernel, launch
 
 CODE_BITS, FIRST_PROBES = tl.constexpr(resection.CODE_BITS), tl.constexpr(resection.FIRST_PROBES)
 
-
-def _jit(function: Any) -> Any:
-    """The interpreter wants to find `tl` among a function's globals."""
-    return triton.jit(FunctionType(function.__code__, {"tl": tl, "__name__": function.__module__}))
-
-
-_cosine, _quartic, _placed, _project = map(_jit, (algebra.cosine, algebra.quartic, algebra.placed, algebra.project))
+_cosine = jit_shared(algebra.cosine)
+_quartic = jit_shared(algebra.quartic)
+_placed = jit_shared(algebra.placed)
+_project = jit_shared(algebra.project)
 
 
 def best_poses(trial: Trial) -> Tensor:
-    count = trial.rays.shape[1]
-    best = trial.rays.new_empty((count, count), dtype=torch.int32)
-    arguments = *trial[:4], best, *trial.origin, *trial[5:], count, len(trial.probes), len(trial.worth)
-    launch(_best_poses, count * count, *arguments, BLOCK=32, warps=1)
+    count = trial.lists.shape[1]
+    best = trial.first.new_empty((len(trial.first), count), dtype=torch.int32)
+    arguments = *trial[:6], best, *trial.origin, *trial[7:], count, trial.probes.shape[1], len(trial.worth)
+    launch(_best_poses, best.numel(), *arguments, BLOCK=32, warps=1)
     return best
 
 
@@ -41,18 +35,20 @@ def _point(points: tl.tensor, at: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.t
 
 @kernel
 def _best_poses(
-    rays: tl.tensor, lengths: tl.tensor, probes: tl.tensor, worth: tl.tensor, best: tl.tensor, left: tl.float64,
-    top: tl.float64, cells: tl.float64, apart: tl.float64, enough: int, count: int, probe_count: int, size: int,
-    BLOCK: tl.constexpr,
+    rays: tl.tensor, groups: tl.tensor, lists: tl.tensor, lengths: tl.tensor, probes: tl.tensor, worth: tl.tensor,
+    best: tl.tensor, left: tl.float64, top: tl.float64, cells: tl.float64, apart: tl.float64, enough: int, count: int,
+    probe_count: int, size: int, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One program per first and second ray, with a lane per third."""
+    """One program per group and second ray, with a lane per third."""
     lane = tl.arange(0, BLOCK)
-    first = _point(rays, tl.program_id(0) // count + lane * 0)
-    second = _point(rays, count + tl.program_id(0) % count + lane * 0)
-    sides, top_code, at = _point(lengths, 0), lane * 0 + 4 * count - 1, 0
+    group = tl.program_id(0) // count
+    triple, second_list, third_list = _point(groups, group)
+    first = _point(rays, group + lane * 0)
+    second = _point(lists, second_list * count + tl.program_id(0) % count + lane * 0)
+    sides, top_code, at = _point(lengths, triple), lane * 0 + 4 * count - 1, 0
     while at < count:
         k = tl.minimum(at + lane, count - 1)
-        third = _point(rays, 2 * count + k)
+        third = _point(lists, third_list * count + k)
         parts = _quartic(first, second, third, sides, _sqrt)
         distinct = (_cosine(first, second) < apart) & (_cosine(first, third) < apart) & (_cosine(second, third) < apart)
         for root in tl.static_range(4):
@@ -61,7 +57,7 @@ def _best_poses(
             while probe < probe_count:
                 if probe == FIRST_PROBES:
                     alive = alive & (score >= enough)
-                x, y, z = _project(frame, _point(probes, probe), (left, top), cells)
+                x, y, z = _project(frame, _point(probes, triple * probe_count + probe), (left, top), cells)
                 inside = alive & (z > 0) & (x >= 0) & (x < size) & (y >= 0) & (y < size)
                 cell = tl.where(inside, y, 0.0).to(tl.int32) * size + tl.where(inside, x, 0.0).to(tl.int32)
                 score += tl.load(worth + cell, mask=inside, other=0).to(tl.int32)
