@@ -1,34 +1,35 @@
 """Finds a camera's heading from the objects that it sees in a panorama."""
 
 import math
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize, pad
 
-from hopmatch._arrays import Array, Device
+from hopmatch._arrays import Array, Device, Floats
 from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
-from hopmatch.geometry.chance import log_false_alarms
-from hopmatch.geometry.labels import GATE, chance_of, label
-from hopmatch.geometry.rivals import distinct
-from hopmatch.geometry.transform import fit, nearest_rotation
+from hopmatch.points.baselines import best_rotations
 from hopmatch.points.locate import take_both
-from hopmatch.points.location import Location
+from hopmatch.points.location import Located, Location, Place, measures
 from hopmatch.points.sectors import Circle, search_sectors
-from hopmatch_kernels import proximity
+from hopmatch.solvers.base import Solver
+from hopmatch.spatial.exhaustive import ExhaustiveSearch
+from hopmatch.spatial.items import Items, upload
+from hopmatch.spatial.motions.rotation import Rotation, as_matrix
+from hopmatch.spatial.outcome import Outcome
+from hopmatch.spatial.problem import Problem
+from hopmatch.spatial.propose import Hypotheses
+from hopmatch.spatial.rotations import nearest_rotation
+from hopmatch.spatial.search import Options, Search
+from hopmatch.spatial.selection import best_similarity
+from hopmatch.spatial.transform import Transform
 
 MOST_OBJECTS = 3000
-_MOST_TILT = math.radians(25)
-_BASELINES, _PROBES, _KEPT = 24, 32, 12
-# These bound memory to a few hundred MB.
-_MOST_ENDS = 1000  # Rays among which baselines are chosen.
-_PAIRS_AT_ONCE = 2**22  # Of a ray and a bearing, each with about 40 bytes while it is labelled.
-_ROWS_AT_ONCE = _PAIRS_AT_ONCE // MOST_OBJECTS
-_SCORED_AT_ONCE = 2**14  # Rotations, each with about 3 kB for its probes.
-_SHORTLIST = 2**14  # Rotations from which the `_KEPT` are chosen.
+_AREA_PER_ROOM = 0.64  # Of scattered points, over the square of the mean distance to four neighbours.
+_ROUGH = 2.0  # How far a rotation from two pairs is off, in deviations of the noise.
+_ASSUMED_NOISE = 1.5  # Pixels, for proposing where the noise is yet to be measured.
 
 
 @public
@@ -38,10 +39,12 @@ def locate_in_panorama(
     field_of_view: float,
     image_size: tuple[float, float],
     panorama_size: tuple[float, float],
-    noise: float = 1.0,
+    noise: float | None = 1.0,
     *,
     projection: Literal["cylindrical", "equirectangular"] = "cylindrical",
     preset: Literal["default", "classic"] = "default",
+    solver: Solver | None = None,
+    trace: bool = False,
     device: Device = None,
 ) -> Location:
     """Find the objects of an image among those of a full panorama that was taken from the same place.
@@ -52,10 +55,22 @@ def locate_in_panorama(
         field_of_view: Of the camera, in degrees across the image's width.
         image_size: (width, height) in pixels.
         panorama_size: (width, height) in pixels.
-        noise: The standard deviation of the points, in pixels of each image.
+        noise: The standard deviation of the points, in pixels of each image. None measures it, up to about 4.
         projection: How the panorama's rows map to elevations.
         preset: "classic" is the published search of sectors, in pixels.
+        solver: Replaces the dynamics of the networks.
+        trace: Record each sweep in `.network.trace`.
         device: Where to compute.
+
+    Returns:
+        The best place, with its `azimuth`. Where there is none, its `found` is false.
+
+    Example:
+        >>> turn, down = np.random.default_rng(0).uniform([0, -0.2], [2 * np.pi, 0], (40, 2)).T
+        >>> panorama = np.c_[turn, down] * 7200 / (2 * np.pi) + [0, 600]
+        >>> image = (800 * np.c_[np.tan(turn - 1), down / np.cos(turn - 1)] + [800, 600])[abs(turn - 1) < 0.75]
+        >>> round(hm.locate_in_panorama(image, panorama, 90, (1600, 1200), (7200, 1200)).azimuth, 1)
+        57.3
     """
     boundary, own, other = take_both(query, panorama, "panorama", preset, device)
     require_one_of(projection, "projection", ("cylindrical", "equirectangular"))
@@ -63,117 +78,69 @@ def locate_in_panorama(
         raise ValueError(
             f"The limits are below 180 degrees and {MOST_OBJECTS} objects, got {field_of_view} and {len(other)}."
         )
-    centre, size = _size(image_size, "image_size", own) / 2, _size(panorama_size, "panorama_size", other)
-    width, focal = float(size[0]), float(centre[0]) / math.tan(math.radians(field_of_view) / 2)
+    centre = _size(image_size, "image_size", own) / 2
+    width, height = _size(panorama_size, "panorama_size", other).tolist()
     if preset == "classic":
         return search_sectors(boundary, own, other, Circle(width, width * field_of_view / 360, centre))
 
-    rays = normalize(pad(own - centre, (0, 1), value=focal), dim=1)
-    heading, down = ((other - size * size.new_tensor([0, 0.5])) * (2 * math.pi / width)).T
-    down = down.tan() if projection == "equirectangular" else down
-    bearings = normalize(torch.stack([heading.sin(), down, heading.cos()], 1), dim=1)
-    deviation = positive_number(noise, "noise") * math.hypot(1 / focal, 2 * math.pi / width)
-    # Objects line the horizon, so clutter is taken to fill only their band.
-    band = max(float(bearings[:, 1].std()) * 12**0.5, 4 * deviation)
-    area = torch.full_like(heading, 2 * math.pi * band / len(other))
-
-    apart = _distances(bearings.float(), bearings.float())
-    dimension = 2 * ~(apart < 4 * deviation).tril_(-1).any(1)  # A double counts once.
-
-    rotations, tried = _hypotheses(rays, bearings, apart.fill_diagonal_(math.inf), deviation)
-    start = state = _label(rays @ rotations.mT, bearings, 2 * deviation, area)
-    for _ in range(2):
-        rotations = nearest_rotation((bearings[state] * (state >= 0)[..., None]).mT @ rays + 1e-9 * rotations)
-        state = _label(rays @ rotations.mT, bearings, deviation, area)
-    chance = chance_of(rays @ rotations.mT, bearings, state, deviation, area, dimension)
-    ones = area.new_ones(len(state))
-    alarms, places = log_false_alarms(chance, ones * len(own), ones * tried, fitted=2), []
-    for at in distinct(state, alarms.argsort(stable=True).tolist(), 3):
-        azimuth, partners = math.degrees(math.atan2(*rotations[at, ::2, 2].tolist())) % 360 % 360, other[state[at]]
-        partners[:, 0] -= ((partners[:, 0] / width - azimuth / 360).round()) * width  # Unwrapped around the camera.
-        matrix = fit(own, partners, (state[at] >= 0).double(), torch.eye(3).to(own))
-        places.append(place(boundary, own, partners, state[at], matrix, float(alarms[at]), azimuth))
-    return judged(boundary, places, start[0])
+    focal = float(centre[0]) / math.tan(math.radians(field_of_view) / 2)
+    rays = np.column_stack([own - centre, np.full(len(own), focal)])
+    heading, down = ((other - [0, height / 2]) * (2 * math.pi / width)).T
+    down = np.tan(down) if projection == "equirectangular" else down
+    bearings = np.column_stack([np.sin(heading), down, np.cos(heading)])
+    pixel = math.hypot(1 / focal, 2 * math.pi / width)
+    deviation = pixel * (_ASSUMED_NOISE if noise is None else positive_number(noise, "noise"))
+    with torch.inference_mode():
+        first, second = (_on_sphere(vectors, boundary.device) for vectors in (rays, bearings))
+        options = Options.of(Rotation(), 3, solver=solver, trace=trace)
+        outcome = Outcome(_search(first, second, deviation, noise is not None, options), boundary)
+        return Located(outcome, _Pixels(own, other, width).place).location()
 
 
-def _size(size: tuple[float, float], name: str, points: Tensor) -> Tensor:
+def _size(size: tuple[float, float], name: str, points: Floats) -> Floats:
     if not hasattr(size, "__len__") or len(size) != 2:
         raise ValueError(f"`{name}` must be (width, height), got {size!r}.")
-    extent = points.new_tensor([positive_number(float(value), name) for value in size])
-    if ((points - extent / 2).abs() > 0.55 * extent + 10).any():
+    extent = np.array([positive_number(float(value), name) for value in size])
+    if (np.abs(points - extent / 2) > 0.55 * extent + 10).any():
         raise ValueError(
             f"Some points lie outside `{name}` = {tuple(size)}. It is (width, height), and points are (x, y)."
         )
     return extent
 
 
-def _label(landed: Tensor, bearings: Tensor, deviation: float, area: Tensor) -> Tensor:
-    """(H, n) the bearing of each of the turned rays (H, n, 3), or -1."""
-    if landed.shape[:2].numel() * len(bearings) <= _PAIRS_AT_ONCE:
-        return label(landed, bearings, deviation, area).state.long()
-    states = torch.full_like(landed[..., 0], -1, dtype=torch.long)
-    for state, rays in zip(states, landed, strict=True):  # Each by itself, and only the points that can be paired.
-        near = torch.cat([_distances(part, bearings) < GATE * deviation for part in rays.split(_ROWS_AT_ONCE)])
-        rows = near.any(1).nonzero()[:, 0]
-        columns = near.any(0).nonzero()[:, 0]
-        if len(rows):
-            labels = label(rays[None, rows], bearings[columns], deviation, area[columns]).state[0]
-            state[rows] = columns[labels].where(labels >= 0, -1)
-    return states
+def _on_sphere(vectors: Floats, device: torch.device) -> Items:
+    points = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True))[None]
+    present = upload(np.ones(points.shape[:2], bool), device)
+    return Items(points, np.array([len(vectors)]), np.zeros((1, 3)), np.ones(1), upload(points, device), present)
 
 
-def _distances(first: Tensor, second: Tensor) -> Tensor:
-    return torch.cdist(first, second, compute_mode="donot_use_mm_for_euclid_dist")
+def _search(first: Items, second: Items, deviation: float, is_noise_known: bool, options: Options) -> Search:
+    # Objects line the horizon, so clutter is taken to fill only their band.
+    band = max(float(second.points[0, :, 1].std()) * 12**0.5, 4 * deviation)
+    room = math.sqrt(2 * math.pi * band / int(second.counts[0]) / _AREA_PER_ROOM)
+    problem = Problem.of_points(first, second, deviation if is_noise_known else None, second.spacing.clamp(max=room))
+    search = ExhaustiveSearch(replace(problem, odds=problem.odds._replace(dimensions=2)), options)
+    rotations, tried = best_rotations(first.position[0], second.position[0], deviation)
+    spread = _ROUGH * deviation / float(problem.grain)
+    search.add(Hypotheses(Rotation(), as_matrix(rotations)[None], None, spread, 1, tried, keeps_all=True))
+    return search
 
 
-def _hypotheses(rays: Tensor, bearings: Tensor, apart: Tensor, deviation: float) -> tuple[Tensor, int]:
-    """The best distinct rotations, and how many there were."""
-    probes = rays[:: len(rays) // _PROBES + 1]
-    shortlist = torch.eye(3).to(rays)[None]
-    score, nearest = _score(probes @ shortlist.mT, bearings, deviation)
-    tried = 1
-    for rotations in _rotations(rays, bearings, apart, deviation):
-        tried += len(rotations)
-        new_score, new_nearest = _score(probes @ rotations.mT, bearings, deviation)
-        score = torch.cat([score, new_score])
-        best = score.argsort(descending=True, stable=True)[:_SHORTLIST]
-        score = score[best]
-        nearest = torch.cat([nearest, new_nearest])[best]
-        shortlist = torch.cat([shortlist, rotations])[best]
-    kept = []
-    for _ in range(_KEPT):  # Many baselines give the same rotation, so each choice sets its likes aside.
-        kept.append(int(score.argmax()))
-        score = score.masked_fill((nearest == nearest[kept[-1]]).double().mean(1) > 0.7, -1)
-    return shortlist[kept], tried
+@dataclass(frozen=True, eq=False)
+class _Pixels:
+    query: Floats
+    panorama: Floats
+    width: float
 
-
-def _rotations(rays: Tensor, bearings: Tensor, apart: Tensor, deviation: float) -> Iterator[Tensor]:
-    """In batches, the upright rotations that lay two rays on two bearings which are as far `apart` (m, m)."""
-    rays = rays[:: math.ceil(len(rays) / _MOST_ENDS)]
-    baselines = torch.triu_indices(len(rays), len(rays), 1, device=rays.device).T
-    longest = (rays[baselines[:, 0]] - rays[baselines[:, 1]]).norm(dim=1).argsort(descending=True)
-    batch: list[Tensor] = []
-    for pair in rays[baselines[longest[:: max(1, len(longest) // (2 * _BASELINES))][:_BASELINES]]]:
-        length = (pair[0] - pair[1]).norm()
-        fitting = (apart > length - 5 * deviation) & (apart < length + 5 * deviation)
-        for ends in fitting.nonzero().split(_SCORED_AT_ONCE):
-            rotations = _frame(bearings[ends]) @ _frame(pair).T
-            batch.append(rotations[rotations[:, 1, 1] > math.cos(_MOST_TILT)])
-            if sum(map(len, batch)) >= _SCORED_AT_ONCE:
-                yield torch.cat(batch)
-                batch = []
-    if any(map(len, batch)):
-        yield torch.cat(batch)
-
-
-def _score(landed: Tensor, bearings: Tensor, deviation: float) -> tuple[Tensor, Tensor]:
-    """(H,) about how many of the turned probes (H, P, 3) meet a bearing, and (H, P) the nearest to each."""
-    nearest = proximity.nearest(landed.float().view(1, -1, 3), bearings.float()[None]).view(landed.shape[:2])
-    error = (landed - bearings[nearest]).square().sum(2) / (3 * deviation) ** 2
-    return (1 + error).reciprocal().sum(1), nearest
-
-
-def _frame(pairs: Tensor) -> Tensor:
-    """(..., 3, 3) orthonormal columns for pairs of unit vectors (..., 2, 3)."""
-    middle, along = normalize(pairs.sum(-2), dim=-1), normalize(pairs[..., 1, :] - pairs[..., 0, :], dim=-1)
-    return torch.stack([middle, along, torch.linalg.cross(middle, along)], -1)
+    def place(self, outcome: Outcome) -> Place:
+        state = outcome.state[0]
+        is_paired = state >= 0
+        rays = outcome.search.problem.first.points[0]
+        rotation = nearest_rotation(torch.from_numpy(outcome.target[0, is_paired].T @ rays[is_paired]))
+        azimuth = math.degrees(math.atan2(*rotation[::2, 2].tolist())) % 360 % 360  # The first can round up to 360.
+        partners = self.panorama[state]
+        partners[:, 0] -= (partners[:, 0] / self.width - azimuth / 360).round() * self.width  # Around the camera.
+        matrix = best_similarity(*map(torch.from_numpy, (self.query, partners[None], 1.0 * is_paired[None])))[0]
+        transform = Transform(outcome.give(matrix.numpy()))
+        published = measures(self.query, partners, state)
+        return Place(outcome.give(state.copy()), transform, outcome.evidence(0), *published, azimuth, Rotation.name)
