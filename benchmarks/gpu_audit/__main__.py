@@ -25,6 +25,10 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "assignment, gated", partial(hm.linear_assignment, ragged[0], unmatched_cost=2, rows=ragged[1], strict=False)
 
     yield "surfaces, 100 regions", partial(hm.match_surfaces, floor.scene, floor.model)
+    mosaics = [regions.generated("mosaic", 38, seed) for seed in range(16)]
+    scenes = [case.scene for case in mosaics]
+    models = [case.model for case in mosaics]
+    yield "surfaces, 16 pairs of 30, with confidence", lambda: hm.match_surfaces(scenes, models)[0].confidence
     cloud, shot = points.clustered(200, 0), poses.generated(20, 0)
     patch = points.patch(np.random.default_rng(0).random((1000, 2)), 0)
     yield "points, 200", partial(hm.match_points, torch.tensor(cloud.first), torch.tensor(cloud.second), cloud.noise)

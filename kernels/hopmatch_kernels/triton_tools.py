@@ -9,6 +9,7 @@ a loop that does `a = b` and then changes `b` is therefore compiled as if `a` we
 import inspect
 from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -29,6 +30,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     if hasattr(jitted, "_do_compile"):  # The interpreter has no such step. A launch that finds its code skips it.
         jitted._do_compile = partial(_compile_and_load, jitted._do_compile)
     return jitted
+
+
+def jit_shared(function: Callable[..., Any]) -> Any:
+    """`triton.jit` for arithmetic that other back ends run too. The interpreter wants `tl` among its globals."""
+    return triton.jit(FunctionType(function.__code__, {"tl": tl, "__name__": function.__module__}))
 
 
 def _compile_and_load(compile_kernel: Callable[..., Any], *args: Any, **options: Any) -> Any:

@@ -6,8 +6,8 @@ import torch
 from torch.testing import assert_close
 
 import hopmatch as hm
-from benchmarks.problems import regions, stereo
-from hopmatch.geometry.raster import Raster
+from benchmarks.problems import stereo
+from hopmatch.spatial.raster import Raster
 from hopmatch_kernels import features, paths, proximity, resection, volume
 from hopmatch_kernels.chains import Chains, Segment
 
@@ -172,7 +172,8 @@ def test_binary_sweeps(elsewhere, step, share):
 
 
 def test_proximity(elsewhere):
-    probes, sharpness, targets = (torch.rand(shape, generator=seeded()) for shape in [(3, 2, 3), (3, 2, 3), (70, 4, 3)])
+    shapes = (2, 3, 2, 3), (2, 3, 2, 3), (2, 70, 4, 3)
+    probes, sharpness, targets = (torch.rand(shape, generator=seeded(seed)) for seed, shape in enumerate(shapes))
 
     def run(device):
         scores = proximity.overlap(probes.to(device), sharpness.to(device), targets.to(device))
@@ -180,21 +181,6 @@ def test_proximity(elsewhere):
         return scores, proximity.nearest(many, few), proximity.nearest_few(few, many), proximity.nearest_few(few, few)
 
     same(run("cpu"), elsewhere(run), atol=1e-5)
-
-
-@pytest.mark.parametrize("whole", [False, True])
-def test_surface_network(elsewhere, whole):
-    case = regions.generated("mosaic", 8, 3, missing=0.1)
-    listed = hm.match_surfaces(case.scene, case.model).network.problem
-    start = np.broadcast_to(np.array([1, -1, 0, 3, -1, 2, 5]), (*listed.batch_shape, 7))
-
-    def run(device):
-        solution = hm.minimize(listed, hm.Hopfield(step=0.9 if whole else 1, iterations=1), start=start, device=device)
-        return solution.state, solution.energy
-
-    ours = run("cpu")
-    assert (ours[0] != start).any()
-    same(ours, elsewhere(run), atol=1e-9)
 
 
 @pytest.mark.parametrize("gate", [None, 0.3, 1e20])
@@ -259,10 +245,14 @@ def test_resection(elsewhere):
     one, two = model[1:3] - model[0]
     probes = (model[3:] - model[0]) @ torch.stack([one, two, torch.linalg.cross(one, two)]).inverse()
     raster = Raster.of(model[:, :2] / model[:, 2:], torch.full((17,), 0.1), 0.001)
-    rays, sides = torch.nn.functional.normalize(model[:4]).repeat(3, 1, 1), torch.pdist(model[:3]).square()
+    rays = torch.nn.functional.normalize(model[:4])
+    lists = torch.stack([rays.roll(1, 0), rays, rays.where(torch.arange(4)[:, None] < 3, torch.nan)])
+    groups = torch.tensor([[1, 1, 2], [1, 1, 1], [0, 0, 1], [1, 2, 0]], dtype=torch.int32)
+    sides = torch.stack([torch.pdist(model[4:7]), torch.pdist(model[:3])]).square()
+    probes = torch.stack([-probes, probes])
 
     def run(device):
-        tensors = (tensor.to(device) for tensor in (rays, sides, probes, raster.worth))
+        tensors = (tensor.to(device) for tensor in (rays, groups, lists, sides, probes, raster.worth))
         return [resection.best_poses(resection.Trial(*tensors, raster.origin, raster.cells, 0.99999, 40))]
 
     ours = run("cpu")

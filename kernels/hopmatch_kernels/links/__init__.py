@@ -44,6 +44,8 @@ class Links(NamedTuple):
 def sweep(neurons: Neurons, links: Links, state: Tensor, sweeps: int) -> Tensor:
     """Let each row in turn take its best column or NULL, if that lowers the energy. The column's holder takes NULL.
 
+    Columns are tried in the order of their fields, so none is taken whose field is higher than the row's present one.
+
     Args:
         neurons: The networks.
         links: Their constants.

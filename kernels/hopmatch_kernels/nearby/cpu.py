@@ -181,7 +181,7 @@ def _nearest(
         variance = units * units * own + shared
         if len(extent):
             spreads, areas = v.load_padded(extent[0], at, WORDS, 0), v.load_padded(extent[1], at, WORDS, 1)
-            error = _separation(distance, variance * 4, (spreads + spread) * 0.1, area, areas)
+            error = _separation(distance, variance, spreads + spread, area, areas)
         else:
             error = distance / variance
         kept, order = insert_nearer(kept, order, v.where(rooms > 0, error, np.inf), at, errors)

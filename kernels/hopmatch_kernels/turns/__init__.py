@@ -1,6 +1,7 @@
 """Correlates pictures that are sampled on rings, at every turn and mirrored. All numbers are float32.
 
-A picture is a Fourier series around each of R rings: (HARMONICS, 2, R) cosine and sine terms.
+A picture is a Fourier series around each of R rings: (HARMONICS, 2, R) cosine and sine terms. As in a discrete
+Fourier transform, a sine term is the factor of minus the sine. The turn t then adds to the row's angles.
 """
 
 import numpy as np
