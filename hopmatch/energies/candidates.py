@@ -1,7 +1,7 @@
 """The rows x columns array for things in space, with a neuron only for each row's few candidate partners."""
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -16,7 +16,16 @@ from hopmatch_kernels.links import SLOTS, Links, Neurons, reference
 
 _MOST_SWEEPS = 50  # Of a descent. Real problems come to rest in under ten.
 _SCALE = 4.0  # With the default gain of `Hopfield`, the temperature is then 1, and the outputs are probabilities.
-_MOST_LOGIT = 40.0
+
+# Costs are log odds, so temperatures need no measuring. Cooling starts where the outputs are probabilities.
+_HOT = 1.0
+_FROZEN = 0.02  # A lead of a tenth of a nat then gives an output above 0.99.
+_NUDGE = _FROZEN / 10
+_QUENCHED = 0.1  # Where an anneal ends. A descent does the rest.
+_ANNEAL_SWEEPS = 20  # Twice what a descent takes at most.
+_NANOSECONDS_PER_LINK = 4.0  # Rough figures, which only plan an anneal's effort.
+_NANOSECONDS_PER_SWEEP = 1e5  # What its torch operations take, whatever the size.
+_RAREST_NOISE = 1e-6  # The tails of the logistic noise are cut there, to keep it finite.
 
 
 @dataclass(eq=False)
@@ -25,6 +34,11 @@ class CandidateEnergy(GradedEnergy):
 
     Each chosen pair adds its cost, which is the log odds against it, and each two that are linked add a term that
     falls as they agree. `hopmatch_kernels.links` has the formula. A state holds columns, as for a MatchingEnergy.
+
+    Attributes:
+        neurons: The networks. Where they are fewer than `batch`, each serves a run of items.
+        links: Their constants.
+        batch: How many states there are.
     """
 
     neurons: Neurons
@@ -56,24 +70,32 @@ class CandidateEnergy(GradedEnergy):
         """`sweep` until the network is at rest, in one launch. (B,) whether it failed to get there."""
         return links.sweep(self.neurons, self.links, state, _MOST_SWEEPS)
 
-    def shares(self, field: Tensor, temperature: Tensor, rivalry: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
-        """One round of belief propagation over the one-to-one rule.
+    def shares(self, field: Tensor, temperature: Tensor, price: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """One round of belief propagation over the one-to-one rule. It works on log odds, which cannot overflow.
 
-        Returns (B, n, SLOTS) the graded outputs, and the odds with which other rows claim each neuron's column.
+        Args:
+            field: (B, n, SLOTS).
+            temperature: (B,).
+            price: What the round before gave.
+
+        Returns:
+            (B, n, SLOTS) the graded outputs, and the energy that the claims of other rows add to each neuron's field.
         """
-        odds = (field.double() / per_item(-temperature, field)).clamp(max=_MOST_LOGIT).exp()
-        within_row = odds / (1 + rivalry)
-        claim = odds / (1 + (within_row.sum(2, keepdim=True) - within_row).clamp(min=0))
-        index = self.column.flatten(1).clamp(min=0).long()
-        claims = claim.new_zeros((self.batch, self.columns)).scatter_add_(1, index, claim.flatten(1))
-        rivalry = (claims.gather(1, index).view_as(claim) - claim).clamp(min=0)
-        odds = odds / (1 + rivalry)
-        return (odds / (1 + odds.sum(2, keepdim=True))).float(), rivalry
+        field = field.double()
+        temperature = per_item(temperature, field)
+        logit = -field / temperature
+        within_row = logit if price is None else logit - price / temperature
+        claim = logit - _rivalry_in_row(within_row)
+        rivalry = _rivalry_in_group(claim.flatten(1), self.column.flatten(1).clamp(min=0).long(), self.columns)
+        rivalry = rivalry.view_as(claim)
+        with_null = pad(logit - rivalry, (0, 1))
+        return with_null.softmax(2)[..., :-1].float(), rivalry * temperature
 
     def winning_outputs(self, state: Tensor) -> Tensor:
         """(B, n) the graded output of each row's winner, at the temperature at which it is a probability, or 0."""
         field = self.potential(state, at_rest=False)
-        return (self.shares(field, torch.ones_like(self.scale()))[0] * self.is_on(state)).sum(2)
+        shares, _ = self.shares(field, field.new_ones(self.batch))
+        return (shares * self.is_on(state)).sum(2)
 
     def check_state(self, state: Tensor, name: str) -> Tensor:
         ordered = state.sort(1).values
@@ -112,38 +134,49 @@ class CandidateEnergy(GradedEnergy):
         return self._as_array(self.shares(potential, temperature)[0])
 
     def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
-        scale = self.scale()
-        return scale / 4, scale / 200, scale / 2000
+        ones = self.neurons.cost.new_ones(self.batch)
+        return ones * _HOT, ones * _FROZEN, ones * _NUDGE
 
     def mean_field(self, graded: Tensor | None) -> Tensor:
         return self.cost if graded is None else reference.mean_field(self.neurons, self.links, self._in_slots(graded))
 
     def activate(self, field: Tensor, temperature: Tensor, duals: Tensor | None) -> tuple[Tensor, Tensor]:
-        shares, rivalry = self.shares(field, temperature, 0.0 if duals is None else duals)
-        return self._as_array(shares), rivalry
+        shares, price = self.shares(field, temperature, duals)
+        return self._as_array(shares), price
 
     def decide(self, graded: Tensor) -> Tensor:
         state = self.guess()
-        cost = (0.5 - self._in_slots(graded)).where(self.column >= 0, torch.inf)
+        distance = 0.5 - self._in_slots(graded)  # Half of what a winner adds to the squared distance from `graded`.
+        cost = distance.where(self.cost.isfinite(), torch.inf)
         links.sweep(self._with_cost(cost), self.links._replace(weight=0.0), state, _MOST_SWEEPS)
         return state
 
     def search(self) -> Search:
-        nanoseconds = 4.0 * self.neurons.neighbour[0].numel() + 1e5
-        heat = self.neurons.cost.new_ones(self.batch)
-        return Search(self._anneal, self.guess(), heat, 20, nanoseconds, (0.1, 0.01), SLOTS)
+        nanoseconds = _NANOSECONDS_PER_LINK * self.neurons.neighbour[0].numel() + _NANOSECONDS_PER_SWEEP
+        heat = self.neurons.cost.new_full((self.batch,), _HOT)
+        return Search(self._anneal, self.guess(), heat, _ANNEAL_SWEEPS, nanoseconds, (_HOT, _QUENCHED), SLOTS)
 
     def _anneal(self, chains: Chains, segment: Segment) -> Chains:
-        """A sweep on costs less logistic noise. Costs are log odds, so the temperature needs no steering."""
-        random = torch.Generator(chains.state.device).manual_seed(segment.seed)
-        for replica in range(chains.state.shape[1]):
-            state = chains.state[:, replica].contiguous()
-            for sweep in range(segment.sweeps):
-                noise = torch.empty_like(self.cost).uniform_(generator=random).logit_(1e-6)
-                temperature = 10 * segment.rate * segment.decay**sweep  # From 1 down to 0.1.
-                links.sweep(self._with_cost(self.cost + noise * temperature), self.links, state, 1)
-            chains.keep(replica, state, self.evaluate(state))
-        return chains
+        """Sweeps on costs with logistic noise, which spares the rows that are held. The rate is the temperature."""
+        state = chains.state.flatten(0, 1)
+        replicas = replace(self, batch=len(state))
+        neurons = replicas._with_cost(replicas.cost)
+        is_free = ~segment.held.flatten(0, 1)[..., None]
+        random = torch.Generator(state.device).manual_seed(segment.seed)
+        for sweep in range(segment.sweeps):
+            noise = torch.empty_like(neurons.cost).uniform_(generator=random).logit_(_RAREST_NOISE)
+            cost = neurons.cost.addcmul(noise, is_free, value=segment.rate * segment.decay**sweep)
+            links.sweep(neurons._replace(cost=cost), self.links, state, 1)
+            chains = replicas._record(chains, state)
+        return chains if segment.sweeps else replicas._record(chains, state)
+
+    def _record(self, chains: Chains, state: Tensor) -> Chains:
+        """The chains at `state`, with the local minimum below it as their best if that is lower."""
+        rested = state.clone()
+        self.descend(rested)
+        energy = self.evaluate(rested).view_as(chains.lowest)
+        best = rested.view_as(chains.best).where((energy < chains.lowest)[..., None], chains.best)
+        return Chains(state.view_as(best), best, energy.minimum(chains.lowest), chains.temperature)
 
     def _with_cost(self, cost: Tensor) -> Neurons:
         frame = self._spread(self.neurons.frame)
@@ -153,11 +186,37 @@ class CandidateEnergy(GradedEnergy):
         """(B, n, m) from (B, n, SLOTS), with 0 for the pairs that have no neuron."""
         shape = self.batch, *self.sites, self.columns + 1
         what = f"An array of {' x '.join(map(str, shape))} graded outputs"
-        require_memory(4 * shape[0] * shape[1] * shape[2], values.device, what, "Read `confidence` instead.")
+        require_memory(values.element_size() * math.prod(shape), values.device, what, "Read `confidence` instead.")
         return values.new_zeros(shape).scatter_(2, self.column.long() % shape[2], values)[..., :-1]
 
     def _in_slots(self, array: Tensor) -> Tensor:
+        """(B, n, SLOTS) from (B, n, m), with 0 where the column is -1."""
         return pad(array, (0, 1)).gather(2, self.column.long() % (self.columns + 1))
 
-    def _spread(self, part: Tensor) -> Any:
+    def _spread(self, part: Tensor) -> Tensor:
         return part if len(part) in (0, self.batch) else part.repeat_interleave(self.batch // len(part), 0)
+
+
+def _rivalry_in_row(logit: Tensor) -> Tensor:
+    """For each of (B, n, SLOTS) log odds, log(1 + the odds of the others in its row)."""
+    slot = torch.arange(SLOTS, device=logit.device)
+    return logit[:, :, None].masked_fill(slot[:, None] == slot, 0).logsumexp(3)
+
+
+def _rivalry_in_group(logit: Tensor, group: Tensor, groups: int) -> Tensor:
+    """For each of (B, N) log odds, log(1 + the odds of the others with the same `group`).
+
+    Taking a leader's odds from its group's total would leave only rounding error, so the others are summed apart.
+    """
+
+    def over_group(values: Tensor, how: str) -> Tensor:
+        return values.new_zeros((len(values), groups)).scatter_reduce_(1, group, values, how).gather(1, group)
+
+    def log_total(values: Tensor) -> Tensor:
+        top = over_group(values, "amax")
+        return top + (over_group((values - top).exp(), "sum") + (-top).exp()).log()
+
+    total = log_total(logit)
+    share = (logit - total).exp()
+    is_leader = share > 2 / 3  # Well above a half, so that rounding cannot make two.
+    return log_total(logit.masked_fill(is_leader, -torch.inf)).where(is_leader, total + (-share).log1p())
