@@ -29,7 +29,7 @@ class Place:
     Attributes:
         assignment: (n,) int64: each query point's place in the reference, or -1. One-to-one.
         transform: From the query to the reference. In a panorama, the similarity that fits the pairs best.
-        evidence: Unrelated sets reach this value at most once in 10**evidence tries. NaN from the classic search.
+        evidence: The estimated odds against chance, in powers of ten. NaN from the classic search.
         distance_ratio: The first published measure, over the pairs.
         position_relation: The second.
         azimuth: In a panorama, degrees from its left edge to the image's centre. Else NaN.

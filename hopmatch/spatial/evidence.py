@@ -5,7 +5,7 @@ the data is also its own null: the other hypotheses show how well rows fit where
 must stand clear of that.
 
 The constants were chosen together, on 3,900 pairs of unrelated sets of 29 kinds and 600 true pairs, so that few true
-pairs are lost and under one unrelated pair in a thousand reaches an evidence of 3.
+pairs are lost and about one unrelated pair in a thousand reaches an evidence of 3.
 """
 
 from dataclasses import dataclass
@@ -24,14 +24,15 @@ _TILTS = np.array([0.05, 0.1, 0.2, 0.35, 0.55, 0.8, 0.99], np.float32)  # At whi
 # A motion that is bent or sheared to fit pays in proportion to log(strain), since chance answers nearly always are.
 _STRAIN_SCALE, _MOST_LOG_STRAIN = 0.37, 3.0
 _STRAIN_COST, _STRAIN_COST_POOLED = 4.0, 12.0
-_RIVAL_LUCK = 0.3  # Times log(tries), is taken off the gain of a rival that the search found.
+# A rival that the search found loses this times the logarithm of the tries over so many.
+_RIVAL_LUCK, _FEW_TRIES = 1.3, 1100.0
 _POOLED_MARGIN = 6.0  # The pool is small, and may have missed the structure.
 # Rows that share walls do not fit independently. So a rival that pairs all rows has its gains raised by this share ...
-_MARGIN = 0.75
+_MARGIN = 0.9
 _CAP = 0.88  # ... up to this share of the leader's typical gain.
 _NARROW = 2.5  # Each trial that a rival lacks beside the answer counts as so many failures.
 _AS_GOOD = 0.9  # A rival with this share of the answer's total gain leaves it no evidence.
-_MOST_ROWS = 0.6  # The share of the overlap that an answer must pair to ignore its decoys.
+_MOST_ROWS = 0.7  # The share of the overlap that an answer must pair to ignore its decoys.
 _SYMMETRIC = 0.8  # The share of its mirror image's gain from which an answer is taken to be symmetric.
 
 
@@ -119,7 +120,7 @@ class Evidence:
         order = np.argsort(-self.gain, 2)
         ordered = np.take_along_axis(self.gain, order, 2)
         ordered *= np.arange(ordered.shape[2]) >= self.answers.fitted[..., None]
-        luck = _RIVAL_LUCK * np.log(self.answers.tries) + _STRAIN_COST * self.log_strain
+        luck = _RIVAL_LUCK * np.log(self.answers.tries / _FEW_TRIES).clip(min=0) + _STRAIN_COST * self.log_strain
         beyond_luck = ordered.cumsum(2) - (luck * ~self.answers.is_shifted).astype(np.float32)[..., None]
         gain = np.empty_like(ordered)
         np.put_along_axis(gain, order, beyond_luck.clip(0, ordered), 2)

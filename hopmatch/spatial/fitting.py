@@ -14,6 +14,10 @@ from hopmatch_kernels import nearby
 # Ridges, chosen on half of the photographs. Half or twice of either moves recall by under a point.
 _LINEAR_RIDGE = 6.0
 _BEND_RIDGE = 0.2
+_FIRST_RIDGE = 30.0  # With 0.2 here too, one floor plan in 40 and one sheared set in 15 are matched only in part.
+_NEIGHBOURS = 10  # That shift a row, with weights that fall from 1 to a quarter at one spacing ...
+_NO_SHIFT = 0.05  # ... beside this weight on no shift. On a rolling surface, recall rises from 86% to 95% with them.
+_MOST_SLOPE = 1.5
 _STIFFEST = 1e4  # As good as no bend, and within float32's reach of the rest.
 _MOST_GROWTH = 20.0  # Of a residual when its pair is left out of the fit.
 
@@ -58,8 +62,19 @@ class Fitter:
         """What `nearby.weigh` gives under the present motions."""
         return nearby.weigh(self.rows, self.problem.columns, state, self.problem.least_noise)
 
-    def refit(self, state: Tensor) -> None:
-        """One step of iteratively reweighted least squares on the pairs of `state` (B, H, n)."""
+    def start(self, state: Tensor) -> None:
+        """Fit the first pairs twice, as the first weights come from one pair's frame. Some are wrong, so bend little."""
+        ridge = self.sources.stiffness[..., self.problem.probes.shape[3] + 1 :]
+        ridge.fill_(_FIRST_RIDGE)
+        self.refit(state)
+        self.refit(state)
+        ridge.fill_(_BEND_RIDGE)
+
+    def refit(self, state: Tensor, locally: bool = False) -> None:
+        """One step of iteratively reweighted least squares on the pairs of `state` (B, H, n).
+
+        With `locally`, a flexible motion also moves each row with its neighbours.
+        """
         target, weight, noise = self.weigh(state)
         pairs = Pairs(self.sources, target, weight, self.predicted[:, :, :, 0])
         self.matrix = self.motion.fit(pairs, self.matrix)
@@ -71,7 +86,25 @@ class Fitter:
             leverage.div_(left)
             error = probes[:, :, :, :1] - target[:, :, :, None]
             probes = probes.addcmul(error, (leverage * weight)[..., None, None])
+            if locally:
+                probes = probes + self._local_shift(target - probes[:, :, :, 0], weight)[:, :, :, None]
         self.rows = nearby.Rows(probes, leverage, self.problem.doubt, noise)
+
+    def _local_shift(self, residual: Tensor, weight: Tensor) -> Tensor:
+        """(B, H, n, D) by how much each row's neighbours are off, which follows what no polynomial does.
+
+        It is scaled by how well it predicts the pairs' own residuals, so it vanishes where those are mere noise.
+        """
+        first = self.problem.first
+        index, distance = (part[..., 1 : 1 + _NEIGHBOURS] for part in first.nearest)
+        nearness = (distance / first.spacing[..., None]).square_().add_(1).pow_(-2).nan_to_num_(0)
+        weighted = pad(residual, (0, 1), value=1.0).mul_(weight[..., None]).nan_to_num_(0)
+        by_row = weighted.transpose(1, 2)
+        sums = (nearness[:, :, None] @ take(by_row.flatten(2), index)).view_as(by_row).transpose(1, 2)
+        shift = sums[..., :-1] / (sums[..., -1:] + _NO_SHIFT)
+        pull = shift * weight[..., None]
+        slope = (pull * residual).nan_to_num_(0).sum((2, 3), keepdim=True) / (pull * shift).sum((2, 3), keepdim=True)
+        return shift * slope.nan_to_num_(0).clamp_(0, _MOST_SLOPE)
 
     def branch(self, parents: Tensor, shift: Tensor) -> None:
         """Go on with the hypotheses `parents` (B, H), moved by `shift` (B, H, D)."""

@@ -24,10 +24,9 @@ from hopmatch_kernels.links import SLOTS, Links, Neurons
 # The links, chosen on half of the photographs: their noise beside that of the places, their weight and their toll.
 _LINK_NOISE = 1.5
 _LINKS = Links(weight=0.3, toll=0.3, strain=0.0)
-_LAST_SLACK = 0.45  # The share of the slack that is left in the last round. It helps to find, and flatters chance.
 _EAGERNESS = 0.6  # The power of the prior odds for a pair. At 1, leftovers are paired at any distance.
 _OTHERS, _SHIFTS = 3, 4  # The hypotheses that go on beside the leader.
-_MIRRORED_LEAD = 0.8  # A mirror image that is not allowed leads only if its gain, times this, is the highest.
+_MIRRORED_LEAD = 0.6  # A mirror image that is not allowed competes with this share of its gain.
 _FAR = 100.0  # Radii. A shift to padding goes no further.
 
 
@@ -47,26 +46,25 @@ def grow(
     """Settle and fit, first for all hypotheses and then for the best and their rivals. The only wait is at the end."""
     fitter = Fitter(problem, hypotheses.motion, hypotheses.matrix, hypotheses.spread)
     if hypotheses.state is not None:
-        fitter.refit(hypotheses.state)
-        fitter.refit(hypotheses.state)  # The first weights came from a single pair's frame.
+        fitter.start(hypotheses.state)
     closing = min(hypotheses.rounds, 2)
     for turn in range(hypotheses.rounds + closing):
         column, cost, _ = fitter.candidates(problem.odds)
         if turn == 0:
             nearest = column[..., 0]
         state = settle(_energy(problem, fitter.rows, column, cost), None, solver).state.view(column.shape[:3])
-        fitter.refit(state)
+        fitter.refit(state, locally=closing > 1 and turn > 0)
         if turn == hypotheses.rounds - 1 and not hypotheses.keeps_all:
             parents, shift = _branches(fitter, state, _gain(column, cost, state), allow_mirror)
             fitter.branch(parents, shift)
             nearest = take(nearest, parents)
 
     fitter.trust()
-    column, cost, remoteness = fitter.candidates(problem.odds._replace(slack=problem.odds.slack * _LAST_SLACK))
+    column, cost, remoteness = fitter.candidates(problem.last_odds or problem.odds)
     energy = _energy(problem, fitter.rows, column, cost + _toll(problem, state))
     run = settle(energy, None, solver, trace=trace)
     state = run.state.view_as(state)
-    gain = _gain(column, cost, state).sub_(problem.discount)
+    gain = _gain(column, cost, state).sub_(problem.discount).div_(problem.first.copies[:, None])
     return _downloaded(fitter, hypotheses, state, gain, remoteness, nearest), run
 
 
@@ -105,9 +103,9 @@ def _branches(fitter: Fitter, state: Tensor, gain: Tensor, allow_mirror: bool) -
         (B, H) the hypothesis that each comes from, and (B, H, D) by how much it is moved.
     """
     second = fitter.problem.second
-    total = gain.sum(2)
-    merit = total if allow_mirror else total.where(~fitter.motion.is_mirrored(fitter.matrix), total * _MIRRORED_LEAD)
-    leader = merit.argmax(1, keepdim=True)
+    if not allow_mirror:
+        gain = gain.where(~fitter.motion.is_mirrored(fitter.matrix)[..., None], gain * _MIRRORED_LEAD)
+    leader = gain.sum(2).argmax(1, keepdim=True)
     leading = take(state, leader)
     others = gain.masked_fill(state == leading, 0).sum(2).scatter_(1, leader, -torch.inf)
     kept = others.topk(min(_OTHERS, others.shape[1] - 1)).indices

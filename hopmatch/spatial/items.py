@@ -14,6 +14,7 @@ from hopmatch._arrays import Floats
 from hopmatch._statistics import median
 from hopmatch_kernels import proximity
 
+_SAME_PLACE = 0.04  # In spacings.
 _LINKED = 10  # Of the nearest, the item itself included. On real photographs 7 and 16 do as well, and 16 is slower.
 _FAR = 1e9  # Where padding lies, in a set whose own radius is 1.
 _TREE_PAYS = 12_000  # Points, from which a k-d tree beats comparing all with all.
@@ -82,6 +83,11 @@ class Items:
             return index.contiguous()
         reach = distance[..., -1]
         return index.where(distance < torch.minimum(reach[..., None], take(reach, index)), -1)
+
+    @cached_property
+    def copies(self) -> Tensor:
+        """(B, n) how many items lie in each one's place, itself included. Together they are the evidence of one."""
+        return (self.nearest[1] < _SAME_PLACE * self.spacing[..., None]).sum(2).clamp_(min=1)
 
     def median(self, values: Tensor) -> Tensor:
         """(B,) of values (B, n), without the padding."""

@@ -47,7 +47,7 @@ class Match(Candidate):
 
     Attributes:
         verdict: "found", "ambiguous", "mirror image", "not beyond chance", or in a classic preset "not checked".
-        evidence: Unrelated sets reach this value at most once in 10**evidence tries. `found` needs 3.
+        evidence: The estimated odds against chance, in powers of ten. `found` needs 3.
     """
 
     verdict: Verdict

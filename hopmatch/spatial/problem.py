@@ -38,6 +38,7 @@ class Problem:
         is_noise_known: Whether it was given.
         alike: (B, S, n, A) the columns that look most like each row, for S sides: as it is, and mirrored.
         worth: (B, A) the log odds that each of those ranks gains.
+        last_odds: Those of the last round, if they differ.
         discount: By how much a pair's gain overstates its log likelihood ratio.
         linking: A factor on the weight of the links between neighbours.
     """
@@ -55,6 +56,7 @@ class Problem:
     is_noise_known: bool
     alike: Tensor
     worth: Tensor
+    last_odds: nearby.Odds | None = None
     discount: float = 0.0
     linking: float = 1.0
 

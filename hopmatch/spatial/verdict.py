@@ -15,6 +15,8 @@ Verdict = Literal["found", "ambiguous", "mirror image", "not beyond chance", "no
 
 LEAST_EVIDENCE = 3.0  # Powers of ten.
 _MIRROR_HANDICAP = 0.02  # A share of its score. Flat sets fit as well either way round.
+_GAIN_SHARE = 0.02  # It decides among answers of so few pairs that all are fitted, and none scores.
+_NOTHING = -1e9  # In place of NaN.
 _MOST_COMPARED = 24  # Hypotheses, the best by their scores.
 
 
@@ -49,6 +51,7 @@ def judge(answers: Answers, columns: NDArray[np.int64], allow_mirror: bool) -> V
     with np.errstate(invalid="ignore", over="ignore"):  # A hypothesis may have run away.
         score, evidence = _weigh(Evidence(answers, columns, is_allowed))
     merit = score - answers.is_mirrored * (1 + _MIRROR_HANDICAP * np.abs(score))
+    merit += _GAIN_SHARE * answers.gain.clip(min=0).sum(2)
     best = _choose(merit, evidence, is_allowed)
 
     problems = np.arange(len(best))
@@ -70,7 +73,7 @@ def _weigh(weights: Evidence) -> tuple[Floats, Floats]:
         evidence = np.minimum(score, 0)
         compared = Evidence(weights.answers[at], weights.columns, weights.is_allowed[at])
         evidence[at] = np.minimum(score[at], compared.against_rivals())
-    return score / math.log(10), evidence / math.log(10)
+    return np.fmax(score, _NOTHING) / math.log(10), np.fmax(evidence, _NOTHING) / math.log(10)
 
 
 def _choose(merit: Floats, evidence: Floats, among: Flags) -> NDArray[np.int64]:

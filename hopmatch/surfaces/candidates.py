@@ -21,7 +21,9 @@ from hopmatch_kernels.links import SLOTS
 # All were chosen on half of the photographs, each with five segmenters. The odds began as a logistic regression of
 # right against wrong pairs.
 _ODDS = nearby.Odds(tail=4, reach=3, dimensions=2, toll=3, slack=1, overlap=8, most_place=1, tint=1.6)
-_DISCOUNT = 1.5  # Without it, unrelated mosaics beat the odds of clutter.
+# Slack helps to find pairs, but flatters chance ones. Without it at the end, two points more of the pairs are right.
+_LAST_ODDS = _ODDS._replace(toll=4.6, slack=0.1, overlap=10)
+_DISCOUNT = 0.8  # Without it, unrelated mosaics beat the odds of clutter.
 _LEAST_NOISE = 0.005  # A share of a typical region's width.
 _CUT_DOUBT = 2.0  # The variance of a centroid where the image's border cuts its region.
 _ANCHORS = 256  # Rows that get look-alikes. Twice as many find no more.
@@ -58,6 +60,7 @@ def prepare(scenes: Sequence[Regions], models: Sequence[Regions], device: torch.
         is_noise_known=False,
         alike=alike,
         worth=upload(worth_of_ranks(second.items.counts, SLOTS), device),
+        last_odds=_LAST_ODDS,
         discount=_DISCOUNT,
     )
     return problem, candidates

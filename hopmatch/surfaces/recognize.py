@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from hopmatch._arrays import Array, Device
@@ -21,7 +22,8 @@ from hopmatch.surfaces.regions import Regions
 from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
-_WHOLE = 0.9  # The coverage from which a view that fits in several ways is symmetric, and not a mere look-alike.
+_WHOLE = 0.8  # The least coverage of a view that fits in several ways.
+_SAME_AREA = 0.05  # Its regions' areas agree within this share. Those of unrelated plans on one grid differ by 0.15.
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,7 @@ def recognize(
         raise ValueError("There are no `views`. Give a list of Regions, one for each stored view.")
     pairs = paired_lists(scene, stored, prior, lambda value: value is stored)
     boundary = boundary_for([pair[:2] for pair in pairs], ("scene", "views"), MOST_REGIONS, device)
-    ranking = []
+    ranking: list[ViewMatch] = []
     searches = math.log10(len(stored))
     for outcome, at, match in match_pairs(pairs, Options.of(motion, 2, allow_mirror, solver, trace), boundary):
         coverage = min(1.0, float(outcome.fitness[at]) / min(map(len, match._regions)))
@@ -118,5 +120,14 @@ def recognize(
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
     first = ranking[0]
     is_clear = first.match.found and first.match.evidence >= LEAST_EVIDENCE + searches / 2
-    is_symmetric = first.match.verdict == "ambiguous" and first.coverage >= _WHOLE and first.evidence >= LEAST_EVIDENCE
-    return Recognition(tuple(ranking), is_clear or is_symmetric)
+    return Recognition(tuple(ranking), is_clear or _is_symmetric(first))
+
+
+def _is_symmetric(view: ViewMatch) -> bool:
+    """Whether a view that fits in several ways is the scene itself, and not a look-alike such as a plan on one grid."""
+    if view.match.verdict != "ambiguous" or view.coverage < _WHOLE or view.evidence < LEAST_EVIDENCE:
+        return False
+    scene, model = view.match._regions
+    columns = np.array(view.assignment.tolist())
+    growth = np.log(model.areas[columns] / scene.areas)[columns >= 0]
+    return bool(np.median(np.abs(growth - np.median(growth))) < _SAME_AREA)

@@ -5,6 +5,7 @@ from hopmatch_kernels.numba_tools import Array, inline, kernel
 from hopmatch_kernels.numba_tools import vector as v
 
 _FEWEST_CELLS = 12  # A mask with fewer says too little, and the ellipse of the region's moments stands in for it.
+_THIN_CELLS = 100  # A third of those of a convex region. A mask with fewer is so thin that a copy might miss it.
 _GOLDEN = 0.618034
 
 
@@ -56,12 +57,16 @@ def _cells_before(coordinate: float) -> int:
 
 @kernel
 def samples(masks: Array, ellipse: Array) -> Array:
-    """(n, 2 * SAMPLES) points spread evenly over each mask. One that is nearly empty is first set to `ellipse`."""
+    """(n, 2 * SAMPLES) points spread evenly over each mask. One that is nearly empty is first set to `ellipse`,
+    and a thin one is widened.
+    """
     points = np.empty((len(masks), 2 * SAMPLES), np.float32)
     for i in range(len(masks)):
         if _count_cells(masks[i]) < _FEWEST_CELLS:
             for row in range(MASK):
                 masks[i, row] = ellipse[row]
+        elif _count_cells(masks[i]) < _THIN_CELLS:
+            _widen(masks[i])
         cells, row, passed = _count_cells(masks[i]), 0, 0
         for sample in range(SAMPLES):
             rank = int((sample + 0.5) * cells / SAMPLES)
@@ -74,6 +79,17 @@ def samples(masks: Array, ellipse: Array) -> Array:
             points[i, sample] = _centre_of(v.first_bit(word))
             points[i, SAMPLES + sample] = _centre_of(row)
     return points
+
+
+@inline
+def _widen(mask: Array) -> None:
+    """By one cell in all four directions."""
+    above = 0
+    for row in range(MASK):
+        word = mask[row]
+        below = mask[row + 1] if row + 1 < MASK else 0
+        mask[row] = (word | word << 1 | word >> 1 | above | below) & (2**MASK - 1)
+        above = word
 
 
 @inline
