@@ -1,7 +1,8 @@
 """Scenes for pose without correspondences."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+import hopmatch as hm
 from hopmatch.scores import partners
 
 
@@ -23,6 +25,36 @@ class Case:
 
     def degrees_off(self, rotation: Any) -> float:
         return float(np.degrees(np.arccos(np.clip((np.trace(rotation.T @ self.rotation) - 1) / 2, -1, 1))))
+
+    def pixels(self) -> NDArray[Any]:
+        """Where the true pose shows the model."""
+        seen = (self.model @ self.rotation.T + self.translation) @ self.intrinsics.T
+        return np.asarray(seen[:, :2] / seen[:, 2:])
+
+    def prior(self, seed: int, degrees: float, distance: float) -> hm.PosePrior:
+        """One that is off by as much as it says."""
+        turn, shift = np.random.default_rng([seed, 1]).normal(size=(2, 3))
+        rotation = Rotation.from_rotvec(degrees * turn, degrees=True).as_matrix() @ self.rotation
+        return hm.PosePrior(rotation, self.translation + distance * shift, degrees, distance)
+
+
+def partly_seen(count: int, seen: int, clutter: int, seed: int) -> Case:
+    """A cloud of which so many points are seen, among so many other detections."""
+    case, random = generated(count, seed), np.random.default_rng([seed, 2])
+    pixels = case.pixels()
+    others = random.uniform(pixels.min(0), pixels.max(0), (clutter, 2))
+    order = random.permutation(seen + clutter)
+    image = np.r_[pixels[:seen] + random.normal(0, 1, (seen, 2)), others][order]
+    return replace(case, image=image, truth=partners(range(count), np.r_[:seen, np.full(clutter, -1)][order]))
+
+
+def unrelated_lattices(seed: int) -> Case:
+    """A flat model and detections that are both random parts of an 8 x 8 lattice. No pose is true."""
+    random = np.random.default_rng(seed)
+    lattice = np.array(list(itertools.product(range(8), repeat=2)))
+    model = np.c_[random.permutation(lattice)[:25] / 4, np.zeros(25)]
+    image = 400 + 70 * random.permutation(lattice)[:35] + random.normal(0, 0.5, (35, 2))
+    return replace(generated(25, seed), model=model, image=image, truth=np.full(25, -1))
 
 
 def generated(count: int, seed: int, focal: float = 1200, flat: bool = False, clutter: float = 0.4) -> Case:

@@ -1,7 +1,7 @@
 """Pose with no prior and no correspondences. A fifth of the model is hidden and 40% of the detections are clutter.
 "right" is within 3 degrees, and "wrong" is reported as found but is not. OpenCV's solvePnPRansac gets all pairs,
 100,000 iterations and its fastest solver, P3P; it is slow, so it runs on the first few scenes only, beside hopmatch on
-the same.
+the same. The rows with a prior, and the unrelated lattices, say what they hold.
 """
 
 from collections.abc import Iterator
@@ -34,15 +34,30 @@ def cases(settings: Settings) -> Iterator[Case]:
             yield Case("pose, beside OpenCV", name, [*_ours(settings, few), peer], len(few))
             absent = [replace(case, model=case.model[:, ::-1] * (1, 1.3, 1)) for case in made[: count // 3]]
             yield Case("pose, object absent", name, _ours(settings, absent), len(absent))
+    yield from _hard_cases(settings, count)
 
 
-def _ours(settings: Settings, made: list[poses.Case]) -> list[Contender]:
-    return [_contender(f"hopmatch, {device}", "ours", made, device) for device in settings.devices]
+def _hard_cases(settings: Settings, count: int) -> Iterator[Case]:
+    fifths = [poses.partly_seen(120, 24, 16, seed) for seed in range(count)]
+    fours = [replace(case, image=case.pixels()) for case in (poses.generated(4, seed) for seed in range(count))]
+    for name, made, deviations in [("24 of 120 points seen", fifths, (3, 0.1)), ("4 exact points", fours, (1, 0.05))]:
+        priors = [case.prior(seed, *deviations) for seed, case in enumerate(made)]
+        yield Case("pose with a prior", name, _ours(settings, made, priors), count)
+    lattices = [poses.unrelated_lattices(seed) for seed in range(count)]
+    yield Case("pose, object absent", "unrelated lattices", _ours(settings, lattices), count)
+    if not settings.quick:
+        absent = replace(poses.generated(300, 0), model=poses.generated(300, 1).model)
+        yield Case("pose, object absent", "400 detections", _ours(settings, [absent]), 1)
 
 
-def _contender(name: str, role: Any, made: list[poses.Case], device: str) -> Contender:
+def _ours(settings: Settings, made: list[poses.Case], priors: Any = None) -> list[Contender]:
+    return [_contender(f"hopmatch, {device}", "ours", made, device, priors) for device in settings.devices]
+
+
+def _contender(name: str, role: Any, made: list[poses.Case], device: str, priors: Any = None) -> Contender:
     def call(seed: int) -> tuple[bool, Any]:
-        match = hm.match_pose(made[seed].model, made[seed].image, made[seed].intrinsics, device=device)
+        case = made[seed]
+        match = hm.match_pose(case.model, case.image, case.intrinsics, prior=priors and priors[seed], device=device)
         return match.found, match.rotation if role == "ours" else match.start[:, :3]
 
     return Contender(name, role, ready(call), partial(_score, made), device)

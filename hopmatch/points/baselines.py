@@ -36,7 +36,7 @@ def best_rotations(rays: Tensor, bearings: Tensor, deviation: float) -> tuple[Te
         shortlist = torch.cat([shortlist, rotations])[best]
     partners = nearest.numpy(force=True)
     is_open = partners[:, 0] >= 0
-    kept = []
+    kept: list[int] = []
     while len(kept) < _KEPT and is_open.any():  # Many baselines give one rotation, so each sets its likes aside.
         kept.append(int(is_open.argmax()))
         is_open &= (partners == partners[kept[-1]]).sum(1) <= _ALIKE * len(probes)

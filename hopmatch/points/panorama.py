@@ -28,6 +28,7 @@ from hopmatch.spatial.transform import Transform
 
 MOST_OBJECTS = 3000
 _AREA_PER_ROOM = 0.64  # Of scattered points, over the square of the mean distance to four neighbours.
+_WEAK = 10.0  # Nats against clutter. Five true objects score about 18, and unrelated rows or doubles under this.
 _ROUGH = 2.0  # How far a rotation from two pairs is off, in deviations of the noise.
 _ASSUMED_NOISE = 1.5  # Pixels, for proposing where the noise is yet to be measured.
 
@@ -119,7 +120,7 @@ def _search(first: Items, second: Items, deviation: float, is_noise_known: bool,
     band = max(float(second.points[0, :, 1].std()) * 12**0.5, 4 * deviation)
     room = math.sqrt(2 * math.pi * band / int(second.counts[0]) / _AREA_PER_ROOM)
     problem = Problem.of_points(first, second, deviation if is_noise_known else None, second.spacing.clamp(max=room))
-    search = ExhaustiveSearch(replace(problem, odds=problem.odds._replace(dimensions=2)), options)
+    search = ExhaustiveSearch(replace(problem, odds=problem.odds._replace(dimensions=2)), options, _WEAK)
     rotations, tried = best_rotations(first.position[0], second.position[0], deviation)
     spread = _ROUGH * deviation / float(problem.grain)
     search.add(Hypotheses(Rotation(), as_matrix(rotations)[None], None, spread, 1, tried, keeps_all=True))

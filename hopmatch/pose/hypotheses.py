@@ -2,13 +2,14 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from hopmatch._arrays import Floats
 from hopmatch.pose import triples
 from hopmatch.pose.prior import Prior
 from hopmatch.pose.scene import Scene
@@ -28,6 +29,7 @@ _LANES = 16  # The kernel takes as long for one ray as for so many.
 # Among many detections, the triples are small, and only the nearest detections of the first are tried for the others.
 _NEAREST = 48
 _WORTH_IT = 0.6  # Small triples are less exact, so they are used only if that is under this share of all.
+_LEAST_ROOM = 18.0  # Between detections, in deviations of the noise. At 17 they found every model, and at 13 a third.
 _WIDER = 3  # Every other triple has a pool so many times larger, for a model that is small in the image.
 
 
@@ -54,7 +56,7 @@ class Proposer:
         self.is_local = False
         if scene.prior:
             self._narrow_by(scene.prior)
-        elif len(self._rays) * _WORTH_IT > _NEAREST:
+        elif self._suits_small_triples():
             self._narrow_to_neighbours()
         self._order = self._random.permutation(len(self._points))
         listed = float(self._lengths.mean()) if scene.prior and len(self._points) else self._lists.shape[1]
@@ -69,6 +71,10 @@ class Proposer:
         self._lists = lists[usable, : lengths.max()].contiguous()
         self._points = self._points[usable]
         self._pool = len(usable) - 1
+
+    def _suits_small_triples(self) -> bool:
+        has_room = self.scene.grain > _LEAST_ROOM * self.scene.camera.noise
+        return len(self._rays) * _WORTH_IT > _NEAREST and has_room and triples.is_even(self._points, self._random)
 
     def _narrow_to_neighbours(self) -> None:
         """At worst, all detections lie within the model's outline."""
@@ -97,8 +103,8 @@ class Proposer:
         typical = float(self._raster.at(self._plane[:, :2]).float().median())
         return int(typical * (_ENOUGH_UNDER_PRIOR if self.scene.prior else _ENOUGH))
 
-    def poses(self, count: int) -> tuple[Tensor, Tensor]:
-        """The best poses (H, 3, 4) from so many new triples, and their scores (H,) in falling order."""
+    def poses(self, count: int) -> Tensor:
+        """The best poses (H, 3, 4) from so many new triples, the best first."""
         prior, points, raster = self.scene.prior, self._points, self._raster
         turns = self.drawn + np.arange(count)
         pools = np.minimum(self._pool * np.where(turns % 2, 1, _WIDER), len(points) - 1)
@@ -109,21 +115,25 @@ class Proposer:
         sides = np.square(anchors[:, [0, 0, 1]] - anchors[:, [1, 2, 2]]).sum(2)
         probes = (points[others] - anchors[:, :1]) @ inverse.mT
         first, groups = self._groups(chosen)
-        tensors = first, self._uploaded(groups.astype(np.int32)), self._lists, *map(self._uploaded, (sides, probes))
         trial = resection.Trial(
-            *tensors, raster.worth, raster.origin, raster.cells, math.cos(3 * raster.blur), self._enough
+            first=first,
+            groups=self._uploaded(groups.astype(np.int32)),
+            lists=self._lists,
+            sides=self._uploaded(sides),
+            probes=self._uploaded(probes),
+            worth=raster.worth,
+            origin=raster.origin,
+            cells=raster.cells,
+            apart=math.cos(3 * raster.blur),
+            enough=self._enough,
         )
         self.drawn += count
         lengths = self._lengths[groups[:, 1:]].prod(1).sum() if prior else len(groups) * self._lists.shape[1] ** 2
         self.tried += 4.0 * lengths  # Three points on three rays give up to four poses.
 
-        poses, scores = _best_poses(
-            trial, self._uploaded(anchors[:, 0]), self._uploaded(inverse), _SHORTLIST if prior else _KEPT
-        )
-        if prior:
-            admitted = prior.admits(poses).nonzero()[:_KEPT, 0]
-            return poses[admitted], scores[admitted]
-        return poses, scores
+        most = _SHORTLIST if prior else _KEPT
+        poses = _best_poses(trial, self._uploaded(anchors[:, 0]), self._uploaded(inverse), most)
+        return poses[prior.admits(poses)][:_KEPT] if prior else poses
 
     def _groups(self, chosen: triples.Indices) -> tuple[Tensor, triples.Indices]:
         """The `first` and `groups` of a Trial."""
@@ -135,7 +145,7 @@ class Proposer:
         listed = ray % len(self._lists)
         return self._rays.repeat(len(chosen), 1), np.column_stack([triple, listed, listed])
 
-    def _uploaded(self, array: Floats | triples.Indices) -> Tensor:
+    def _uploaded(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self._rays.device, non_blocking=True)
 
 
@@ -145,8 +155,8 @@ def basis_of(corners: Tensor) -> Tensor:
     return torch.stack([one, two, torch.linalg.cross(one, two)], -1)
 
 
-def _best_poses(trial: resection.Trial, anchor: Tensor, inverse: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """Poses and scores. Each triple has its first point `anchor` (T, 3), and the `inverse` (T, 3, 3) of its basis."""
+def _best_poses(trial: resection.Trial, anchor: Tensor, inverse: Tensor, most: int) -> Tensor:
+    """Each triple has its first point `anchor` (T, 3), and the `inverse` (T, 3, 3) of its basis."""
     best = resection.best_poses(trial)
     codes, places = best.flatten().topk(min(most, best.numel()))
     group = places // best.shape[1]
@@ -162,7 +172,7 @@ def _best_poses(trial: resection.Trial, anchor: Tensor, inverse: Tensor, most: i
     exists = linear.sum((1, 2)).isfinite().nonzero()[:, 0]
     rotation = nearest_rotation(linear[exists])
     translation = origin[exists, :, None] - rotation @ anchor[triple[exists], :, None]
-    return torch.cat([rotation, translation], 2), codes[exists] >> resection.CODE_BITS
+    return torch.cat([rotation, translation], 2)
 
 
 def _candidates(scene: Scene, prior: Prior, rays: Tensor) -> Tensor:

@@ -16,18 +16,20 @@ from hopmatch.spatial.items import download
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options
 
-_LEAST_SEEN = 0.55  # The search is thorough enough for a model that shows this share of its points ...
+LEAST_SEEN = 0.55  # The search is thorough enough for a model that shows this share of its points ...
 _MISS = 0.01  # ... to be missed this rarely.
-_LOCAL_YIELD = 0.6  # The share of the small triples that lead to the pose if all three points are seen.
+_LOCAL_YIELD = 0.6  # The share of the small triples that are assumed to lead to the pose if all three are seen.
 # While nothing is found, it goes on to this share, if that takes no more than so many triples of rays.
 _FEWEST_SEEN, _CHEAP, _CHEAP_UNDER_PRIOR = 0.17, 2.5e6, 2e7
 _CLEARLY_MORE = 1.25  # Only a pose that shows so many times the points could replace one that was found.
 _NEARLY_ALL = 0.9  # If a better pose than the prior's would have to show this share, no triples are tried.
-_SURE = 15.0  # Powers of ten against clutter. A weaker pose may be only partly right, so the search goes on.
+_SURE = 15.0  # Powers of ten against clutter. A weaker pose may be only partly right, or have rivals yet unmet.
+_FEW_AT_ONCE = 24  # Triples, with which the search then goes on.
 _FIRST_WORK, _MOST_FIRST, _MOST_AT_ONCE = 1e5, 8, 256  # The first batch takes about as long as growing its poses.
 
 _ROUGH = 3.0  # How far a pose from three points is off, in deviations of the noise.
 _ROUGH_PRIOR = 0.15  # The same of the prior's pose, in rooms.
+_WEAK = 18.0  # Nats against clutter. Unrelated rows reach 15 now and then, with runners-up near 0.
 _MOST_SURPRISE = 12.0  # Nats. A pose far from the prior pays no more than this beyond one that was found without any.
 _NEAR_DEVIATIONS = 30.0  # No answer lies further from the prior.
 
@@ -40,7 +42,7 @@ class PoseSearch(ExhaustiveSearch):
     """
 
     def __init__(self, scene: Scene, options: Options) -> None:
-        super().__init__(scene.problem, options)
+        super().__init__(scene.problem, options, _WEAK)
         self.scene = scene
         self.starts: list[Tensor] = []
 
@@ -60,7 +62,7 @@ class PoseSearch(ExhaustiveSearch):
         if not self.has_pose:
             return self
         tries = blind if scene.prior else float(self.answers.tries[self._best])
-        if self._seen < _LEAST_SEEN:  # With so few pairs, it may not have grown to all of them yet.
+        if self._seen < LEAST_SEEN:  # With so few pairs, it may not have grown to all of them yet.
             self._grow(self._best_pose[None], tries, self._rough, rounds=2, keeps_all=True)
         others = look_alikes(scene, self._best_pose, np.flatnonzero(self.answers.state[self._best] >= 0))
         self._try(others, tries, self._rough, rounds=2, keeps_all=True)
@@ -104,18 +106,20 @@ class PoseSearch(ExhaustiveSearch):
         if not proposer.is_able:
             return
         cheap = (_CHEAP_UNDER_PRIOR if self.scene.prior else _CHEAP) / proposer.work
-        at_most = max(triples_for(_LEAST_SEEN, proposer), min(cheap, triples_for(_FEWEST_SEEN, proposer)))
+        at_most = max(triples_for(LEAST_SEEN, proposer), min(cheap, triples_for(_FEWEST_SEEN, proposer)))
         at_most = min(at_most, 3 * math.comb(len(self.scene.model), 3))
         count = min(max(_FIRST_WORK / proposer.work, 1), _MOST_FIRST)
         needed = at_most
         while proposer.drawn < needed:
-            poses, _ = proposer.poses(math.ceil(min(count, needed - proposer.drawn)))
+            poses = proposer.poses(math.ceil(min(count, needed - proposer.drawn)))
             tries = max(blind, proposer.tried) if self.scene.prior else proposer.tried
             self._try(poses, tries, self._rough, rounds=2 + proposer.is_local)
             count = min(proposer.drawn, _MOST_AT_ONCE)
             if self.has_pose:
-                least = _LEAST_SEEN if self.verdicts.score[self._best] > _SURE else _FEWEST_SEEN
-                needed = min(at_most, triples_for(max(self._seen, least), proposer))
+                is_sure = self.verdicts.score[self._best] > _SURE
+                seen = max(self._seen, LEAST_SEEN) if is_sure else min(self._seen, LEAST_SEEN)
+                needed = min(at_most, triples_for(max(seen, _FEWEST_SEEN), proposer))
+                count = count if is_sure else max(count, _FEW_AT_ONCE)
 
     def _under(self, prior: Prior, answers: Answers) -> Answers:
         """A prior shortens the search, and a narrow one leaves fewer than three pairs to be fitted.

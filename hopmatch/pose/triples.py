@@ -9,6 +9,9 @@ Indices = NDArray[np.int64]
 
 _DRAWS = 12  # The best of so many triangles is taken. With more, the same few corners would be taken every time.
 _LEAST_POOL = 4  # Neighbours, among which there is nearly always a fair triangle.
+# Four times the neighbours lie within 1 / _EVEN of the distance. That is 0.5 on a surface, and 0.25 along a line.
+_EVEN = 0.36
+_MOST_CLUMP = 16
 _SAMPLED, _VIEWS = 24, 6  # Points, and directions from which they are looked at, to measure the crowding.
 
 
@@ -46,6 +49,14 @@ def pool_for(points: Floats, share: float, random: np.random.Generator) -> tuple
     shares = within / in_images.shape[1]
     pool = min(max(int(np.searchsorted(shares, share)) - 1, _LEAST_POOL), len(points) - 1)
     return pool, float(shares[pool])
+
+
+def is_even(points: Floats, random: np.random.Generator) -> bool:
+    """Whether they fill a surface or a volume. In clumps or along lines, the small triangles are thin."""
+    sample = points[random.permutation(len(points))[: 2 * _SAMPLED]]
+    reach = np.median(np.sort(_distances(sample, points), 1), 0)
+    ranks = np.arange(2, min(_MOST_CLUMP, (len(points) - 1) // 4) + 1)
+    return bool((reach[ranks] > _EVEN**2 * reach[4 * ranks]).all())
 
 
 def _distances(first: Floats, second: Floats) -> Floats:
