@@ -1,7 +1,7 @@
 """hopmatch pose"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ def pose(
         tuple[Path, float, float] | None,
         typer.Option(metavar="POSE DEGREES DISTANCE", help="The first model's 3 x 4 pose [R | t], and its deviations."),
     ] = None,
+    preset: Annotated[Literal["default", "classic"], typer.Option(help="classic is the published method.")] = "default",
     out: PairsOption = None,
     picture: PictureOption = None,
     device: DeviceOption = None,
@@ -44,7 +45,7 @@ def pose(
             raise ValueError(f"{prior[0]} must hold the 3 x 4 matrix [R | t], but has the shape {known.shape}.")
         priors[0] = PosePrior(known[:3, :3], known[:3, 3], *prior[1:])
     with working("Searching"):
-        matches = match_pose(models, image, camera, noise, prior=priors, device=device)
+        matches = match_pose(models, image, camera, noise, prior=priors, preset=preset, device=device)
     if out:
         pairs = [
             (at, i, k) for at, match in enumerate(matches) for i, k in enumerate(match.assignment.tolist()) if k >= 0

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from hopmatch._arrays import Array, Boundary, Device, Floats, as_tensor
 from hopmatch._calls import public
-from hopmatch._checks import positive_number
+from hopmatch._checks import positive_number, require_one_of
+from hopmatch.pose import classic
 from hopmatch.pose.prior import PosePrior, checked
 from hopmatch.pose.reading import Reader
 from hopmatch.pose.result import Pose, PoseMatch
@@ -34,6 +35,7 @@ def match_pose(
     *,
     prior: PosePrior | Sequence[PosePrior | None] | None = None,
     pair_term: bool = False,
+    preset: Literal["default", "classic"] = "default",
     solver: Solver | None = None,
     trace: bool = False,
     device: Device = None,
@@ -47,6 +49,7 @@ def match_pose(
         noise: The detections' standard deviation along each axis, in pixels. None measures it.
         prior: What is known of the pose, or a list with one or None per model.
         pair_term: Link neighbouring points, so that those whose offset in the image is as projected support each other.
+        preset: "classic" minimises the published posterior, which has its own pair term, and checks nothing.
         solver: Replaces the dynamics of the networks.
         trace: Record each sweep in `.network.trace`.
         device: Where to compute.
@@ -80,6 +83,9 @@ def match_pose(
         if own is not None:
             checked(own)
     noise = None if noise is None else positive_number(noise, "noise")
+    require_one_of(preset, "preset", ("default", "classic"))
+    if preset == "classic" and (noise is None or max(map(len, models)) > classic.MOST_POINTS):
+        raise ValueError(f"The classic preset needs a `noise`, and models of up to {classic.MOST_POINTS} points.")
 
     left = np.arange(len(image))
     matches = []
@@ -90,9 +96,12 @@ def match_pose(
             continue
         with torch.inference_mode():
             scene = Scene.of(model, image[left], camera, noise, own, boundary.device)
-            scene = replace(scene, problem=replace(scene.problem, linking=float(pair_term)))
-            options = Options.of(scene.camera, 3, solver=solver, trace=trace)
-            matches.append(reader.read(PoseSearch(scene, options).complete()))
+            if preset == "classic":
+                matches.append(classic.match(scene, reader, solver, trace))
+            else:
+                scene = replace(scene, problem=replace(scene.problem, linking=float(bool(pair_term))))
+                options = Options.of(scene.camera, 3, solver=solver, trace=trace)
+                matches.append(reader.read(PoseSearch(scene, options).complete()))
         left = np.setdiff1d(left, as_tensor(matches[-1].assignment, "assignment").numpy(force=True))
     return matches if is_list else matches[0]
 
