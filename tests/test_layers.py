@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"_arrays", "_calls", "_checks", "_memory", "_statistics", "scores"},
-    {"assignment"}, {"energies"}, {"solvers"}, {"geometry", "spatial"},
+    {"assignment"}, {"energies"}, {"solvers"}, {"spatial"},
     {"stereo", "surfaces", "points", "pose"}, {"components"},
     {"io"}, {"plot", "rasters"}, {"cli"}, {"__init__", "__main__"},
 ]  # fmt: skip

@@ -1,55 +1,76 @@
 """Unrelated inputs with the structure that real ones have, and that independent clutter lacks."""
 
-import itertools
-
 import numpy as np
 import pytest
 
 import hopmatch as hm
-
-SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1.0]])
-LATTICE = 50.0 * np.array(list(itertools.product(range(8), repeat=2)))
-LAYOUTS = {
-    "circle": lambda random, count: 400 * np.exp(2j * np.pi * random.random((count, 1))).view(float),
-    "road": lambda random, count: random.uniform(0, [1000, 1], (count, 2)),
-    "lattice": lambda random, count: random.permutation(LATTICE)[: 20 + count // 4],
-    "doubles": lambda random, count: random.uniform(0, 1000, (count // 2, 2)).repeat(2, 0),
-    "triples": lambda random, count: (
-        random.uniform(0, 1000, (count // 3, 2)).repeat(3, 0) + random.normal(0, 0.5, (count, 2))
-    ),
-}
+from benchmarks.problems import repeats
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("match", [hm.match_points, hm.locate])
-def test_points(match, layout):
-    randoms = map(np.random.default_rng, range(12))
-    assert [match(LAYOUTS[layout](random, 30), LAYOUTS[layout](random, 60)).found for random in randoms] == [False] * 12
+@pytest.mark.parametrize("layout", repeats.POINTS)
+def test_points(layout):
+    random, make = np.random.default_rng(0), repeats.POINTS[layout]
+    firsts, seconds = ([make(random, count) for _ in range(8)] for count in (30, 60))
+    assert not any(match.found for match in hm.match_points(firsts, seconds))
+    assert not any(hm.locate(*pair, 1.0).found for pair in zip(firsts[:3], seconds, strict=False))
+
+
+def test_a_hundred_points_on_eight_rows():
+    random = np.random.default_rng(0)
+    firsts, seconds = ([repeats.POINTS["eight rows"](random, 100) for _ in range(12)] for _ in range(2))
+    assert not any(match.found for match in hm.match_points(firsts, seconds, 2.0))
+
+
+@pytest.mark.parametrize("layout", repeats.REGIONS)
+def test_regions(layout):
+    random = np.random.default_rng(0)
+    plans = [repeats.REGIONS[layout](random, 25) for _ in range(16)]
+    pairs = [(scene, model) for at, scene in enumerate(plans) for model in plans[:at]]
+    assert np.mean([match.found for match in hm.match_surfaces(*zip(*pairs, strict=True))]) <= 0.01
+    assert not hm.recognize(plans[0], plans[1:]).found
 
 
 @pytest.mark.parametrize("layout", ["road", "doubles"])
 def test_pose(layout):
     random = np.random.default_rng(2)
-    model = (
-        random.uniform(-1, 1, (10, 3)).repeat(2, 0)
-        if layout == "doubles"
-        else random.uniform(-1, 1, (20, 3)) * (1, 1, 0)
-    )
-    assert not hm.match_pose(model, LAYOUTS[layout](random, 30), [[1200, 0, 500], [0, 1200, 500], [0, 0, 1]]).found
+    doubled, flat = random.uniform(-1, 1, (10, 3)).repeat(2, 0), random.uniform(-1, 1, (20, 3)) * (1, 1, 0)
+    intrinsics = [[1200, 0, 500], [0, 1200, 500], [0, 0, 1]]
+    assert not hm.match_pose(
+        doubled if layout == "doubles" else flat, repeats.POINTS[layout](random, 30), intrinsics
+    ).found
 
 
-def rooms(x, y):
-    cells = itertools.product(itertools.pairwise(x), itertools.pairwise(y))
-    return hm.Regions.from_polygons([SQUARE * (b - a, d - c) + (a, c) for (a, b), (c, d) in cells])
-
-
-def test_floor_plans_that_share_only_their_grid():
-    plans = [rooms(*np.random.default_rng(seed).uniform(1, 2, (2, 6)).cumsum(1)) for seed in range(48)]
-    assert not any(hm.match_surfaces(*plans[at : at + 2]).found for at in range(0, 48, 2))
-    assert not any(hm.recognize(plans[at], plans[at + 1 : at + 4]).found for at in range(0, 48, 4))
-    assert all(hm.match_surfaces(plan, plan).found for plan in plans[:6])
-
-
-def test_an_even_grid_is_ambiguous():
-    grid = rooms(range(5), range(6))
+def test_a_plan_on_a_grid_matches_itself_unless_the_grid_is_even():
+    plans = [repeats.REGIONS["plans on one grid"](np.random.default_rng(seed), 25) for seed in range(6)]
+    assert all(match.found for match in hm.match_surfaces(plans, plans))
+    grid = repeats.rooms(range(5), range(6))
     assert hm.match_surfaces(grid, grid).verdict == "ambiguous"
+
+
+def test_crops_of_a_brick_wall_are_never_found_a_period_off():
+    found = 0
+    for scene, model, shift in map(repeats.brick_crops, range(100, 124)):
+        match = hm.match_surfaces(scene, model)
+        if match.found:
+            paired = match.assignment >= 0
+            errors = model.centroids[match.assignment[paired]] - scene.centroids[paired] - shift
+            assert np.median(np.abs(errors)) < 5  # A brick is 35 pixels wide.
+            found += 1
+    assert found >= 2
+
+
+@pytest.mark.parametrize("shear", [0.3, 0.6, 1.0])
+def test_a_shear_is_matched_whole_or_not_at_all(shear):
+    random = np.random.default_rng(0)
+    first = random.uniform(0, 1000, (100, 2))
+    second = first @ [[1, 0], [shear, 1]] + random.normal(0, 1, (100, 2))
+    assert not hm.match_points(first, second, motion="similarity").found
+    match = hm.match_points(first, second)
+    assert (match.found, match.motion) == (True, "affine")
+    assert (match.assignment == np.arange(100)).mean() >= 0.97
+
+
+@pytest.mark.parametrize("count", [20, 300])
+def test_a_symmetry_is_ambiguous_however_many_points_fit(count):
+    half = np.random.default_rng(0).uniform(0, 1000, (count, 2))
+    assert hm.match_points(np.r_[half, -half], np.r_[half, -half] + 7).verdict == "ambiguous"

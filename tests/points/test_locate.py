@@ -1,17 +1,13 @@
 import itertools
+import pickle
 
 import numpy as np
 import pytest
 
 import hopmatch as hm
 from benchmarks.problems import points
-from benchmarks.problems.points import FIELD_OF_VIEW, IMAGE, PANORAMA
 
 MAP = np.random.default_rng(0).uniform(0, 3000, (1500, 2))
-
-
-def heading(case, **options):
-    return hm.locate_in_panorama(case.first, case.second, FIELD_OF_VIEW, IMAGE, PANORAMA, **options)
 
 
 @pytest.mark.real_gpu
@@ -37,29 +33,25 @@ def test_a_sparse_query_in_a_small_map():
     assert hm.locate(MAP[:9] @ [[0, 2], [-2, 0]], MAP[:200]).assignment.tolist() == list(range(9))
 
 
-@pytest.mark.parametrize("azimuth", [0, 0.1, 13, 180, 345, 359.9])
-def test_every_heading_with_the_seam(azimuth, device):
-    case = points.skyline(azimuth, round(azimuth))
-    spurious = points.Case(np.r_[case.first, [[700, 500]]], case.second, None, 1)
-    where = heading(spurious, device=device)
+def test_a_mirrored_patch_is_named_and_found_on_request():
+    case = points.patch(MAP, 1)
+    mirrored = case.first * (-1, 1)
+    assert hm.locate(mirrored, MAP).verdict == "mirror image"
+    where = hm.locate(mirrored, MAP, allow_mirror=True)
+    assert np.array_equal(where.assignment[case.truth >= 0], case.truth[case.truth >= 0])
+    assert np.linalg.det(where.transform.rotation) == pytest.approx(-1)
+    assert np.array_equal(pickle.loads(pickle.dumps(where)).confidence > 0, where.assignment >= 0)
+
+
+def test_a_prior_decides_between_two_copies():
+    case = points.patch(MAP[:300], 0)
+    near = hm.locate(case.first, MAP[:300]).transform.matrix + np.outer([9005, 9005, 0], [0, 0, 1])
+    where = hm.locate(case.first, np.r_[MAP[:300], MAP[:300] + 9000], prior=near)
     assert where.found
-    assert abs((where.azimuth - azimuth + 180) % 360 - 180) < 0.2
-    assert np.array_equal(where.assignment, [*case.truth, -1])
-    assert where.distance_ratio > 0.95
+    assert np.array_equal(where.assignment[case.truth >= 0], case.truth[case.truth >= 0] + 300)
 
 
-def test_another_panorama_and_a_mirror_image_are_not_found():
-    for seed in range(8):
-        case = points.skyline(40, seed)
-        assert not heading(points.Case(case.first, points.skyline(40, seed + 99).second, None, 1)).found
-        assert not heading(points.Case(case.first * (-1, 1) + (IMAGE[0], 0), case.second, None, 1)).found
-
-
-def test_the_classic_search_works_away_from_the_seam_only():
-    inside, across = points.skyline(100, 1), points.skyline(0, 1)
-    assert np.array_equal(heading(inside, preset="classic").assignment, inside.truth)
-    assert abs(heading(inside, preset="classic").azimuth - 100) < 1
-    assert not np.array_equal(heading(across, preset="classic").assignment, across.truth)
+def test_the_classic_search_is_for_small_maps():
     assert hm.locate(MAP[:5] * 2, MAP[:14], preset="classic").assignment.tolist() == list(range(5))
     with pytest.raises(ValueError, match="combinations"):
         hm.locate(MAP[:9], MAP, preset="classic")
@@ -83,9 +75,3 @@ def test_the_measures_are_correlations_of_the_published_matrices():
         hm.distance_ratio_similarity(first, mirrored),
         hm.position_relation_similarity(first, mirrored),
     ] == pytest.approx([1, 0])
-
-
-def test_sizes_given_the_wrong_way_round_are_noticed():
-    case = points.skyline(200, 0)
-    with pytest.raises(ValueError, match=r"outside `panorama_size`.*\(width, height\)"):
-        hm.locate_in_panorama(case.first, case.second, 60, IMAGE, PANORAMA[::-1])

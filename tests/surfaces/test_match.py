@@ -28,13 +28,28 @@ def test_a_fifth_missing_on_each_side(kind, count, device):
     assert precision >= 95
 
 
-def test_the_network_improves_on_its_start_where_the_scene_is_bent():
+def test_a_bent_scene_is_matched_under_a_smooth_motion():
     cases = [regions.generated("mosaic", 80, seed, bend=0.03) for seed in range(6)]
-    start, final = (
-        mean_scores(cases, lambda case, name=name: getattr(hm.match_surfaces(case.scene, case.model), name))
-        for name in ("start", "assignment")
-    )
-    assert (final > start + 4).all()
+    matches = hm.match_surfaces([case.scene for case in cases], [case.model for case in cases])
+    for case, match in zip(cases, matches, strict=True):
+        paired, width = case.truth >= 0, np.median(case.model.areas) ** 0.5
+        assert (match.found, match.motion) == (True, "smooth")
+        assert min(pair_scores(match.assignment, case.truth).values()) >= 97
+        errors = match.transform(case.scene.centroids[paired]) - case.model.centroids[case.truth[paired]]
+        assert np.quantile(np.abs(errors), 0.95) < 0.05 * width
+
+
+def test_a_map_in_degrees_matches_its_twin_in_metres():
+    shapes = regions.mosaic(60, np.random.default_rng(0))
+
+    def metres(ring):
+        longitude, latitude = np.radians(ring * 4 + (0, 58)).T
+        return 6.37e6 * np.c_[longitude * np.cos(latitude), latitude] + (5e5, 0)
+
+    degrees = hm.Regions.from_polygons([regions.mapped(shape, lambda ring: ring * 4 + (15, 58)) for shape in shapes])
+    match = hm.match_surfaces(degrees, hm.Regions.from_polygons([regions.mapped(shape, metres) for shape in shapes]))
+    assert match.found
+    assert match.assignment.tolist() == list(range(60))
 
 
 def test_the_transform_maps_the_scene_onto_the_model():

@@ -20,17 +20,6 @@ def test_the_right_view_is_first_and_an_unknown_object_is_rejected(device):
         assert not hm.recognize(hm.Regions.from_polygons(views.scene(pose, random)), VIEWS, device=device).found
 
 
-def test_vertices_pair_up_whatever_their_counts_and_windings():
-    rings = [np.roll(ring, 2, 0)[::-1] @ [[0, 3], [-3, 0]] for ring in views.render(*POSES[3])]
-    rings = [np.insert(ring, 1, ring[:2].mean(0), 0) for ring in rings]
-    best = hm.recognize(hm.Regions.from_polygons(rings), VIEWS)[0]
-    assert len(best.vertices) == len(rings)
-    for region in best.vertices:
-        assert region.assignment[1] == -1
-        assert len(region.pairs) == len(region.model_vertices)
-        assert np.allclose(best.transform(region.pairs[:, 0]), region.pairs[:, 1])
-
-
 def test_a_label_image_is_recognised_and_reduced_to_its_corners():
     image = np.zeros((500, 500), int)
     for label, ring in enumerate(views.render(*POSES[9]), 1):

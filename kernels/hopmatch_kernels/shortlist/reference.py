@@ -1,3 +1,0 @@
-from hopmatch_kernels.backends import on_host
-
-sweep = on_host("hopmatch_kernels.shortlist", "sweep")
