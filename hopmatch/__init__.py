@@ -17,6 +17,7 @@ from hopmatch.points.location import Location, Place
 from hopmatch.points.match import match_points
 from hopmatch.points.metrics import distance_ratio_similarity, position_relation_similarity
 from hopmatch.points.panorama import locate_in_panorama
+from hopmatch.points.verify import VerifiedMatches, verify_matches
 from hopmatch.pose.match import Pose, PoseMatch, match_pose
 from hopmatch.pose.prior import PosePrior
 from hopmatch.solvers.annealing import Annealing
@@ -68,6 +69,7 @@ __all__ = [
     "SurfaceMatch",
     "Trace",
     "Transform",
+    "VerifiedMatches",
     "VertexMatch",
     "ViewMatch",
     "check_stereo",
@@ -91,5 +93,6 @@ __all__ = [
     "recognize",
     "relax",
     "stereo_energy",
+    "verify_matches",
     "write_cloud",
 ]

@@ -1,6 +1,7 @@
 """Lists the points whose descriptors are nearest."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -10,36 +11,66 @@ from torch.nn.functional import pad
 from hopmatch._arrays import Array, Boundary
 from hopmatch_kernels.links import SLOTS
 
+_AT_ONCE = 2**20  # Distances, which then stay in the cache of a CPU. A GPU takes 64 times as many.
+_GROUP = 16  # In a large set, only the nearest of each so many columns can be listed ...
+_LEAST_GROUPED = 1000  # ... from so many. That loses about one in forty of the later ranks, and is four times as fast.
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptors:
+    """Those of one pair of sets: (n, F) and (m, F) float32, centred and scaled alike."""
+
+    first: Tensor
+    second: Tensor
+
+    @staticmethod
+    def of(first: Array, second: Array, counts: tuple[int, int], boundary: Boundary) -> "Descriptors":
+        own, other = (boundary.take(part, "descriptors").detach() for part in (first, second))
+        own, other = (part[:, None] if part.ndim == 1 else part for part in (own, other))
+        if own.ndim != 2 or not own.numel() or [own.shape, other.shape] != [(count, own.shape[1]) for count in counts]:
+            raise ValueError(
+                f"`descriptors` must be ({counts[0]}, F) and ({counts[1]}, F) with F > 0, "
+                f"got {tuple(own.shape)} and {tuple(other.shape)}."
+            )
+        both = torch.cat([own, other])
+        both = both if both.dtype == torch.float64 else both.float()
+        both -= both[0].clone()
+        largest = both.abs().max()
+        if not largest.isfinite():
+            raise ValueError("`descriptors` hold NaN or infinity. Leave those points out.")
+        return Descriptors(*both.div_(largest.clamp(min=1e-30)).float().split(counts))
+
+    def nearest(self) -> tuple[Tensor, Tensor]:
+        """(n, SLOTS) each: every row's nearest columns in int32, padded with -1, and the distances to them."""
+        count = len(self.second)
+        width = count if count < _LEAST_GROUPED else -(-count // _GROUP) * _GROUP
+        norms = pad(self.second.square().sum(1), (0, width - count), value=torch.inf)
+        columns = pad(self.second, (0, 0, 0, width - count)).T
+        step = max(_GROUP, _AT_ONCE * (1 if norms.is_cpu else 64) // width)
+        parts = [_smallest(torch.addmm(norms, rows, columns, alpha=-2)) for rows in self.first.split(step)]
+        values, index = (torch.cat(own) for own in zip(*parts, strict=True))
+        distance = values.add_(self.first.square().sum(1, keepdim=True)).clamp_(min=1e-12).sqrt_()
+        missing = 0, SLOTS - index.shape[1]
+        return pad(index.int(), missing, value=-1), pad(distance, missing, mode="replicate")
+
+
+def _smallest(values: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, up to SLOTS) each: the smallest of each row of (n, m) in order, and their columns."""
+    if values.shape[1] < _LEAST_GROUPED:
+        return values.topk(min(SLOTS, values.shape[1]), largest=False)
+    grouped = values.view(len(values), _GROUP, -1)
+    least, group = grouped.amin(1).topk(SLOTS, largest=False)
+    member = grouped.mT.gather(1, group[..., None].expand(-1, -1, _GROUP)).argmin(2)
+    return least, member * grouped.shape[2] + group
+
 
 def take_descriptors(
     descriptors: Any, counts: Sequence[tuple[int, int]], are_lists: tuple[bool, bool], boundary: Boundary
-) -> list[tuple[Tensor, Tensor]]:
+) -> list[Descriptors]:
     """Those of each pair of sets with so many points. A side's descriptors are a list if its points are."""
     if not hasattr(descriptors, "__len__") or len(descriptors) != 2:
         raise ValueError("`descriptors` must be a pair: those of `first`, and those of `second`.")
     sides = [own if is_list else [own] * len(counts) for own, is_list in zip(descriptors, are_lists, strict=True)]
     if any(len(side) != len(counts) for side in sides):
         raise ValueError(f"Where the points are a list of {len(counts)} sets, their `descriptors` must be one too.")
-    return [_take_pair(*pair, boundary) for pair in zip(*sides, counts, strict=True)]
-
-
-def _take_pair(first: Array, second: Array, counts: tuple[int, int], boundary: Boundary) -> tuple[Tensor, Tensor]:
-    own, other = (boundary.take(part, "descriptors").detach().double() for part in (first, second))
-    own, other = (part[:, None] if part.ndim == 1 else part for part in (own, other))
-    if own.ndim != 2 or not own.numel() or [own.shape, other.shape] != [(count, own.shape[1]) for count in counts]:
-        raise ValueError(
-            f"`descriptors` must be ({counts[0]}, F) and ({counts[1]}, F) with F > 0, "
-            f"got {tuple(own.shape)} and {tuple(other.shape)}."
-        )
-    if not (own.isfinite().all() and other.isfinite().all()):
-        raise ValueError("`descriptors` hold NaN or infinity. Leave those points out.")
-    return own, other
-
-
-def most_alike(pairs: Sequence[tuple[Tensor, Tensor]], rows: int) -> Tensor:
-    """(B, rows, SLOTS) int32: the columns with the nearest descriptors, in order, padded with -1."""
-    lists = []
-    for own, other in pairs:
-        index = torch.cdist(own, other).topk(min(SLOTS, len(other)), largest=False).indices.int()
-        lists.append(pad(index, (0, SLOTS - index.shape[1], 0, rows - len(own)), value=-1))
-    return torch.stack(lists)
+    return [Descriptors.of(own, other, count, boundary) for own, other, count in zip(*sides, counts, strict=True)]

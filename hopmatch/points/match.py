@@ -1,45 +1,23 @@
 """The public point matching call."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import torch
-from torch import Tensor
-
-from hopmatch._arrays import Array, Boundary, Device, Floats
+from hopmatch._arrays import Array, Boundary, Device
 from hopmatch._calls import public
 from hopmatch._checks import positive_number
-from hopmatch.points import attempts
-from hopmatch.points.descriptors import most_alike, take_descriptors
+from hopmatch.points.descriptors import take_descriptors
+from hopmatch.points.pairing import LEAST_FEATURES, MOST_BY_LAYOUT, Pair, pair_up
 from hopmatch.solvers.base import Solver
 from hopmatch.spatial import neighbourhoods
 from hopmatch.spatial.batches import in_batches, paired_lists
 from hopmatch.spatial.inputs import is_list_of_sets, refuse_collinear, take_points
-from hopmatch.spatial.items import Items, upload
 from hopmatch.spatial.match import Match
 from hopmatch.spatial.motions import MotionName
-from hopmatch.spatial.outcome import Outcome
 from hopmatch.spatial.priors import take_prior
-from hopmatch.spatial.problem import Problem, worth_of_ranks
-from hopmatch.spatial.search import Options, Search
-from hopmatch.spatial.transform import Transform
+from hopmatch.spatial.search import Options
 
-MOST_POINTS = 6000
-_ATTEMPTS = 4  # With different points of the first set as anchors, until one gives a match.
-
-
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    first: Floats
-    second: Floats
-    descriptors: tuple[Tensor, Tensor] | None
-    prior: Transform | None
-
-    @property
-    def kind(self) -> tuple[int, bool, bool]:
-        """What the pairs of one batch share."""
-        return self.first.shape[1], self.descriptors is not None, self.prior is not None
+MOST_DESCRIBED = 200_000  # Points a side.
 
 
 @public
@@ -84,38 +62,29 @@ def match_points(
     given = paired_lists(first, second, prior, is_list_of_sets)
     are_lists = is_list_of_sets(first), is_list_of_sets(second)
     boundary = Boundary.of(*(points for pair in given for points in pair[:2]), device=device, work=0)
-    pairs = [_take_pair(*pair) for pair in given]
+    pairs = [_take_pair(*pair, MOST_BY_LAYOUT if descriptors is None else MOST_DESCRIBED) for pair in given]
     if descriptors is not None:
         counts = [(len(pair.first), len(pair.second)) for pair in pairs]
         described = take_descriptors(descriptors, counts, are_lists, boundary)
         pairs = [replace(pair, descriptors=own) for pair, own in zip(pairs, described, strict=True)]
+    if any(pair.features < LEAST_FEATURES and not pair.is_small for pair in pairs):
+        raise ValueError(
+            f"Descriptors of fewer than {LEAST_FEATURES} numbers serve up to {MOST_BY_LAYOUT:,} points. "
+            "Keep the strongest."
+        )
 
     def solve(places: list[int]) -> list[Match]:
-        batch = [pairs[at] for at in places]
-        options = Options.of(motion, batch[0].first.shape[1], allow_mirror, solver, trace)
-        outcome = Outcome(_search(batch, noise, options, boundary.device), boundary)
-        return [Match.of(outcome, at) for at in range(len(batch))]
+        options = Options.of(motion, pairs[places[0]].first.shape[1], allow_mirror, solver, trace)
+        return pair_up([pairs[at] for at in places], noise, options, boundary)
 
     sizes = [neighbourhoods.size_of(len(pair.first), *pair.second.shape) for pair in pairs]
     matches = in_batches(sizes, [pair.kind for pair in pairs], boundary.device, solve)
     return matches if any(are_lists) else matches[0]
 
 
-def _take_pair(first: Array, second: Array, prior: Any) -> _Pair:
-    own = take_points(first, "first", (2, 3), 3, MOST_POINTS)
-    other = take_points(second, "second", own.shape[1:], 3, MOST_POINTS)
+def _take_pair(first: Array, second: Array, prior: Any, most: int) -> Pair:
+    own = take_points(first, "first", (2, 3), 3, most)
+    other = take_points(second, "second", own.shape[1:], 3, most)
     if own.shape[1] == 3:
         refuse_collinear(own, "first")
-    return _Pair(own, other, None, None if prior is None else take_prior(prior, own.shape[1]))
-
-
-def _search(pairs: Sequence[_Pair], noise: float | None, options: Options, device: torch.device) -> Search:
-    first = Items.of([pair.first for pair in pairs], device)
-    second = Items.of([pair.second for pair in pairs], device)
-    problem = Problem.of_points(first, second, noise)
-    if descriptors := [pair.descriptors for pair in pairs if pair.descriptors]:
-        alike = most_alike(descriptors, first.points.shape[1])
-        worth = upload(worth_of_ranks(second.counts, alike.shape[2]), device)
-        problem = replace(problem, alike=alike[:, None], worth=worth)
-    search = Search(problem, options, [pair.prior for pair in pairs if pair.prior] or None)
-    return search.run(attempts.from_neighbourhoods(search, attempts.shuffled(first), _ATTEMPTS))
+    return Pair(own, other, None if prior is None else take_prior(prior, own.shape[1]))

@@ -27,13 +27,13 @@ def paired_lists(first: Any, second: Any, prior: Any, is_list: Callable[[Any], b
 
 def _is_row(value: Any) -> bool:
     """Of a matrix that is written as nested lists."""
-    return (isinstance(value, list | tuple) and not isinstance(value[0], list | tuple)) or getattr(
-        value, "ndim", 0
-    ) == 1
+    if isinstance(value, list | tuple):
+        return not isinstance(value[0], list | tuple)
+    return getattr(value, "ndim", 0) == 1
 
 
 def in_batches(
-    sizes: Sequence[int], kinds: Sequence[Any], device: torch.device, solve: Callable[[list[int]], list[Result]]
+    sizes: Sequence[int], kinds: Sequence[Any], device: torch.device, solve: Callable[[list[int]], Sequence[Result]]
 ) -> list[Result]:
     """The results of `solve` for all problems, in order.
 

@@ -18,6 +18,7 @@ _FIRST_RIDGE = 30.0  # With 0.2 here too, one floor plan in 40 and one sheared s
 _NEIGHBOURS = 10  # That shift a row, with weights that fall from 1 to a quarter at one spacing ...
 _NO_SHIFT = 0.05  # ... beside this weight on no shift. On a rolling surface, recall rises from 86% to 95% with them.
 _MOST_SLOPE = 1.5
+_SOFTEST = 0.02  # Precise points under a wide lens are bent by many times their noise.
 _STIFFEST = 1e4  # As good as no bend, and within float32's reach of the rest.
 _MOST_GROWTH = 20.0  # Of a residual when its pair is left out of the fit.
 
@@ -48,6 +49,7 @@ class Fitter:
         self.matrix = pad(matrix, (0, self.features.shape[3] - matrix.shape[3]))
         self.predicted = motion.apply(self.matrix, self.features)
         noise = (problem.grain * spread).maximum(problem.least_noise)[:, None].repeat(1, matrix.shape[1])
+        self._one = noise.new_ones(())
         leverage = noise.new_zeros(self.predicted.shape[:3])
         self.rows = nearby.Rows(self.predicted, leverage, problem.doubt, noise)
 
@@ -56,14 +58,17 @@ class Fitter:
         problem = self.problem
         self.room = problem.room[:, None] * self.motion.magnification(self.matrix)[..., None]
         looks = problem.shapes, problem.alike, problem.worth
-        return nearby.candidates(self.rows, self.room, problem.columns, *looks, odds)
+        room = (
+            torch.full_like(self.room, torch.inf) if odds.is_listed else self.room
+        )  # There, only the columns' counts.
+        return nearby.candidates(self.rows, room, problem.columns, *looks, odds)
 
     def weigh(self, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What `nearby.weigh` gives under the present motions."""
         return nearby.weigh(self.rows, self.problem.columns, state, self.problem.least_noise)
 
     def start(self, state: Tensor) -> None:
-        """Fit the first pairs twice, as the first weights come from one pair's frame. Some are wrong, so bend little."""
+        """Fit the first pairs twice, since their weights come from one frame. Some are wrong, so bend little."""
         ridge = self.sources.stiffness[..., self.problem.probes.shape[3] + 1 :]
         ridge.fill_(_FIRST_RIDGE)
         self.refit(state)
@@ -82,8 +87,7 @@ class Fitter:
         probes = self.predicted = self.motion.apply(self.matrix, self.features)
         leverage = torch.bmm(pairs.covariance.flatten(2), self.sources.products.mT).clamp_(min=0)
         if self.motion.is_flexible:  # Each row goes where the other pairs put it, or a wrong pair would confirm itself.
-            left = (1 - leverage * weight).clamp_(min=1 / _MOST_GROWTH)
-            leverage.div_(left)
+            leverage.div_(torch.addcmul(self._one, leverage, weight, value=-1).clamp_(min=1 / _MOST_GROWTH))
             error = probes[:, :, :, :1] - target[:, :, :, None]
             probes = probes.addcmul(error, (leverage * weight)[..., None, None])
             if locally:
@@ -127,7 +131,7 @@ class Fitter:
         determined = (1 - ridge * covariance.diagonal(0, 1, 2)[:, further]).sum(1)
         bend = self.matrix[:, 0, :-1, further].square().sum((1, 2))
         wanted = determined * self.rows.noise[:, 0].square() / bend
-        ridge.copy_(wanted.mul_(axes).nan_to_num_(0).clamp_(_BEND_RIDGE, _STIFFEST)[:, None])
+        ridge.copy_(wanted.mul_(axes).nan_to_num_(0).clamp_(_SOFTEST, _STIFFEST)[:, None])
 
     def trust(self) -> None:
         """Take a noise that was given as it is, and the motions as exact unless they are flexible."""

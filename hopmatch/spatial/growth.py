@@ -52,8 +52,8 @@ def grow(
         column, cost, _ = fitter.candidates(problem.odds)
         if turn == 0:
             nearest = column[..., 0]
-        state = settle(_energy(problem, fitter.rows, column, cost), None, solver).state.view(column.shape[:3])
-        fitter.refit(state, locally=closing > 1 and turn > 0)
+        state = settle(energy_of(problem, fitter.rows, column, cost), None, solver).state.view(column.shape[:3])
+        fitter.refit(state, locally=turn > 0 and (closing > 1 or problem.odds.is_listed))
         if turn == hypotheses.rounds - 1 and not hypotheses.keeps_all:
             parents, shift = _branches(fitter, state, _gain(column, cost, state), allow_mirror)
             fitter.branch(parents, shift)
@@ -61,10 +61,10 @@ def grow(
 
     fitter.trust()
     column, cost, remoteness = fitter.candidates(problem.last_odds or problem.odds)
-    energy = _energy(problem, fitter.rows, column, cost + _toll(problem, state))
+    energy = energy_of(problem, fitter.rows, column, cost + _toll(problem, state))
     run = settle(energy, None, solver, trace=trace)
     state = run.state.view_as(state)
-    gain = _gain(column, cost, state).sub_(problem.discount).div_(problem.first.copies[:, None])
+    gain = problem.evidence(_gain(column, cost, state))
     return _downloaded(fitter, hypotheses, state, gain, remoteness, nearest), run
 
 
@@ -72,12 +72,14 @@ def _downloaded(
     fitter: Fitter, hypotheses: Hypotheses, state: Tensor, gain: Tensor, remoteness: Tensor, nearest: Tensor
 ) -> Answers:
     _, weight, noise = fitter.weigh(state)
-    of_rows = state, gain, remoteness, fitter.rows.probes[:, :, :, 0], fitter.room, weight, nearest
-    matrix, deviation, *arrays = download(fitter.matrix, noise, *of_rows)
+    landed = fitter.rows.probes[:, :, :, 0]
+    of_rows = {"state": state, "gain": gain, "remoteness": remoteness, "landed": landed, "room": fitter.room}
+    of_rows |= {"weight": weight, "nearest": nearest}
+    matrix, deviation, *arrays = download(fitter.matrix, noise, *of_rows.values())
     motion, axes, ones = fitter.motion, fitter.problem.probes.shape[3], np.ones(noise.shape)
     place = ones * (0 if hypotheses.keeps_all else np.arange(ones.shape[1]))
     return Answers(
-        *arrays,
+        **dict(zip(of_rows, arrays, strict=True)),
         matrix=matrix[..., : axes + 1],
         strain=motion.strain(matrix) / deviation,
         fitted=ones * motion.least_pairs(axes),
@@ -127,7 +129,7 @@ def _toll(problem: Problem, state: Tensor) -> Tensor:
     return table.gather(1, (state >= 0).sum(2))[..., None, None]
 
 
-def _energy(problem: Problem, rows: nearby.Rows, column: Tensor, cost: Tensor) -> CandidateEnergy:
+def energy_of(problem: Problem, rows: nearby.Rows, column: Tensor, cost: Tensor) -> CandidateEnergy:
     """The rows are where the motion puts them, so every frame is the identity: neighbours should be off alike."""
     axes = rows.probes.shape[-1]
     neurons = Neurons(

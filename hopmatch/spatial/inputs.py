@@ -13,25 +13,34 @@ def is_list_of_sets(value: Any) -> bool:
     if not isinstance(value, list | tuple) or not value:
         return False
     shape = np.shape(value[0])
-    return len(shape) > 2 or (len(shape) == 2 and shape[0] != 1)  # OpenCV wraps each point in a list of its own.
+    return len(shape) > 2 or (
+        len(shape) == 2 and (shape[0] != 1 or np.shape(value[-1])[0] != 1)
+    )  # Not OpenCV's (n, 1, 2).
 
 
-def take_points(points: Array, name: str, axes: Container[int], least: int, most: int) -> Floats:
-    """(n, D) on the host, finite and not all in one place. It may share the caller's memory."""
+def finite_points(points: Array, name: str, axes: Container[int], most: int) -> Floats:
+    """(n, D) on the host, where n may be 0. It may share the caller's memory."""
     given = as_tensor(points, name).detach()
     given = given[:, 0] if given.ndim == 3 and given.shape[1] == 1 else given  # As OpenCV gives them.
-    if given.numel() and (given.ndim != 2 or given.shape[1] not in axes):
+    if given.ndim != 2 or given.shape[1] not in axes:
+        if not given.numel():
+            return np.empty((0, 2))
         wanted = " or ".join(f"(n, {count})" for count in (2, 3) if count in axes)
         raise ValueError(f"`{name}` must be {wanted} with a point per row, got the shape {tuple(given.shape)}.")
-    count = len(given) if given.numel() else 0
-    if count < least:
-        raise ValueError(f"`{name}` has too few points: {count}, where at least {least} are needed.")
-    if count > most:
-        raise ValueError(f"`{name}` has {count:,} points, and the limit is {most:,}. Keep the strongest.")
+    if len(given) > most:
+        raise ValueError(f"`{name}` has {len(given):,} points, and the limit is {most:,}. Keep the strongest.")
     array = given.cpu().double().numpy()
     if not np.isfinite(array).all():
         row = np.isfinite(array).all(1).argmin()
         raise ValueError(f"`{name}` has NaN or infinity in row {row}. Leave that point out.")
+    return array
+
+
+def take_points(points: Array, name: str, axes: Container[int], least: int, most: int) -> Floats:
+    """`finite_points` that are enough, and not all in one place."""
+    array = finite_points(points, name, axes, most)
+    if len(array) < least:
+        raise ValueError(f"`{name}` has too few points: {len(array)}, where at least {least} are needed.")
     if (array == array[0]).all():
         raise ValueError(f"The points of `{name}` are coincident: they all lie in one place.")
     return array

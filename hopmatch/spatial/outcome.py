@@ -12,7 +12,7 @@ from hopmatch.energies.candidates import CandidateEnergy
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
 from hopmatch.spatial.search import Search
-from hopmatch.spatial.selection import select
+from hopmatch.spatial.selection import Fits, select
 from hopmatch.spatial.transform import Bend, Transform
 from hopmatch.spatial.verdict import LEAST_EVIDENCE
 
@@ -37,6 +37,9 @@ class Outcome:
     @cached_property
     def state(self) -> NDArray[np.int64]:
         """(B, n) the pairs, whatever the verdict."""
+        return self._settled_state()
+
+    def _settled_state(self) -> NDArray[np.int64]:
         return self.search.answers.state[self._at].astype(np.int64)
 
     @cached_property
@@ -51,7 +54,7 @@ class Outcome:
         is_paired = self.state >= 0
         error = np.square(answers.landed[self._at] - self.target).sum(2)[is_paired]
         alike = np.exp(-error / np.square(_ALIKE_PLACE * answers.room[self._at][is_paired] + 1e-15))
-        return np.bincount(is_paired.nonzero()[0], alike, len(is_paired))
+        return np.bincount(is_paired.nonzero()[0], alike, len(is_paired)).astype(np.float64)
 
     @cached_property
     def similarity(self) -> Floats:
@@ -76,12 +79,20 @@ class Outcome:
         return self.give(np.eye(self.target.shape[2] + 1))
 
     @cached_property
+    def fits(self) -> Fits:
+        """The simplest motion that explains each problem's pairs."""
+        return self._selected()
+
+    def _selected(self) -> Fits:
+        problem, answers = self.search.problem, self.search.answers
+        target = problem.second.points[self._at[0][:, None], answers.state[self._at]]
+        pairs = target, answers.weight[self._at], answers.matrix[self._at]
+        return select(self.search.options.motions, problem, *pairs)
+
+    @cached_property
     def transforms(self) -> list[tuple[str, Transform]]:
         """For each problem, the name of its motion and the transform, whatever the verdict."""
-        problem, answers = self.search.problem, self.search.answers
-        first, second = problem.first, problem.second
-        start = answers.matrix[self._at]
-        fits = select(self.search.options.motions, first, second, self.target, answers.weight[self._at], start)
+        first, second, fits = self.search.problem.first, self.search.problem.second, self.fits
         restated = [motion.restated(fits.matrix, first, second) for motion in set(fits.motion)]
         by_motion = dict(zip(set(fits.motion), map(self.give, restated), strict=True))
         affine = first.restated(fits.affine, second)
@@ -147,19 +158,23 @@ class Outcome:
         is_alone = np.bincount(nearest + 1)[nearest + 1] == 1
         return self.give(np.where(is_alone, nearest, -1).astype(np.int64))
 
+    def run_of(self, at: int) -> tuple[Run, int]:
+        """The networks that gave one problem's pairs, and the place of its own among them."""
+        return self.search.run_of(at, self.chosen[at])
+
     def confidence(self, at: int) -> Array:
         """(n,) float32: the graded output of each reported pair, shared among answers that are as good. Else 0."""
-        run, place = self.search.run_of(at, self.chosen[at])
+        run, place = self.run_of(at)
         if run not in self._outputs:
             assert isinstance(run.energy, CandidateEnergy)
             self._outputs[run] = run.energy.winning_outputs(run.state).numpy(force=True)
-        outputs = self._outputs[run][place, : self.search.problem.first.counts[at]]
+        outputs = (self._outputs[run][place] * (self.state[at] >= 0))[: self.search.problem.first.counts[at]]
         is_found = self.search.verdicts.verdict[at] == "found"
         return self.give(outputs * np.float32(self.is_kept[at] / (1 if is_found else max(2, len(self.as_good(at))))))
 
     def network(self, at: int) -> Solution:
         """The last networks of the attempt that gave the answer."""
-        run = self.search.run_of(at, self.chosen[at])[0]
+        run = self.run_of(at)[0]
         if run not in self._solutions:
             run.energy.boundary = self.boundary
             self._solutions[run] = run.solution()

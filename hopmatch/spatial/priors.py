@@ -83,7 +83,7 @@ class Priors:
         return replace(near, matrix=torch.cat([matrix, near.matrix], 1), state=state, tries=_TRIES)
 
     def applied(self, answers: Answers) -> Answers:
-        """With the distances of the paired rows from where they were expected. A prior says which way round is proper."""
+        """With the paired rows' distances from where they were expected. A prior says which way round is proper."""
         is_paired = answers.state >= 0
         pairs = np.maximum(is_paired.sum(2), 1)
         apart = np.linalg.norm(answers.landed - self.expected[:, None], axis=3).sum(2, where=is_paired) / pairs

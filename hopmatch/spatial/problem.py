@@ -39,7 +39,8 @@ class Problem:
         alike: (B, S, n, A) the columns that look most like each row, for S sides: as it is, and mirrored.
         worth: (B, A) the log odds that each of those ranks gains.
         last_odds: Those of the last round, if they differ.
-        discount: By how much a pair's gain overstates its log likelihood ratio.
+        independent: About the most pairs whose errors are independent, when motions are compared.
+        discount: By how much the gain of a pair of regions overstates its log likelihood ratio.
         linking: A factor on the weight of the links between neighbours.
     """
 
@@ -57,8 +58,13 @@ class Problem:
     alike: Tensor
     worth: Tensor
     last_odds: nearby.Odds | None = None
+    independent: int = 150
     discount: float = 0.0
     linking: float = 1.0
+
+    def evidence(self, gain: Tensor) -> Tensor:
+        """What the gains (B, H, n) of pairs count in the verdict. Points in one place count as one."""
+        return gain - self.discount if self.shapes.row_masks.numel() else gain / self.first.copies[:, None]
 
     @staticmethod
     def of_points(first: Items, second: Items, noise: float | None, room: Tensor | None = None) -> "Problem":

@@ -1,12 +1,13 @@
 """From candidate pairs to first motions: a network of the candidates settles from each of several seeds."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from hopmatch._arrays import Floats
 from hopmatch.energies.candidates import CandidateEnergy
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import settle
@@ -64,7 +65,7 @@ class Hypotheses:
     state: Tensor | None = None
     spread: float = 0.15
     rounds: int = 2
-    tries: Floats | float = 1.0
+    tries: NDArray[Any] | float = 1.0
     keeps_all: bool = False
 
 

@@ -86,7 +86,10 @@ class Search:
     def add(self, hypotheses: Hypotheses) -> None:
         """Grow them, and judge again."""
         options = self.options
-        answers, run = grow(self.problem, hypotheses, options.solver, options.allow_mirror, options.trace)
+        self.record(*grow(self.problem, hypotheses, options.solver, options.allow_mirror, options.trace))
+
+    def record(self, answers: Answers, run: Run) -> None:
+        """Take in further answers with the networks that gave them, and judge again."""
         answers = self.qualified(answers)
         self.answers = self.answers + answers if self._runs else answers
         self._runs.append(run)

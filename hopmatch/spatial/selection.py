@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -13,17 +15,14 @@ from hopmatch.spatial.fitting import stiffness_for
 from hopmatch.spatial.items import Items
 from hopmatch.spatial.motions import MOTIONS
 from hopmatch.spatial.motions.base import Motion, Pairs, Sources
+from hopmatch.spatial.problem import Problem
 
-# The information criterion. Pairs share their errors, so no more than about this many count ...
-_MOST_COUNTED = 150
-_EXTRA_PENALTY = 1.5  # ... and each freedom costs this much more than the textbook says.
+_EXTRA_PENALTY = 1.5  # Each freedom costs this much more than the textbook's criterion says.
 _FREEDOMS_ALONG = 14  # Of an epipolar motion along its lines. With fewer, bent maps pass for views of depth.
 _REWEIGHINGS = 3  # Enough for exact pairs to give an exact motion, whatever else was paired.
 _OUTLYING = 12.0  # A pair whose squared residual is so many medians keeps a quarter of its weight.
 _EXACT = 1e-14  # A mean squared residual, in radii, that is only rounding.
-_LEAST_ACROSS = (
-    0.3  # An epipolar motion is tried unless it would lose even with this share of the smooth one's variance.
-)
+_LEAST_ACROSS = 0.3  # Times the smooth motion's variance: the best that an epipolar one is expected to reach.
 _SPARE_PAIRS = 1.5  # A motion is considered from so many times the pairs that it would fit exactly.
 
 
@@ -44,15 +43,12 @@ class Fits:
     weight: Floats
 
 
-def select(
-    motions: Sequence[Motion], first: Items, second: Items, target: Floats, weight: Floats, start: Floats
-) -> Fits:
+def select(motions: Sequence[Motion], problem: Problem, target: Floats, weight: NDArray[Any], start: Floats) -> Fits:
     """Choose by the Bayesian information criterion.
 
     Args:
         motions: The choices, the simplest first.
-        first: The rows.
-        second: The columns.
+        problem: Whose rows are paired.
         target: (B, n, D) the rows' partners.
         weight: (B, n) of those pairs, or 0.
         start: (B, D + 1, D + 1) rough motions.
@@ -60,7 +56,7 @@ def select(
     axes = target.shape[2]
     richest = motions[-1] if motions[-1].maps_points else MOTIONS["smooth"]
     previous = torch.from_numpy(start[:, None]).double()
-    pairs = _pairs(richest, first, second, target, weight, previous)
+    pairs = _pairs(richest, problem.first, problem.second, target, weight, previous)
     pairs, least_variance = _without_outliers(richest, pairs, previous)
     plain = Sources(
         pairs.sources.features[..., : axes + 1], pairs.sources.stiffness[..., : axes + 1], pairs.sources.ratio
@@ -68,7 +64,7 @@ def select(
     pairs = Pairs(plain, pairs.target, pairs.weight, MOTIONS["affine"].apply(previous, plain.features))
 
     counts = (weight > 0).sum(1)
-    observed = axes * counts / (1 + counts / _MOST_COUNTED)
+    observed = axes * counts / (1 + counts / problem.independent)
     penalty = np.log(observed + 1) + _EXTRA_PENALTY
     matrices: dict[str, Tensor] = {}
     criteria = np.full((len(motions), len(counts)), np.inf)
@@ -115,16 +111,20 @@ def _widened(matrix: Tensor, sources: Sources) -> Tensor:
 def _without_outliers(motion: Motion, pairs: Pairs, previous: Tensor) -> tuple[Pairs, Floats]:
     """The pairs with little weight on those that the motion cannot fit, and (B,) the variance of the residuals."""
     matrix = _widened(previous, pairs.sources)
-    given = pairs.weight.numpy()
-    middle = np.arange(len(given)), 0, (given[:, 0] > 0).sum(1) * 2 // 3
+    given = pairs
     for _ in range(_REWEIGHINGS):
         matrix = motion.fit(pairs, matrix)
         predicted = motion.apply(matrix, pairs.sources.features)
-        error = np.where(given > 0, (pairs.target - predicted).square_().sum(3).numpy(), np.inf)
-        typical = np.sort(error)[middle].clip(_EXACT, 1e9)
-        weight = given / np.square(1 + error / (_OUTLYING * typical[:, None, None]))
-        pairs = replace(pairs, weight=torch.from_numpy(weight), predicted=predicted)
+        pairs = _reweighed(replace(given, predicted=predicted), pairs.target - predicted)
     return pairs, _variance(pairs.target - pairs.predicted, pairs.weight)
+
+
+def _reweighed(pairs: Pairs, residuals: Tensor) -> Pairs:
+    """With less weight on the pairs whose residuals are far above the usual."""
+    weight = pairs.weight.numpy()
+    error = np.where(weight > 0, np.square(residuals.numpy()).sum(3), np.inf)
+    usual = np.sort(error)[np.arange(len(weight)), 0, (weight[:, 0] > 0).sum(1) * 2 // 3].clip(_EXACT, 1e9)
+    return replace(pairs, weight=torch.from_numpy(weight / np.square(1 + error / (_OUTLYING * usual[:, None, None]))))
 
 
 def _variance(residuals: Tensor, weight: Tensor) -> Floats:
@@ -134,6 +134,12 @@ def _variance(residuals: Tensor, weight: Tensor) -> Floats:
 
 
 def _fitted(motion: Motion, pairs: Pairs, near: Tensor, previous: Tensor) -> Tensor:
+    """Motions that take several steps start from the affine map `near`."""
+    if not motion.maps_points:  # A pair may fit the smooth motion, and yet be off its line.
+        matrix = motion.fit(pairs, previous)
+        for _ in range(_REWEIGHINGS - 1):
+            matrix = motion.fit(_reweighed(pairs, motion.residuals(matrix, pairs)), matrix)
+        return matrix
     matrix = near if motion.steps > 1 else previous
     for _ in range(motion.steps):
         matrix = motion.fit(pairs, matrix)

@@ -10,7 +10,7 @@ import torch
 
 from hopmatch._arrays import Array, Boundary, Floats
 
-_SMOOTHING = 0.3  # Of the thin-plate spline, with lengths in spacings of the pairs.
+_SMOOTHING = 0.1  # Of the thin-plate spline, with lengths in spacings of the pairs.
 _MOST_KNOTS = 1500  # With more pairs, each point is interpolated from its nearest ...
 _NEAREST_KNOTS = 40  # ... so many.
 

@@ -26,7 +26,7 @@ Solved = tuple[Outcome, int, SurfaceMatch]  # A match, with its batch and its pl
 
 
 @overload
-def match_surfaces(
+def match_surfaces(  # type: ignore[overload-overlap]
     scene: Regions, model: Regions, preset: Preset = ..., *, motion: MotionName = ..., prior: Any = ...,
     allow_mirror: bool = ..., solver: Solver | None = ..., trace: bool = ..., device: Device = ...,
 ) -> SurfaceMatch: ...  # fmt: skip

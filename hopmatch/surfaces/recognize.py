@@ -22,7 +22,10 @@ from hopmatch.surfaces.regions import Regions
 from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
-_WHOLE = 0.8  # The least coverage of a view that fits in several ways.
+# Objects of one kind agree far more than scattered regions do: a car on a turntable reached an evidence of 5.5 against
+# other cars, but covered under half of them. So this much is needed from a view that covers most, and from another.
+_MOST, _IF_MOST, _IF_PART = 0.55, 2.0, 7.0
+_WHOLE = 0.95  # The least coverage of a view that fits in several ways. Unrelated floor plans reach 0.88.
 _SAME_AREA = 0.05  # Its regions' areas agree within this share. Those of unrelated plans on one grid differ by 0.15.
 
 
@@ -119,7 +122,7 @@ def recognize(
         ranking.append(ViewMatch(len(ranking), evidence, similarity, coverage, match, boundary.device))
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
     first = ranking[0]
-    is_clear = first.match.found and first.match.evidence >= LEAST_EVIDENCE + searches / 2
+    is_clear = first.match.found and first.evidence >= (_IF_MOST if first.coverage >= _MOST else _IF_PART)
     return Recognition(tuple(ranking), is_clear or _is_symmetric(first))
 
 

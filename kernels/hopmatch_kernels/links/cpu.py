@@ -234,6 +234,8 @@ def _pick(network: Network, links: Constants, axes: Axes, output: Array, support
         for j in range(rows if column[i, 0] >= 0 else 0):
             best = v.splat(np.float32(0), SLOTS)
             for slot in range(SLOTS if j != i and column[j, 0] >= 0 else 0):
+                if column[j, slot] < 0:
+                    continue
                 vote = _agreement(network, strain, axes, i, j, slot) * output[j, slot]
                 best = v.maximum(v.where(_is_other_column(column, i, j, slot), vote, 0), best)
             total += best

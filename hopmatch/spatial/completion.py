@@ -1,0 +1,65 @@
+"""Further growth for answers that were found, but may have stopped short."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hopmatch._arrays import Floats
+from hopmatch.spatial.answers import Answers, Flags
+from hopmatch.spatial.items import upload
+from hopmatch.spatial.motions import MOTIONS
+from hopmatch.spatial.motions.base import Motion
+from hopmatch.spatial.propose import Hypotheses
+from hopmatch.spatial.search import Search
+
+_COMPLETIONS = 2
+_LOPSIDED, _LEAST_OFFSET = 2.5, 0.05  # In standard errors, and in deviations of the rows.
+
+
+def complete(search: Search) -> None:
+    """Let answers that were found grow on, while their pairs fill only a part of the overlap that they claim."""
+    problem = search.problem
+    for _ in range(_COMPLETIONS):
+        if not (_is_found(search) & _is_lopsided(problem.first.points, _best(search))).any():
+            return
+        _regrow(search, search.options.searched, rounds=3)
+
+
+def sharpen(search: Search, chosen: Sequence[Motion]) -> bool:
+    """Grow the answers again if a homography was `chosen`, which no polynomial follows exactly. Say if so."""
+    homography = MOTIONS["homography"]
+    is_due = _is_found(search) & [motion is homography for motion in chosen]
+    if not is_due.any() or search.options.searched is homography:
+        return False
+    _regrow(search, homography, rounds=1)
+    return True
+
+
+def _is_found(search: Search) -> Flags:
+    return np.array(search.verdicts.verdict) == "found"
+
+
+def _best(search: Search) -> Answers:
+    """(B, 1, ...)."""
+    return search.answers[np.arange(len(search.verdicts.best))[:, None], search.verdicts.best[:, None]]
+
+
+def _regrow(search: Search, motion: Motion, rounds: int) -> None:
+    """From the better half of each answer's pairs, since those at the frontier may be wrong and hold it back."""
+    best = _best(search)
+    usual = best.gain.sum(2, keepdims=True) / np.maximum((best.state >= 0).sum(2, keepdims=True), 1)
+    matrix = upload(best.matrix, search.problem.room.device)
+    state = upload(np.where(best.gain >= usual, best.state, -1), matrix.device)
+    search.add(Hypotheses(motion, matrix, state, rounds=rounds, tries=best.tries[:, 0], keeps_all=True))
+
+
+def _is_lopsided(points: Floats, best: Answers) -> Flags:
+    """(B,) whether the paired rows have another mean than all rows in the overlap, by more than chance gives."""
+    is_paired = best.gain > 0
+    is_covered = is_paired | (best.remoteness < 1)
+    features = np.concatenate([points, np.square(points).sum(2, keepdims=True)], 2)
+    pairs, covered = (np.maximum(own.sum(2), 1) for own in (is_paired, is_covered))
+    mean = (is_covered @ features)[:, 0] / covered
+    variance = (is_covered @ np.square(features))[:, 0] / covered - np.square(mean)
+    offset = (is_paired @ features)[:, 0] / pairs - mean
+    return (np.square(offset) > variance * (_LOPSIDED**2 * (1 / pairs - 1 / covered) + _LEAST_OFFSET**2)).any(1)
