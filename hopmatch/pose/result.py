@@ -18,7 +18,7 @@ class Pose:
         translation: (3,).
         assignment: (n,) int64: each model point's detection, or -1. One-to-one.
         inliers: The number of pairs. All are within four times the noise under this very pose.
-        evidence: Unrelated input reaches this value at most once in 10**evidence tries. NaN in the classic preset.
+        evidence: The estimated odds against chance, in powers of ten. NaN in the classic preset.
     """
 
     rotation: Array

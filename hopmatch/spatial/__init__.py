@@ -1,12 +1,14 @@
 """The one matcher of things in space, on which surfaces, points, locating, recognition and pose are built.
 
-| Step | Module | Job |
+| Step | Modules | Job |
 |---|---|---|
-| Candidates | the task | A few possible partners for each item, each with a local frame |
+| Problem | `items`, `problem`, `listed` | Two padded batches of places, and what makes a pair's cost |
+| Candidates | the task, `neighbourhoods`, `putative`, `priors` | A few partners for each item, with local frames |
 | Propose | `propose` | Networks of candidates settle from several seeds, and each gives a first motion |
-| Grow | `search` | Under each motion, nearby columns become the candidates. Settle, fit, and again |
-| Motion | `motions`, `selection` | The simplest that explains the best answer |
-| Verdict | `verdict` | Found, ambiguous, mirror image, or not beyond chance |
+| Grow | `growth`, `fitting`, `motions` | Nearby columns become the candidates. Settle, fit, and again |
+| Verdict | `evidence`, `verdict` | Found, ambiguous, mirror image, or not beyond chance |
+| Outcome | `selection`, `outcome`, `match` | The simplest motion that explains the answer, and what users get |
 
-Everything is batched over B problems and H hypotheses, and nothing waits for the device until the answers are read.
+`search` runs the middle three. They are batched over B problems and H hypotheses, and nothing waits for the device
+until the answers are read.
 """
