@@ -11,11 +11,13 @@ from benchmarks.gpu_audit.kernels import ARCHITECTURES
 from benchmarks.harness.results import as_markdown
 from benchmarks.problems import points, poses, regions, stereo
 
+Tasks = Iterator[tuple[str, Callable[[], Any]]]
 
-def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
-    """Calls that reach every kernel between them."""
+
+def tasks() -> Tasks:
+    """Calls whose torch operations all run on the device. With `spatial_tasks`, they reach every kernel."""
     uniform = partial(torch.rand, generator=torch.Generator().manual_seed(0))
-    pair, floor = stereo.generated(440, 1024, 128), regions.generated("floor plan", 125, 0)
+    pair = stereo.generated(440, 1024, 128)
     left, right = (torch.tensor(image).permute(2, 0, 1) for image in (pair.left, pair.right))
     yield "stereo, 1024 x 440 x 128", partial(hm.match_stereo, left, right, pair.disparities)
     yield "stereo, accurate", partial(hm.match_stereo, left, right, pair.disparities, "accurate")
@@ -23,17 +25,6 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "assignment, 208 x 300 x 300", partial(hm.linear_assignment, uniform((208, 300, 300)), strict=False)
     ragged = (uniform((30, 40, 64)) * 9).int(), torch.arange(30)
     yield "assignment, gated", partial(hm.linear_assignment, ragged[0], unmatched_cost=2, rows=ragged[1], strict=False)
-
-    yield "surfaces, 100 regions", partial(hm.match_surfaces, floor.scene, floor.model)
-    mosaics = [regions.generated("mosaic", 38, seed) for seed in range(16)]
-    scenes = [case.scene for case in mosaics]
-    models = [case.model for case in mosaics]
-    yield "surfaces, 16 pairs of 30, with confidence", lambda: hm.match_surfaces(scenes, models)[0].confidence
-    cloud, shot = points.clustered(200, 0), poses.generated(20, 0)
-    patch = points.patch(np.random.default_rng(0).random((1000, 2)), 0)
-    yield "points, 200", partial(hm.match_points, torch.tensor(cloud.first), torch.tensor(cloud.second), cloud.noise)
-    yield "locate, 16 in 1,000", partial(hm.locate, torch.tensor(patch.first), torch.tensor(patch.second), patch.noise)
-    yield "pose, 20 points", partial(hm.match_pose, torch.tensor(shot.model), torch.tensor(shot.image), shot.intrinsics)
 
     briefly = hm.Annealing(sweeps=4)
     yield (
@@ -46,16 +37,38 @@ def tasks() -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "annealing, 250 spins", partial(hm.minimize, hm.BinaryEnergy(uniform((250, 250)) - 0.5), briefly)
 
 
+def spatial_tasks() -> Tasks:
+    """Calls that also run torch on the host. The audit cannot tell that apart, so it counts only their launches."""
+    floor = regions.generated("floor plan", 125, 0)
+    yield "surfaces, 100 regions", partial(hm.match_surfaces, floor.scene, floor.model)
+    mosaics = [regions.generated("mosaic", 38, seed) for seed in range(16)]
+    scenes = [case.scene for case in mosaics]
+    models = [case.model for case in mosaics]
+    yield "surfaces, 16 pairs of 30, with confidence", lambda: hm.match_surfaces(scenes, models)[0].confidence
+    cloud, shot = points.clustered(200, 0), poses.generated(20, 0)
+    patch = points.patch(np.random.default_rng(0).random((1000, 2)), 0)
+    yield "points, 200", partial(hm.match_points, torch.tensor(cloud.first), torch.tensor(cloud.second), cloud.noise)
+    yield "locate, 16 in 1,000", partial(hm.locate, torch.tensor(patch.first), torch.tensor(patch.second), patch.noise)
+    yield "pose, 20 points", partial(hm.match_pose, torch.tensor(shot.model), torch.tensor(shot.image), shot.intrinsics)
+    for axes, place in (2, "in the plane"), (3, "in space"):
+        first, second = np.random.default_rng(0).uniform(0, 500, (2, 1000, axes))
+        second[:200] = first[:200] + 20
+        yield f"verify, 1,000 matches {place}", partial(hm.verify_matches, first, second)
+
+
 def main() -> None:
     totals = [["task", "Triton launches", "torch operations", "host waits", "through the CPU", "MB moved"]]
     on = " / ".join(f"sm_{architecture}" for architecture in ARCHITECTURES)
     kernels = [["kernel", "task", "launches", "floor, MB", f"registers, {on}", "spilled bytes"]]
     listed: set[str] = set()
-    for name, task in tasks():
+    spatial = dict(spatial_tasks())
+    for name, task in (dict(tasks()) | spatial).items():
         costs = audit(task)
         moved = costs.moved + sum(launch.moved for launch in costs.launches)
-        counts = len(costs.launches), costs.operations, costs.waits, costs.on_host
-        totals.append([name, *map(str, counts), f"{moved / 1e6:.0f}"])
+        counts = [str(costs.operations), str(costs.waits), str(costs.on_host), f"{moved / 1e6:.0f}"]
+        if name in spatial:
+            counts = ["-", "-", str(costs.on_host), "-"]
+        totals.append([name, str(len(costs.launches)), *counts])
         for kernel in dict.fromkeys(launch.kernel for launch in costs.launches if launch.kernel not in listed):
             listed.add(kernel)
             own = [launch for launch in costs.launches if launch.kernel == kernel]

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.agreement import LEAST_SINE, MOST_GROWTH, PARTNERS
+from hopmatch_kernels.agreement import LEAST_SINE, LEAST_SQUARES, MOST_GROWTH, PARTNERS
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import Lanes
@@ -100,7 +100,7 @@ def _fill_row(first: Array, second: Array, tolerance: float, i: int, row: Array)
         a, b = _squared_distances(first, i, word * _BITS), _squared_distances(second, i, word * _BITS)
         total, difference = a + b, a - b
         agrees = difference * difference < (total * 2 - squared) * squared
-        row[word] = v.bits(agrees & (total > 8 * squared))
+        row[word] = v.bits(agrees & (total > LEAST_SQUARES * squared))
 
 
 @kernel
