@@ -1,7 +1,7 @@
 """hopmatch recognize"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -26,6 +26,7 @@ def recognize(
     top: Annotated[int, typer.Option(min=1, help="How many views to list.")] = 5,
     motion: MotionOption = "auto",
     allow_mirror: MirrorOption = False,
+    preset: Annotated[Literal["default", "classic"], typer.Option(help="classic is the published method.")] = "default",
     picture: PictureOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
@@ -35,9 +36,12 @@ def recognize(
     with working("Matching"):
         regions = read_regions(scene)
         stored = [read_regions(view) for view in views]
-        ranked = recognize_views(regions, stored, motion=motion, allow_mirror=allow_mirror, device=device)
+        ranked = recognize_views(
+            regions, stored, preset=preset, motion=motion, allow_mirror=allow_mirror, device=device
+        )
         best = ranked[0]
-        vertices = best.vertices if ranked.found else []
+        is_reported = ranked.found or preset == "classic"
+        vertices = best.vertices if is_reported else []
     if picture:
         from hopmatch.plot.figures import save
         from hopmatch.plot.surfaces import pairs_picture
@@ -51,10 +55,14 @@ def recognize(
         {"scene": regions.ids[own.scene], "view": stored[best.index].ids[own.model], "vertices": own.pairs}
         for own in vertices
     ]
-    chosen = best.match.motion if ranked.found else None
+    chosen = best.match.motion if is_reported else None
     lines = ["No view matches."]
-    if ranked.found:
-        lines = [f"Recognised {views[best.index]}: {describe_transform(best.transform, chosen)}"]
-    lines += ["  {view}: evidence {evidence:.1f}, similarity {similarity:.2f}".format(**own) for own in ranking]
+    if is_reported:
+        heading = "Recognised" if ranked.found else "Not checked. The most similar is"
+        lines = [f"{heading} {views[best.index]}: {describe_transform(best.transform, chosen)}"]
+    scores = "similarity {similarity:.2f}"
+    if preset == "default":
+        scores = "evidence {evidence:.1f}, " + scores
+    lines += [f"  {own['view']}: {scores.format(**own)}" for own in ranking]
     lines += [f"{own['scene']} -> {own['view']}, with {len(own['vertices'])} vertices" for own in pairs]
     report(as_json, {"found": ranked.found, "motion": chosen, "ranking": ranking, "pairs": pairs}, "\n".join(lines))

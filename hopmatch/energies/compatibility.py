@@ -1,14 +1,27 @@
 """Zhang's (1996) array of on-off neurons, in which penalties only encourage a one-to-one state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hopmatch._arrays import Boundary
 from hopmatch.energies.base import Energy, per_item
 
-_AREA_WEIGHT, _DISTANCE_WEIGHT = 0.1, 0.8  # W1 = W2 and W3
+_ALIKE_WEIGHT, _DISTANCE_WEIGHT = 0.1, 0.8  # W1 = W2 and W3
+_ROUNDING = 1e-9  # A field that is smaller is a tie.
+
+
+class Comparison(NamedTuple):
+    """What one network knows of its n rows and m columns, in float64."""
+
+    alike: Tensor  # (n, m) 1 where a row and a column agree by themselves, else -1
+    rows: Tensor  # (n, n) distances, at the scale of the columns'
+    columns: Tensor  # (m, m)
+    threshold: Tensor  # ()
 
 
 @dataclass(eq=False)
@@ -16,68 +29,95 @@ class CompatibilityEnergy(Energy):
     """E = -sum C[i,k,j,l] V_ik V_jl + sum_i (1 - sum_k V_ik)^2 + sum_k (1 - sum_i V_ik)^2 over different neurons.
 
     C = W1 alike[i,k] + W2 alike[j,l] + W3 F(rows[i,j], columns[k,l]), where F is 1 for distances that differ by less
-    than `threshold` and else -1. Only active neurons send, so C is never built. There is one item in the batch.
+    than `threshold` and else -1. Only active neurons send, so C is never built.
+
+    The tensors are those of B Comparisons, padded with 0. Where `alike` is 0, there is no neuron.
     """
 
-    alike: Tensor  # (n, m) 1 where the areas agree, else -1
-    rows: Tensor  # (n, n) distances
-    columns: Tensor  # (m, m)
-    threshold: float
+    alike: Tensor  # (B, n, m)
+    rows: Tensor  # (B, n, n)
+    columns: Tensor  # (B, m, m)
+    threshold: Tensor  # (B,)
     boundary: Boundary
+    batch_shape: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        self.batch_shape, self.sites = (), tuple(self.alike.shape)
+        self.sites = tuple(self.alike.shape[1:])
+        self._exists = self.alike != 0
+        self._items = torch.arange(len(self.alike), device=self.alike.device)
+
+    @staticmethod
+    def of(comparisons: Sequence[Comparison], boundary: Boundary, is_batch: bool = True) -> "CompatibilityEnergy":
+        """A network for each. Unless `is_batch`, there is one, and results have no batch axis."""
+        alike, rows, columns, thresholds = zip(*comparisons, strict=True)
+        shape = (len(comparisons),) if is_batch else ()
+        stacked = _stacked(alike), _stacked(rows), _stacked(columns), torch.stack(thresholds)
+        return CompatibilityEnergy(*stacked, boundary, shape)
 
     def check_state(self, state: Tensor, name: str) -> Tensor:
-        if ((state < 0) | (state > 1)).any():
-            raise ValueError(f"`{name}` must hold 0 and 1 only.")
+        if ((state < 0) | (state > self._exists.long())).any():
+            raise ValueError(f"`{name}` must hold 0 and 1 only, and 0 on padding.")
         return state
 
     def evaluate(self, state: Tensor) -> Tensor:
-        active = state[0].double()
-        penalty = (1 - active.sum(0)).square().sum() + (1 - active.sum(1)).square().sum()
-        return (penalty - (self._received(state[0]) * active).sum())[None]
+        active = state.double()
+        of_columns, of_rows = (((1 - active.sum(axis)).square() * self._exists.any(axis)).sum(1) for axis in (1, 2))
+        return of_columns + of_rows - (self._received(state) * active).sum((1, 2))
 
     def guess(self) -> Tensor:
-        """Every pair whose areas agree is on."""
-        return (self.alike > 0).long()[None]
+        """Every pair that is alike is on."""
+        return (self.alike > 0).long()
 
     def scale(self) -> Tensor:
-        return self.alike.new_full((1,), 4.0)
+        return torch.full_like(self.threshold, 4.0)
 
     def potential(self, state: Tensor, *, at_rest: bool) -> Tensor:
-        return self._field(state[0], self._received(state[0]))[None]
+        return self._field(state, self._received(state))
 
     def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
         """In each row in turn, the neuron whose potential is most at odds with its output switches."""
-        active, restless = state[0], False
-        received = self._received(active)
-        for i in range(len(active)):
-            drive = field = self._field(active, received, slice(i, i + 1))[0]
+        restless = torch.zeros_like(self._items, dtype=torch.bool)
+        received = self._received(state)
+        for i in range(state.shape[1]):
+            drive = field = self._field(state, received, slice(i, i + 1))[:, 0]
             if potential is not None:
-                drive = potential[0, i].lerp_(field, step)
-            sign = 1 - 2 * active[i]
-            restless |= bool((field * sign < -1e-9).any())
-            k = int((drive * sign).argmin())
-            if field[k] * sign[k] < -1e-9:
-                received += self._sent(i, k) * sign[k]
-                active[i, k] += sign[k]
-        return torch.tensor([restless], device=state.device)
+                drive = potential[:, i].lerp_(field, step)
+            sign = 1 - 2 * state[:, i]
+            would_gain = (field * sign < -_ROUNDING) & self._exists[:, i]
+            restless |= would_gain.any(1)
+            k = (drive * sign).where(self._exists[:, i], torch.inf).argmin(1)
+            change = (sign * would_gain)[self._items, k]
+            if change.any():
+                received += self._sent(torch.full_like(k, i), k) * change[:, None, None]
+                state[self._items, i, k] += change
+        return restless
 
     def outputs(self, potential: Tensor, state: Tensor, temperature: Tensor) -> Tensor:
-        return torch.sigmoid(-potential / per_item(temperature, potential))
+        return torch.sigmoid(-potential / per_item(temperature, potential)) * self._exists
 
-    def _sent(self, j: int, column: int) -> Tensor:
-        """C[:, :, j, column]"""
-        near = (self.rows[j, :, None] - self.columns[column]).abs() < self.threshold
-        sent = _AREA_WEIGHT * (self.alike + self.alike[j, column]) + _DISTANCE_WEIGHT * (2 * near.double() - 1)
-        sent[j, column] = 0
-        return sent
+    def _sent(self, j: Tensor, column: Tensor) -> Tensor:
+        """C[:, :, j, column] of each network, for one neuron (B,) of each."""
+        apart = self.rows[self._items, j, :, None] - self.columns[self._items, column, None]
+        near = apart.abs_() < self.threshold[:, None, None]
+        alike = self.alike + self.alike[self._items, j, column, None, None]
+        sent = _ALIKE_WEIGHT * alike + _DISTANCE_WEIGHT * (2 * near.double() - 1)
+        is_itself = (j * sent.shape[2] + column)[:, None]
+        return sent.flatten(1).scatter_(1, is_itself, 0).view_as(sent)
 
     def _received(self, active: Tensor) -> Tensor:
-        return sum((self._sent(*neuron) for neuron in active.nonzero().tolist()), torch.zeros_like(self.alike))
+        is_on, neurons = active.flatten(1).sort(descending=True, stable=True)
+        received = torch.zeros_like(self.alike)
+        for rank in range(int(is_on.sum(1).max())):
+            j, column = neurons[:, rank] // active.shape[2], neurons[:, rank] % active.shape[2]
+            received += self._sent(j, column) * is_on[:, rank, None, None]
+        return received
 
     def _field(self, active: Tensor, received: Tensor, rows: slice = slice(None)) -> Tensor:
         """The energy with each neuron on, less that with it off."""
-        others = active[rows].sum(1, keepdim=True) + active.sum(0) - 2 * active[rows]
-        return 2 * (others - 1 - received[rows])
+        others = active[:, rows].sum(2, keepdim=True) + active.sum(1, keepdim=True) - 2 * active[:, rows]
+        return 2 * (others - 1 - received[:, rows])
+
+
+def _stacked(matrices: Sequence[Tensor]) -> Tensor:
+    height, width = (max(matrix.shape[axis] for matrix in matrices) for axis in range(2))
+    return torch.stack([pad(matrix, (0, width - matrix.shape[1], 0, height - len(matrix))) for matrix in matrices])

@@ -1,13 +1,14 @@
 """Surface matching as Zhang (1996) published it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
-from hopmatch.energies.compatibility import CompatibilityEnergy
+from hopmatch.energies.compatibility import Comparison, CompatibilityEnergy
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import settle
@@ -25,16 +26,40 @@ _DISTANCE_THRESHOLD = 0.02  # A share of the model's longest distance.
 
 def match(scene: Regions, model: Regions, boundary: Boundary, solver: Solver | None, trace: bool) -> SurfaceMatch:
     """Settle the published network. Nothing is checked."""
-    network = energy(scene, model, boundary)
+    network = CompatibilityEnergy.of([_compare(scene, model, boundary)], boundary, is_batch=False)
+    return _settled(network, scene, [model], solver, trace)[0]
+
+
+def match_views(
+    scene: Regions, views: Sequence[Regions], boundary: Boundary, solver: Solver | None, trace: bool
+) -> list[SurfaceMatch]:
+    """`match` for all views in one array of neurons, which is the `network` of each."""
+    network = CompatibilityEnergy.of([_compare(scene, view, boundary) for view in views], boundary)
+    return _settled(network, scene, views, solver, trace)
+
+
+def _settled(
+    network: CompatibilityEnergy, scene: Regions, models: Sequence[Regions], solver: Solver | None, trace: bool
+) -> list[SurfaceMatch]:
+    boundary = network.boundary
     run = settle(network, None, solver or Hopfield(step=1), trace=trace)
-    state = assignment(run.state[0])
+    solution = run.solution()
+    matches = []
+    for at, (model, active, first) in enumerate(zip(models, run.state, network.guess(), strict=True)):
+        best = _candidate(scene, model, active, boundary)
+        neurons = (at, slice(None), slice(len(model))) if network.batch_shape else (slice(None),)
+        details = _Details(best, boundary.give(assignment(first)), solution, neurons, boundary)
+        regions = scene, model
+        own = SurfaceMatch(**vars(best), verdict="not checked", evidence=math.nan, _details=details, _regions=regions)
+        matches.append(own)
+    return matches
+
+
+def _candidate(scene: Regions, model: Regions, active: Tensor, boundary: Boundary) -> Candidate:
+    state = assignment(active)
     source, target = (boundary.take(regions.centroids, "centroids") for regions in (scene, model))
     matrix = best_similarity(source, target[None, state], (state[None] >= 0).double())[0]
-    best = Candidate(boundary.give(state), similarity(run.state[0]), Transform(boundary.give(matrix)), "similarity")
-    details = _Details(best, boundary.give(assignment(network.guess()[0])), run.solution(), boundary)
-    return SurfaceMatch(
-        **vars(best), verdict="not checked", evidence=math.nan, _details=details, _regions=(scene, model)
-    )
+    return Candidate(boundary.give(state), similarity(active), Transform(boundary.give(matrix)), "similarity")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +67,12 @@ class _Details:
     best: Candidate
     first_pairs: Array
     solution: Solution
+    neurons: tuple[int | slice, ...]  # Where its own are in the solution.
     boundary: Boundary
 
     def confidence(self) -> Array:
         state = self.boundary.take(self.best.assignment, "assignment")
-        outputs = self.boundary.take(self.solution.graded, "graded").float()
+        outputs = self.boundary.take(self.solution.graded[self.neurons], "graded").float()
         return self.boundary.give(outputs.gather(1, state.clamp(min=0)[:, None])[:, 0] * (state >= 0))
 
     def candidates(self) -> tuple[Candidate, ...]:
@@ -56,21 +82,20 @@ class _Details:
         return self.first_pairs
 
     def active(self) -> Array:
-        return self.solution.state > 0
+        return self.solution.state[self.neurons] > 0
 
     def network(self) -> Solution:
         return self.solution
 
 
-def energy(scene: Regions, model: Regions, boundary: Boundary) -> CompatibilityEnergy:
+def _compare(scene: Regions, model: Regions, boundary: Boundary) -> Comparison:
     """The scale is taken from the two longest distances, so it is wrong if an extreme region is missing."""
     centroids = (boundary.take(regions.centroids, "centroids") for regions in (scene, model))
     rows, columns = ((points[:, None] - points).norm(dim=-1) for points in centroids)
     areas, model_areas = (boundary.take(regions.areas, "areas") for regions in (scene, model))
     scale = columns.max() / rows.max() if rows.any() and columns.any() else (model_areas.max() / areas.max()).sqrt()
     alike = (areas[:, None] * scale**2 - model_areas).abs() < _AREA_THRESHOLD * model_areas.median()
-    threshold = _DISTANCE_THRESHOLD * float(columns.max())
-    return CompatibilityEnergy(2 * alike.double() - 1, rows * scale, columns, threshold, boundary)
+    return Comparison(2 * alike.double() - 1, rows * scale, columns, _DISTANCE_THRESHOLD * columns.max())
 
 
 def similarity(active: Tensor) -> float:

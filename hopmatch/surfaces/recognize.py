@@ -1,23 +1,24 @@
 """Finds which of many stored views a scene shows."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import torch
 
-from hopmatch._arrays import Array, Device
+from hopmatch._arrays import Array, Boundary, Device
 from hopmatch._calls import public
+from hopmatch._checks import require_one_of
 from hopmatch.solvers.base import Solver
 from hopmatch.spatial.batches import paired_lists
 from hopmatch.spatial.motions import MotionName
 from hopmatch.spatial.search import Options
 from hopmatch.spatial.transform import Transform
-from hopmatch.spatial.verdict import LEAST_EVIDENCE
-from hopmatch.surfaces.match import MOST_REGIONS, boundary_for, match_pairs
+from hopmatch.spatial.verdict import LEAST_EVIDENCE, Verdict
+from hopmatch.surfaces import classic, classic_vertices
+from hopmatch.surfaces.match import MOST_REGIONS, Preset, Solved, boundary_for, match_pairs
 from hopmatch.surfaces.regions import Regions
 from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
@@ -35,9 +36,11 @@ class ViewMatch:
 
     Attributes:
         index: The view's place among those given.
-        evidence: The odds against scattered regions fitting any of the views as well, in powers of ten.
+        evidence: The odds against scattered regions fitting any of the views as well, in powers of ten. NaN in the
+            classic preset.
         similarity: As in a Match.
-        coverage: The share of the smaller side's regions that are paired, less for pairs that fit badly.
+        coverage: The share of the smaller side's regions that are paired. In the default preset, pairs that fit
+            badly count less.
         match: As `match_surfaces` gives it.
     """
 
@@ -46,7 +49,12 @@ class ViewMatch:
     similarity: float
     coverage: float
     match: SurfaceMatch = field(repr=False)
-    _device: torch.device = field(repr=False)
+    _pair_vertices: Callable[[], list[VertexMatch]] = field(repr=False)
+
+    @property
+    def verdict(self) -> Verdict:
+        """That of `match`, which knows nothing of the other views."""
+        return self.match.verdict
 
     @property
     def assignment(self) -> Array:
@@ -59,7 +67,7 @@ class ViewMatch:
     @cached_property
     def vertices(self) -> list[VertexMatch]:
         """The corners of each pair of regions, paired."""
-        return match_vertices(*self.match._regions, self.match, device=self._device)
+        return self._pair_vertices()
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +75,9 @@ class Recognition(Sequence[ViewMatch]):
     """Every view, the best first.
 
     Attributes:
-        ranking: The views, by their evidence. Those that are equal by symmetry tie, and any may be first.
-        found: Whether the first explains the scene.
+        ranking: The views, by their evidence, or in the classic preset by their similarity. Those that are equal by
+            symmetry tie, and any may be first.
+        found: Whether the first explains the scene. The classic preset checks nothing, so there it is false.
     """
 
     ranking: tuple[ViewMatch, ...]
@@ -86,6 +95,7 @@ def recognize(
     scene: Regions,
     views: Iterable[Regions],
     *,
+    preset: Preset = "default",
     motion: MotionName = "auto",
     prior: Any = None,
     allow_mirror: bool = False,
@@ -98,6 +108,7 @@ def recognize(
     Args:
         scene: The regions that were observed.
         views: The regions of each stored view.
+        preset: "classic" runs the published networks for regions and vertices, and ranks by the published similarity.
         motion: As in `match_surfaces`, like the next four.
         prior: A Transform or its matrix from the scene to every view, or a list with one or None for each.
         allow_mirror: Also accept a view's mirror image.
@@ -107,19 +118,52 @@ def recognize(
 
     Returns:
         All views, the best first, and whether that one is `found`.
+
+    Raises:
+        ValueError: Without views, for too many regions, or for options that the classic preset cannot honour.
+
+    Example:
+        >>> labels = np.array([[1, 1, 2, 3], [4, 1, 2, 3], [4, 5, 5, 3]]).repeat(9, 0).repeat(9, 1)
+        >>> views = [hm.Regions.from_labels(labels[:, :20]), hm.Regions.from_labels(labels)]
+        >>> hm.recognize(hm.Regions.from_labels(np.rot90(labels)), views)[0].index
+        1
     """
+    require_one_of(preset, "preset", ("default", "classic"))
+    options = Options.of(motion, 2, allow_mirror, solver, trace)
     stored: list[Regions] = [views] if isinstance(views, Regions) else list(views)
     if not stored:
         raise ValueError("There are no `views`. Give a list of Regions, one for each stored view.")
     pairs = paired_lists(scene, stored, prior, lambda value: value is stored)
-    boundary = boundary_for([pair[:2] for pair in pairs], ("scene", "views"), MOST_REGIONS, device)
+    most = classic.MOST_REGIONS if preset == "classic" else MOST_REGIONS
+    boundary = boundary_for([pair[:2] for pair in pairs], ("scene", "views"), most, device)
+    if preset == "default":
+        return _by_evidence(match_pairs(pairs, options, boundary), solver, boundary)
+    if prior is not None or allow_mirror or motion not in ("auto", "similarity"):
+        raise ValueError("The classic preset knows only similarities, no mirror and no `prior`. Use the default.")
+    return _by_similarity(classic.match_views(scene, stored, boundary, solver, trace), solver, boundary)
+
+
+def _by_similarity(matches: Sequence[SurfaceMatch], solver: Solver | None, boundary: Boundary) -> Recognition:
+    ranking = []
+    for index, match in enumerate(matches):
+        coverage = int((match.assignment >= 0).sum()) / min(map(len, match._regions))
+        vertices = partial(
+            classic_vertices.match_vertices, *match._regions, match, solver=solver, device=boundary.device
+        )
+        ranking.append(ViewMatch(index, math.nan, match.similarity, coverage, match, vertices))
+    ranking.sort(key=lambda view: -view.similarity)
+    return Recognition(tuple(ranking), found=False)
+
+
+def _by_evidence(solved: Sequence[Solved], solver: Solver | None, boundary: Boundary) -> Recognition:
     ranking: list[ViewMatch] = []
-    searches = math.log10(len(stored))
-    for outcome, at, match in match_pairs(pairs, Options.of(motion, 2, allow_mirror, solver, trace), boundary):
+    searches = math.log10(len(solved))
+    for outcome, at, match in solved:
         coverage = min(1.0, float(outcome.fitness[at]) / min(map(len, match._regions)))
         similarity = min(1.0, float(outcome.similarity[at]))
         evidence = outcome.score(at) - searches
-        ranking.append(ViewMatch(len(ranking), evidence, similarity, coverage, match, boundary.device))
+        vertices = partial(match_vertices, *match._regions, match, solver=solver, device=boundary.device)
+        ranking.append(ViewMatch(len(ranking), evidence, similarity, coverage, match, vertices))
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
     first = ranking[0]
     is_clear = first.match.found and first.evidence >= (_IF_MOST if first.coverage >= _MOST else _IF_PART)

@@ -90,7 +90,7 @@ def match_vertices(
         return []
 
     pairs = list(zip(rows.tolist(), assignment[rows].tolist(), strict=True))
-    corners = [(_corners(scene, row), _corners(model, column)) for row, column in pairs]
+    corners = [(corners_of(scene, row), corners_of(model, column)) for row, column in pairs]
     linear_maps = _linear_maps(match.transform, scene.centroids[rows], scene.areas[rows] ** 0.5 / 2)
     sources, targets = [], []
     for (row, column), (own, other), linear in zip(pairs, corners, linear_maps, strict=True):
@@ -123,7 +123,7 @@ def _energy(sources: Sequence[Floats], targets: Sequence[Floats], device: torch.
     target = np.zeros((len(targets), max(map(len, targets)), 2), np.float32)
     for at, (own, other) in enumerate(zip(sources, targets, strict=True)):
         places = np.square(own[:, None] - other).sum(2) / _PLACE**2
-        angles = np.square((_turns(own)[:, None] - _turns(other)) / _TURN)
+        angles = np.square((turns_of(own)[:, None] - turns_of(other)) / _TURN)
         costs = places + angles - _REWARD
         best = costs.argsort(1)[:, :SLOTS]
         count, slots = best.shape
@@ -140,7 +140,7 @@ def _energy(sources: Sequence[Floats], targets: Sequence[Floats], device: torch.
     return CandidateEnergy(Neurons(*(torch.from_numpy(part).to(device) for part in parts)), _LINKS, len(sources))
 
 
-def _corners(regions: Regions, place: int) -> Floats:
+def corners_of(regions: Regions, place: int) -> Floats:
     """(K, 2) a polygon's own vertices, or those of a simplified outline if it is traced or long."""
     from skimage.measure import approximate_polygon
 
@@ -160,10 +160,14 @@ def _corners(regions: Regions, place: int) -> Floats:
     return ring if len(ring) > 2 else outline[:: len(outline) // _MOST_VERTICES + 1]
 
 
-def _turns(ring: Floats) -> Floats:
+def turns_of(ring: Floats) -> Floats:
     """(K,) by how many radians the outline turns at each corner, positive where it is convex."""
     points = ring[:, 0] + 1j * ring[:, 1]
-    before = np.roll(points, 1)
-    arriving = points - before
-    winding = np.sign((before.conj() * points).imag.sum())
-    return np.angle(np.roll(arriving, -1) * arriving.conj()) * winding
+    arriving = points - np.roll(points, 1)
+    return np.angle(np.roll(arriving, -1) * arriving.conj()) * winding_of(ring)
+
+
+def winding_of(ring: Floats) -> float:
+    """The sign of a ring's area, which is 1 if it runs from the x axis towards the y axis."""
+    x, y = (ring - ring[0]).T
+    return float(np.sign(np.roll(x, 1) @ y - np.roll(y, 1) @ x))

@@ -122,8 +122,8 @@ def test_classic_energy_is_the_published_sum_and_never_rises():
     energy, state = network.problem, np.random.default_rng(0).integers(0, 2, (6, 6))
     expected = ((1 - state.sum(0)) ** 2).sum() + ((1 - state.sum(1)) ** 2).sum()
     for (i, k), (j, q) in itertools.permutations(np.argwhere(state).tolist(), 2):
-        near = 1 if abs(energy.rows[i, j] - energy.columns[k, q]) < energy.threshold else -1
-        expected -= float(0.1 * energy.alike[i, k] + 0.1 * energy.alike[j, q] + 0.8 * near)
+        near = 1 if abs(energy.rows[0, i, j] - energy.columns[0, k, q]) < energy.threshold else -1
+        expected -= float(0.1 * energy.alike[0, i, k] + 0.1 * energy.alike[0, j, q] + 0.8 * near)
     assert energy(state) == pytest.approx(expected)
     assert (np.diff(network.trace.energy) <= 0).all()
 
