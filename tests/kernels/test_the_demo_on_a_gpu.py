@@ -28,4 +28,5 @@ def test_the_regions():
     found = hm.match_surfaces(scene, model, device="cuda")
     assert found.found
     np.testing.assert_array_equal(found.assignment, expected.assignment)
-    np.testing.assert_allclose(found.transform.matrix, expected.transform.matrix, atol=1e-6)
+    landed = found.transform(scene.centroids), expected.transform(scene.centroids)
+    np.testing.assert_allclose(*landed, rtol=0, atol=np.spacing(np.float32(landed[1].max())))  # Weights are float32.
