@@ -8,7 +8,20 @@ from collections.abc import Iterator
 import typer
 
 from hopmatch._memory import is_failed_allocation
-from hopmatch.cli import assign, components, demo, info, locate, minimize, points, pose, recognize, stereo, surfaces
+from hopmatch.cli import (
+    assign,
+    components,
+    demo,
+    info,
+    locate,
+    minimize,
+    points,
+    pose,
+    recognize,
+    stereo,
+    surfaces,
+    verify,
+)
 
 _INTERRUPTED = 130  # The shell's exit code for Ctrl-C.
 
@@ -27,6 +40,7 @@ for command in (
     components.components,
     minimize.minimize,
     points.points,
+    verify.verify,
     recognize.recognize,
     pose.pose,
     locate.locate,

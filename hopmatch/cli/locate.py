@@ -15,6 +15,15 @@ from hopmatch.cli.common import (
     report,
     working,
 )
+from hopmatch.cli.matches import (
+    AlignedOption,
+    MirrorOption,
+    MotionOption,
+    PriorOption,
+    advice,
+    motion_facts,
+    read_prior,
+)
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_points
 from hopmatch.io.tables import write_table
@@ -26,7 +35,13 @@ def locate(
     query: Annotated[Path, typer.Argument(help="A table with the columns x and y.")],
     reference: Annotated[Path, typer.Argument(help="Another: a map, or with --panorama a panorama's objects.")],
     out: PairsOption = None,
-    noise: Annotated[float, typer.Option(help="The standard deviation of the points, in the reference's units.")] = 1.0,
+    noise: Annotated[
+        float | None, typer.Option(help="The standard deviation, in the reference's units. Left out, it is measured.")
+    ] = None,
+    motion: MotionOption = "auto",
+    prior: PriorOption = None,
+    aligned: AlignedOption = False,
+    allow_mirror: MirrorOption = False,
     panorama: Annotated[
         tuple[int, int] | None, typer.Option(metavar="WIDTH HEIGHT", help="The size of a 360 degree panorama.")
     ] = None,
@@ -43,17 +58,24 @@ def locate(
     as_json: JsonOption = False,
 ) -> None:
     """Find a configuration of points in a map or a panorama. Points count from 0."""
-    check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [query, reference])
+    check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [query, reference, prior])
     if (panorama is None) != (camera is None):
         raise ValueError("--panorama and --camera go together. Give both, or neither for a map.")
+    if panorama and (motion != "auto" or prior or aligned or allow_mirror):
+        raise ValueError(
+            "--motion, --prior, --aligned and --allow-mirror are for maps. In a panorama the camera only turns."
+        )
     own, other = read_points(query)[0], read_points(reference)[0]
+    near = read_prior(prior, aligned, 2)
     with working("Searching"):
         if panorama and camera:
             found = locate_in_panorama(
                 own, other, camera[2], camera[:2], panorama, noise, projection=projection, preset=preset, device=device
             )
         else:
-            found = locate_in_map(own, other, noise, preset=preset, device=device)
+            found = locate_in_map(
+                own, other, noise, preset=preset, motion=motion, prior=near, allow_mirror=allow_mirror, device=device
+            )
     pairs = [(i, k) for i, k in enumerate(found.assignment.tolist()) if k >= 0]
     if out:
         write_table(out, ["query", "reference"], pairs)
@@ -69,9 +91,14 @@ def locate(
         save(figure, picture)
     lines = [f"{len(pairs)} of {len(own)} points paired: {found.verdict}"]
     for place in found.candidates:
-        where = f"azimuth {place.azimuth:.2f} degrees" if panorama else describe_transform(place.transform)
+        where = (
+            f"azimuth {place.azimuth:.2f} degrees" if panorama else describe_transform(place.transform, place.motion)
+        )
         measures = f"distance ratio {place.distance_ratio:.3f}, position relation {place.position_relation:.3f}"
         lines.append(f"  evidence {place.evidence:.1f}, {measures}: {where}")
-    candidates = [vars(place) | {"transform": place.transform.matrix} for place in found.candidates]
+    if not panorama:
+        lines += advice(found.verdict)
+    candidates = [vars(place) | motion_facts(place.transform, place.motion) for place in found.candidates]
     facts = {"found": found.found, "verdict": found.verdict, "azimuth": found.azimuth, "pairs": pairs}
+    facts |= motion_facts(found.transform, found.motion)
     report(as_json, facts | {"candidates": candidates}, "\n".join(lines + [f"{i} -> {k}" for i, k in pairs if not out]))

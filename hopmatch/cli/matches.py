@@ -14,6 +14,7 @@ from hopmatch.cli.common import describe_transform, report
 from hopmatch.io.tables import read_table, write_table
 from hopmatch.spatial.match import Match
 from hopmatch.spatial.motions import MotionName
+from hopmatch.spatial.transform import Transform
 
 MotionOption = Annotated[
     MotionName, typer.Option(help="The kind of transform. auto takes the simplest that explains the pairs.")
@@ -53,6 +54,23 @@ def read_prior(path: Path | None, aligned: bool, axes: int) -> Floats | None:
     return matrix
 
 
+def motion_facts(transform: Transform, motion: str | None) -> dict[str, Any]:
+    """The JSON of a motion. Whatever it is, "transform" can be applied to points."""
+    if motion == "epipolar":
+        return {"motion": motion, "transform": transform._linear_part, "fundamental": transform.matrix}
+    return {"motion": motion, "transform": transform.matrix}
+
+
+def describe_motion(transform: Transform, motion: str | None, names: tuple[str, str]) -> str:
+    """A line on the motion between two sets with these names."""
+    return f"{names[0].capitalize()} to {names[1]}: {describe_transform(transform, motion)}"
+
+
+def advice(verdict: str) -> list[str]:
+    """A line with the option that helps after this verdict, if one does."""
+    return [_ADVICE[verdict]] if verdict in _ADVICE else []
+
+
 @dataclass
 class MatchReport:
     """What is printed about a match. A command may add to it.
@@ -80,24 +98,18 @@ class MatchReport:
             "verdict": match.verdict,
             "similarity": match.similarity,
             "evidence": match.evidence,
-            "motion": match.motion,
-            "transform": match.transform.matrix,
+            **motion_facts(match.transform, match.motion),
             "pairs": pairs,
             "confidence": confidence,
         }
-        if match.motion == "epipolar":  # Whatever the motion, "transform" can be applied to points.
-            facts |= {"transform": match.transform._linear_part, "fundamental": match.transform.matrix}
 
         measures = f"similarity {match.similarity:.3f}"
         if not math.isnan(match.evidence):
             measures += f", evidence {match.evidence:.1f}"
         summary = [f"{len(pairs)} pairs among {len(first)} and {len(second)}, {measures}: {match.verdict}"]
         if pairs:
-            summary.append(
-                f"{names[0].capitalize()} to {names[1]}: {describe_transform(match.transform, match.motion)}"
-            )
-        if match.verdict in _ADVICE:
-            summary.append(_ADVICE[match.verdict])
+            summary.append(describe_motion(match.transform, match.motion, names))
+        summary += advice(match.verdict)
         details = [
             f"{own} -> {other} (confidence {sure:.2f})" for (own, other), sure in zip(pairs, confidence, strict=True)
         ]

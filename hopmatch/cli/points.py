@@ -18,6 +18,7 @@ from hopmatch.cli.matches import (
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_points
 from hopmatch.points.match import match_points
+from hopmatch.points.pairing import MOST_BY_LAYOUT
 
 
 def points(
@@ -42,6 +43,16 @@ def points(
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [first, second, prior])
     own, own_rest = read_points(first)
     other, other_rest = read_points(second)
+    if descriptors and not own_rest.shape[1] == other_rest.shape[1] > 0:
+        raise ValueError(
+            "--descriptors needs the same named columns beside the coordinates in both tables, but "
+            f"{first} has {own_rest.shape[1]} and {second} has {other_rest.shape[1]}."
+        )
+    if not descriptors and (count := max(len(own), len(other))) > MOST_BY_LAYOUT:
+        raise ValueError(
+            f"By their layout alone, up to {MOST_BY_LAYOUT:,} points a side are paired, and there are {count:,}. "
+            "Keep the strongest, or pass --descriptors."
+        )
     near = read_prior(prior, aligned, own.shape[1])
     with working("Matching"):
         described = (own_rest, other_rest) if descriptors else None
