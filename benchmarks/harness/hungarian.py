@@ -1,7 +1,8 @@
 """The ablation of the spatial tasks: the same candidates and fits, with the Hungarian method in the network's place."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from benchmarks.harness.model import Contender, Score, ready
 from hopmatch.energies.base import Energy
 from hopmatch.energies.candidates import CandidateEnergy
 from hopmatch.solvers.base import Clock, Network, Solver
@@ -32,6 +34,12 @@ class Hungarian(Solver):
         states = np.array(list(map(_assign, energy.column.numpy(force=True), cost.numpy(force=True))))
         state = torch.from_numpy(states).to(cost.device)
         yield TwoOutputs(energy, state, Hopfield.gain, state.new_ones(len(state), dtype=torch.bool))
+
+
+def ablation(solve: Callable[..., Any], score: Score) -> Contender:
+    """The same `solve` with the Hungarian method."""
+    call = partial(solve, solver=Hungarian(), device="cpu")
+    return Contender("Hungarian in the network's place", "stage", ready(call), score)
 
 
 def _assign(column: NDArray[Any], cost: NDArray[Any]) -> NDArray[np.int32]:

@@ -21,6 +21,7 @@ from hopmatch_kernels.numba_tools import buffers, vector
 
 _PACKAGES = re.compile(
     r"torch|triton|numpy|scipy|numba|opencv.*|pygmtools|lap|lapjv|pylibmgm|openjij|astroalign|pymaxflow"
+    r"|kiss.matcher|pycpd|open3d"
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ import torch
 from hopmatch_kernels.backends import choose_backend, use_backend
 
 Call = Callable[[int], Any]  # What is timed. It takes the seed.
+Score = Callable[[Any, int], dict[str, float]]  # From a result and its seed.
 Role = Literal["ours", "peer", "stage"]  # A stage is shown for comparison: a starting point, a baseline, a variant.
 
 
@@ -29,7 +31,7 @@ class Contender:
     name: str
     role: Role
     prepare: Callable[[], Call]  # Not timed. An ImportError here skips the contender.
-    score: Callable[[Any, int], dict[str, float]] | None = None  # From a result and its seed.
+    score: Score | None = None
     device: str = "cpu"
     transfer: Callable[[Any], Any] | None = None  # Given a result, copies the inputs to the device and it back.
     traffic: float | None = None  # The bytes that its method must move through memory.
@@ -81,6 +83,14 @@ def ready(call: Call) -> Callable[[], Call]:
     return lambda: call
 
 
+def ours(settings: Settings, solve: Callable[..., Any], score: Score, name: str = "hopmatch") -> list[Contender]:
+    """hopmatch on each device. `solve` takes the seed, and hands its keywords on to hopmatch."""
+    return [
+        Contender(f"{name}, {device}", "ours", ready(partial(solve, device=device)), score, device)
+        for device in settings.devices
+    ]
+
+
 def on_threads(count: int, call: Call) -> Call:
     """`call` with torch set to `count` threads while it runs."""
 
@@ -102,7 +112,7 @@ def on_each_device(
     inputs: Callable[[], tuple[Any, ...]],
     solve: Callable[..., Any],
     answer: Callable[[Any], Any],
-    score: Callable[[Any, int], dict[str, float]],
+    score: Score,
     *,
     name: str = "hopmatch",
     reference: bool = False,

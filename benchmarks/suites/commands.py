@@ -1,5 +1,5 @@
-"""Every command as a whole process, on a small and a large input. For stereo and assignment, the peer is a script that
-does the same with OpenCV or SciPy. For the others it is a bare `import torch`, which every command includes.
+"""Every command as a whole process, on a small and a large input. For stereo, assignment and verifying, the peer is a
+script that does the same with OpenCV or SciPy. For the others it is a bare `import torch`, which all commands include.
 """
 
 import json
@@ -14,7 +14,7 @@ import numpy as np
 import hopmatch as hm
 from benchmarks.harness.model import Case, Settings
 from benchmarks.harness.processes import process, python
-from benchmarks.problems import energies, points, poses, regions, stereo
+from benchmarks.problems import energies, points, poses, putative, regions, stereo
 
 _OPENCV = """import cv2, sys
 left, right = map(cv2.imread, ["left.png", "right.png"])
@@ -22,6 +22,10 @@ matcher = cv2.StereoSGBM.create(0, int(sys.argv[1]), 3, 216, 864, 1, 63, 10, 100
 cv2.imwrite("out.pfm", matcher.compute(left, right).astype("f4") / 16)"""
 _SCIPY = """import numpy, scipy.optimize
 numpy.savetxt("out.csv", numpy.c_[scipy.optimize.linear_sum_assignment(numpy.loadtxt("costs.csv", delimiter=","))])"""
+
+_MAGSAC = """import cv2, numpy
+first, second = numpy.hsplit(numpy.loadtxt("matches.csv", delimiter=","), 2)
+numpy.savetxt("out.csv", cv2.findHomography(first, second, cv2.USAC_MAGSAC, 3, None, 100_000, 0.999)[1], "%d")"""
 
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
@@ -68,6 +72,9 @@ def _inputs(folder: Path, scale: int) -> Iterator[tuple[str, list[str]]]:
     tables(a=cloud.first, b=cloud.second, query=patch.first, map=patch.second)
     tables(model=shot.model, seen=shot.image, k=shot.intrinsics)
     yield "points a.csv b.csv --noise 1", []
+    matches = putative.generated("plane", 201 * scale**2, 0.2, 0)
+    tables(matches=np.c_[matches.first, matches.second])
+    yield "verify matches.csv -o out.csv", [_MAGSAC]
     yield f"locate query.csv map.csv --noise {patch.noise}", []
     yield "pose model.csv seen.csv -k k.csv", []
     yield f"minimize {energies.generated_qap(folder, 9 * scale).name}", []

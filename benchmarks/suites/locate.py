@@ -11,7 +11,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import hopmatch as hm
-from benchmarks.harness.model import Call, Case, Contender, Settings, ready
+from benchmarks.harness.hungarian import ablation
+from benchmarks.harness.model import Call, Case, Contender, Settings, ours, ready
 from benchmarks.problems import points
 from hopmatch.io.points import read_points
 from hopmatch.io.regions import read_regions
@@ -36,9 +37,8 @@ def cases(settings: Settings) -> Iterator[Case]:
         made, mirrored = (
             [points.patch(reference, seed, present) for seed in range(count)] for present in (True, False)
         )
-        yield Case(
-            "locate", name, [*_ours(settings, made), _contender("starting point", "stage", made, "start", "cpu")], count
-        )
+        hungarian = ablation(partial(_solve, made), partial(_score, made))
+        yield Case("locate", name, [*_ours(settings, made), hungarian], count)
         yield Case("locate, mirrored", name, _ours(settings, mirrored), count)
         if len(reference) == 1000 or (name == "stars" and not settings.quick):  # It takes minutes on larger maps.
             peer = Contender("astroalign", "peer", partial(astroalign, made), partial(_score, made))
@@ -55,24 +55,18 @@ def cases(settings: Settings) -> Iterator[Case]:
         error = abs((where.azimuth - azimuths[seed] + 180) % 360 - 180)
         return {f"within {limit} degrees %": 100 * (where.found and error < limit) for limit in (0.2, 1)}
 
-    contenders = [
-        Contender(f"hopmatch, {device}", "ours", ready(partial(heading, device=device)), score, device)
-        for device in settings.devices
-    ]
+    contenders = [*ours(settings, heading, score), ablation(heading, score)]
     contenders.append(Contender("classic sectors", "stage", ready(partial(heading, preset="classic")), score))
     yield Case("locate in a panorama", f"{len(skylines)} headings", contenders, len(skylines))
 
 
 def _ours(settings: Settings, made: list[points.Case]) -> list[Contender]:
-    return [_contender(f"hopmatch, {device}", "ours", made, "assignment", device) for device in settings.devices]
+    return ours(settings, partial(_solve, made), partial(_score, made))
 
 
-def _contender(name: str, role: Any, made: list[points.Case], field: str, device: str) -> Contender:
-    def call(seed: int) -> Any:
-        where = hm.locate(made[seed].first, made[seed].second, made[seed].noise, device=device)
-        return getattr(where, field) if where.found else None
-
-    return Contender(name, role, ready(call), partial(_score, made), device)
+def _solve(made: list[points.Case], seed: int, **options: Any) -> Any:
+    where = hm.locate(made[seed].first, made[seed].second, made[seed].noise, **options)
+    return where.assignment if where.found else None
 
 
 def _score(made: list[points.Case], pairs: Any, seed: int) -> dict[str, float]:

@@ -15,8 +15,8 @@ from skimage import data
 
 import hopmatch as hm
 from benchmarks.harness import sift
-from benchmarks.harness.hungarian import Hungarian
-from benchmarks.harness.model import Call, Case, Contender, Role, Settings, ready
+from benchmarks.harness.hungarian import ablation
+from benchmarks.harness.model import Case, Contender, Settings, ours, ready
 from benchmarks.problems import photos, stereo
 from benchmarks.problems.photos import Segmented
 
@@ -62,14 +62,10 @@ def _contenders(settings: Settings, pairs: list[Segmented], with_images: bool) -
     def score(assignment: Any, seed: int) -> dict[str, float]:
         return pairs[seed].score(assignment) | {"found %": 100.0 * (assignment >= 0).any()}
 
-    def contender(name: str, role: Role, call: Call, device: str = "cpu") -> Contender:
-        return Contender(name, role, ready(call), score, device)
+    def solve(seed: int, **options: Any) -> Any:
+        return pair_regions(pairs[seed], with_images, **options)
 
-    def ours(**options: Any) -> Call:
-        return lambda seed: pair_regions(pairs[seed], with_images, **options)
-
-    for device in settings.devices:
-        yield contender(f"hopmatch, {device}", "ours", ours(device=device), device)
-    yield contender("Hungarian in the network's place", "stage", ours(solver=Hungarian(), device="cpu"))
+    yield from ours(settings, solve, score)
+    yield ablation(solve, score)
     if with_images:
-        yield contender("SIFT, MAGSAC and overlap", "peer", lambda seed: sift.pair_regions(pairs[seed]))
+        yield Contender("SIFT, MAGSAC and overlap", "peer", ready(lambda seed: sift.pair_regions(pairs[seed])), score)

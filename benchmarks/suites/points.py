@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import hopmatch as hm
-from benchmarks.harness.model import Case, Contender, Settings, ready
+from benchmarks.harness.hungarian import ablation
+from benchmarks.harness.model import Case, Contender, Settings, ours, ready
 from benchmarks.problems import points, views
 from hopmatch.scores import pair_scores
 
@@ -25,11 +26,7 @@ def cases(settings: Settings) -> Iterator[Case]:
     for axes in 2, 3:
         for count in (200,) if settings.quick else (200, 632, 2000):
             made = [points.clustered(count, seed, axes) for seed in range(3 if settings.quick or count > 200 else 20)]
-            contenders = [
-                _points(f"hopmatch, {device}", "ours", made, "assignment", device) for device in settings.devices
-            ]
-            contenders.append(_points("starting point", "stage", made, "start", "cpu"))
-            yield Case(f"points in {axes}-D by points", str(count), contenders, len(made), count)
+            yield Case(f"points in {axes}-D by points", str(count), _contenders(settings, made), len(made), count)
 
     random, count = np.random.default_rng(0), 10 if settings.quick else 60
     poses = views.library(20, 10, random)
@@ -55,8 +52,11 @@ def cases(settings: Settings) -> Iterator[Case]:
         yield Case(f"recognition of {name}", f"{len(stored)} views", contenders, len(scenes))
 
 
-def _points(name: str, role: Any, made: list[points.Case], field: str, device: str) -> Contender:
-    def call(seed: int) -> Any:
-        return getattr(hm.match_points(made[seed].first, made[seed].second, made[seed].noise, device=device), field)
+def _contenders(settings: Settings, made: list[points.Case]) -> list[Contender]:
+    def solve(seed: int, **options: Any) -> Any:
+        return hm.match_points(made[seed].first, made[seed].second, made[seed].noise, **options).assignment
 
-    return Contender(name, role, ready(call), lambda pairs, seed: pair_scores(pairs, made[seed].truth), device)
+    def score(pairs: Any, seed: int) -> dict[str, float]:
+        return pair_scores(pairs, made[seed].truth)
+
+    return [*ours(settings, solve, score), ablation(solve, score)]

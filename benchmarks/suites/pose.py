@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 import hopmatch as hm
-from benchmarks.harness.model import Call, Case, Contender, Settings, ready
+from benchmarks.harness.hungarian import ablation
+from benchmarks.harness.model import Call, Case, Contender, Settings, ours
 from benchmarks.problems import poses
 
 
@@ -27,7 +28,7 @@ def cases(settings: Settings) -> Iterator[Case]:
     sets = {f"{size} points": [poses.generated(size, seed) for seed in range(count)] for size in (20, 70)}
     sets |= dict(poses.public(settings.data, count) if settings.data else [])
     for at, (name, made) in enumerate(sets.items()):
-        yield Case("pose", name, [*_ours(settings, made), _contender("starting point", "stage", made, "cpu")], count)
+        yield Case("pose", name, [*_ours(settings, made), _ablation(made)], count)
         if at == 0 or (settings.data and not settings.quick):
             few = made[: 1 if settings.quick else 2]
             peer = Contender("OpenCV RANSAC", "peer", partial(ransac, few), partial(_score, few))
@@ -42,7 +43,7 @@ def _hard_cases(settings: Settings, count: int) -> Iterator[Case]:
     fours = [replace(case, image=case.pixels()) for case in (poses.generated(4, seed) for seed in range(count))]
     for name, made, deviations in [("24 of 120 points seen", fifths, (3, 0.1)), ("4 exact points", fours, (1, 0.05))]:
         priors = [case.prior(seed, *deviations) for seed, case in enumerate(made)]
-        yield Case("pose with a prior", name, _ours(settings, made, priors), count)
+        yield Case("pose with a prior", name, [*_ours(settings, made, priors), _ablation(made, priors)], count)
     lattices = [poses.unrelated_lattices(seed) for seed in range(count)]
     yield Case("pose, object absent", "unrelated lattices", _ours(settings, lattices), count)
     if not settings.quick:
@@ -51,16 +52,17 @@ def _hard_cases(settings: Settings, count: int) -> Iterator[Case]:
 
 
 def _ours(settings: Settings, made: list[poses.Case], priors: Any = None) -> list[Contender]:
-    return [_contender(f"hopmatch, {device}", "ours", made, device, priors) for device in settings.devices]
+    return ours(settings, partial(_solve, made, priors), partial(_score, made))
 
 
-def _contender(name: str, role: Any, made: list[poses.Case], device: str, priors: Any = None) -> Contender:
-    def call(seed: int) -> tuple[bool, Any]:
-        case = made[seed]
-        match = hm.match_pose(case.model, case.image, case.intrinsics, prior=priors and priors[seed], device=device)
-        return match.found, match.rotation if role == "ours" else match.start[:, :3]
+def _ablation(made: list[poses.Case], priors: Any = None) -> Contender:
+    return ablation(partial(_solve, made, priors), partial(_score, made))
 
-    return Contender(name, role, ready(call), partial(_score, made), device)
+
+def _solve(made: list[poses.Case], priors: Any, seed: int, **options: Any) -> tuple[bool, Any]:
+    case = made[seed]
+    match = hm.match_pose(case.model, case.image, case.intrinsics, prior=priors and priors[seed], **options)
+    return match.found, match.rotation
 
 
 def _score(made: list[poses.Case], result: tuple[bool, Any], seed: int) -> dict[str, float]:

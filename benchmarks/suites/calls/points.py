@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import hopmatch as hm
-from benchmarks.problems import points, poses
-from benchmarks.suites import locate, pose
+from benchmarks.problems import points, poses, putative
+from benchmarks.suites import locate, pose, verify
 from benchmarks.suites.calls import baselines
 from benchmarks.suites.calls.entry import Entry, Peer, on_host
 from hopmatch.scores import pair_scores
@@ -15,6 +15,13 @@ _MEASURES = {
     hm.distance_ratio_similarity: baselines.ratio_correlation,
     hm.position_relation_similarity: baselines.side_correlation,
 }
+_PUTATIVE = (
+    ("plane", 23, 0.7),
+    ("plane", 1001, 0.1),
+    ("scene", 1001, 0.5),
+    ("plane", 50_001, 0.3),
+    ("space", 3001, 0.03),
+)
 
 
 def entries(random: np.random.Generator) -> Iterator[Entry]:
@@ -24,6 +31,9 @@ def entries(random: np.random.Generator) -> Iterator[Entry]:
         )
     for count in 41, 2999, 99_999:
         yield _pairs(hm.locate, f"16 among {count}", points.patch(random.random((count, 2)), 9))
+
+    for kind, count, share in _PUTATIVE:
+        yield _verified(putative.generated(kind, count, share, 9))
 
     sky = points.skyline(17, 9)
     heading = partial(
@@ -50,6 +60,18 @@ def _pairs(call: Callable[..., Any], name: str, case: points.Case) -> Entry:
     peer = Peer("astroalign, 50 control points", locate.astroalign, ([case], 50), score, seeded=True)
     arrays = case.first, case.second
     return Entry(call.__name__, name, lambda *own: call(*own, case.noise).assignment, arrays, peer, score)
+
+
+def _verified(case: putative.Case) -> Entry:
+    def score(inliers: Any) -> dict[str, float]:
+        return {"F1": case.f1(on_host(inliers))}
+
+    if case.motion is None:
+        peer = Peer("MAGSAC", verify.magsac, ([case],), lambda masks: score(masks[0]), seeded=True)
+    else:
+        peer = Peer("KISS-Matcher", verify.kiss_matcher, (case,), seeded=True)
+    arrays = case.first, case.second
+    return Entry("verify_matches", case.name, lambda *own: hm.verify_matches(*own).inliers, arrays, peer, score)
 
 
 def _pose(name: str, shot: poses.Case) -> Entry:
