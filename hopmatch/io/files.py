@@ -8,6 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
+class UnsuitableError(ValueError):
+    """A sound file that holds something else than is needed. `reading` puts its path before the message."""
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a library raises while it decodes `path` into one clear error."""
@@ -17,6 +21,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except (MemoryError, PermissionError):
         raise
+    except UnsuitableError as error:
+        raise ValueError(f"{path} {error}") from None
     except Exception as error:
         cause = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
         raise ValueError(

@@ -1,61 +1,59 @@
 """Images, label images and disparity maps."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
-import imageio.v3 as iio
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image
 
-from hopmatch.io.files import reading, writing
+from hopmatch.io import netpbm
+from hopmatch.io.files import UnsuitableError, reading, writing
+from hopmatch.io.samples import Encoding
+from hopmatch.io.tiffs import Picture, is_tiff
 
 DISPARITY_SUFFIXES = ".pfm", ".png", ".tif", ".tiff", ".npy"
 TIFF = ".tif", ".tiff"
-_PLACE_TAGS = 33922, 34264, 34735, 50844  # Tie points, a transform, the keys of a reference system, and RPCs.
 _MOST_WHOLE = 2**25  # Pixels.
 _KITTI_STEPS = 256  # Per pixel of disparity in a 16-bit PNG, where 0 means unknown.
+_DEEP_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode", "AVIF": "avif_decode"}  # Pillow cuts to 8 bits.
+_WITH_EXTRAS = "MPO", "PSD"  # Their further frames are a photograph's previews, or the layers of the first.
 
 
 def read_image(path: Path) -> NDArray[Any]:
-    """(H, W) or (H, W, C) at full depth. Palettes are looked up. Pixels that are transparent or nodata are NaN."""
-    pixels, has_alpha = _decode(path, indices=False)
-    if has_alpha:
-        pixels, hidden = pixels[..., :-1], pixels[..., -1:] == 0
-        pixels = np.where(hidden, np.float32(np.nan), pixels) if hidden.any() else pixels
-    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+    """(H, W) or (H, W, C) at full depth, as a viewer shows it. Pixels that are transparent or nodata are NaN."""
+    return _with_nan(*_read(path, as_values=False))
 
 
 def is_survey_raster(path: Path) -> bool:
-    """Whether a file is a TIFF that is georeferenced, or too large to be read whole."""
-    if path.suffix.lower() not in TIFF:
-        return False
-    with reading(path, "an image"), tifffile.TiffFile(path) as tiff:
-        page = tiff.series[0].keyframe
-        return any(tag in page.tags for tag in _PLACE_TAGS) or page.imagewidth * page.imagelength > _MOST_WHOLE
+    """Whether a file is a TIFF that can be read by window, and is georeferenced or too large to be read whole."""
+    with reading(path, "an image"):
+        if path.suffix.lower() not in TIFF or not is_tiff(path):
+            return False
+        with tifffile.TiffFile(path) as tiff:
+            picture = Picture(tiff)
+    return picture.has_windows and (picture.is_georeferenced or picture.size > _MOST_WHOLE)
 
 
 def read_labels(path: Path) -> NDArray[Any]:
     """(H, W) labels. Each colour but black is one label, and so is each part of a mask."""
-    pixels, has_alpha = _decode(path, indices=True)
-    if has_alpha:
-        pixels = np.where(pixels[..., -1:] > 0, pixels[..., :-1], 0)
-    if pixels.ndim == 3:
-        if (pixels == pixels[..., :1]).all():
-            pixels = pixels[..., 0]
-        elif pixels.shape[2] == 3 and pixels.dtype.kind == "u" and pixels.itemsize <= 2:
-            pixels = pixels @ (1 << 8 * pixels.itemsize * np.array([2, 1, 0]))
-        else:
-            raise ValueError(f"{path} has {pixels.shape[2]} different layers. Save the one with the labels by itself.")
+    pixels, holes = _read(path, as_values=True)
+    if holes.any():
+        pixels = np.where(holes[..., None], 0, pixels)
+    if (pixels[..., 1:] == pixels[..., :1]).all():
+        pixels = pixels[..., 0]
+    elif pixels.shape[2] == 3 and pixels.dtype.kind == "u" and pixels.itemsize <= 2:
+        pixels = pixels @ (1 << 8 * pixels.itemsize * np.array([2, 1, 0]))
+    else:
+        raise ValueError(f"{path} has {pixels.shape[2]} different layers. Save the one with the labels by itself.")
     return pixels > 0 if ((pixels == 0) | (pixels == pixels.max())).all() else pixels
 
 
 def read_disparity(path: Path) -> NDArray[np.float32]:
     """(H, W) with NaN where it is unknown."""
-    values = read_image(path)
+    values = _with_nan(*_read(path, as_values=True))
     if path.suffix.lower() == ".png" and values.dtype == np.uint16:
         values = np.where(values > 0, values / _KITTI_STEPS, np.nan)
     return np.where(np.isfinite(values), values, np.nan).astype(np.float32)
@@ -85,47 +83,47 @@ def write_disparity(path: Path, disparity: NDArray[np.float32]) -> None:
             tifffile.imwrite(file, disparity, photometric="minisblack")
 
 
-def _decode(path: Path, *, indices: bool) -> tuple[NDArray[Any], bool]:
-    """The pixels, channels last, and whether the last is alpha. With `indices`, a palette is not looked up."""
-    suffix = path.suffix.lower()
+def _with_nan(pixels: NDArray[Any], holes: NDArray[np.bool_]) -> NDArray[Any]:
+    pixels = np.where(holes[..., None], np.float32(np.nan), pixels) if holes.any() else pixels
+    return np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _read(path: Path, *, as_values: bool) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The upright pixels (H, W, C) and the holes (H, W). `as_values` is for labels and measurements."""
     with reading(path, "an image"):
-        if suffix in TIFF:
-            pixels, has_alpha = _decode_tiff(path, indices)
-        elif suffix in (".npy", ".pfm"):
-            pixels, has_alpha = np.load(path) if suffix == ".npy" else _decode_pfm(path.read_bytes()), False
+        masked = None
+        if is_tiff(path):
+            with tifffile.TiffFile(path) as tiff:
+                picture = Picture(tiff)
+                samples, encoding, masked = picture.samples(), picture.encoding, picture.masked()
+        elif path.suffix.lower() == ".npy":
+            samples, encoding = np.load(path), Encoding()
+        elif netpbm.is_netpbm(path):
+            samples, encoding = netpbm.decode(path.read_bytes()), Encoding()
         else:
-            with Image.open(path) as image:
-                if image.mode == "1" or (indices and image.mode == "P"):
-                    pixels = np.asarray(image)
-                elif image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits.
-                    pixels = imagecodecs.png_decode(path.read_bytes())
-                else:
-                    pixels = iio.imread(path, plugin="pillow", index=0, mode="RGB" if image.mode == "CMYK" else None)
-            has_alpha = pixels.shape[2:] in ((2,), (4,))
-        if pixels.ndim not in (2, 3) or not pixels.size:
-            raise ValueError(f"it holds an array of the shape {pixels.shape}")
-    return pixels, has_alpha
+            samples, encoding = _decode_common(path, as_values)
+        if samples.ndim not in (2, 3) or not samples.size:
+            raise ValueError(f"it holds an array of the shape {samples.shape}")
+        samples = np.atleast_3d(samples)
+        pixels = encoding.values(samples) if as_values else encoding.pixels(samples)
+        holes = encoding.holes(samples) if masked is None else encoding.holes(samples) | masked
+    return encoding.upright(pixels), encoding.upright(holes)
 
 
-def _decode_tiff(path: Path, indices: bool) -> tuple[NDArray[Any], bool]:
-    with tifffile.TiffFile(path) as tiff:
-        series = tiff.series[0]
-        pixels, page = series.asarray(), series.keyframe
-        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None and not indices:
-            return page.colormap.T[pixels], False
-        has_alpha = any(kind != tifffile.EXTRASAMPLE.UNSPECIFIED for kind in page.extrasamples[-1:])
-        pixels = np.moveaxis(pixels, 0, -1) if pixels.ndim == 3 and series.axes.endswith("YX") else pixels
-        if "GDAL_NODATA" in page.tags and not has_alpha:  # It becomes an alpha band.
-            pixels, nodata = np.atleast_3d(pixels), float(page.tags["GDAL_NODATA"].value)
-            return np.dstack([pixels, ((pixels != nodata) & (pixels == pixels)).any(2)]), True
-        return pixels, has_alpha
-
-
-def _decode_pfm(data: bytes) -> NDArray[np.float32]:
-    header = re.match(rb"P([fF])\s+(\d+)\s+(\d+)\s+(\S+)\r?\s", data)
-    if header is None:
-        raise ValueError("it has no PFM header")
-    # The scale's sign is the byte order. Its size is not applied: Middlebury's own files carry a meaningless one.
-    shape = int(header[3]), int(header[2]), 3 if header[1] == b"F" else 1
-    values = np.frombuffer(data, "<f4" if float(header[4]) < 0 else ">f4", np.prod(shape), header.end())
-    return values.reshape(shape)[::-1].astype(np.float32)
+def _decode_common(path: Path, as_values: bool) -> tuple[NDArray[Any], Encoding]:
+    """Any format that Pillow knows."""
+    with Image.open(path) as image:
+        if getattr(image, "is_animated", False) and image.format not in _WITH_EXTRAS:
+            raise UnsuitableError("is an animation of several frames. Save the frame that you mean by itself.")
+        # A PNG's own method would decode all pixels, to look for EXIF behind them, where viewers do not.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        if image.mode == "1" or (as_values and image.mode == "P"):
+            samples = np.asarray(image)
+        elif image.format in _DEEP_DECODERS and image.mode != "CMYK":
+            samples = getattr(imagecodecs, _DEEP_DECODERS[image.format])(path.read_bytes())
+        elif image.mode in ("RGB", "RGBA") or Image.getmodebase(image.mode) == "L":
+            samples = np.asarray(image)
+        else:
+            samples = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+    alphas = (samples.shape[2] - 1,) if samples.shape[2:] in ((2,), (4,)) else ()
+    return samples, Encoding(alphas=alphas, orientation=orientation)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
+import tifffile
 import torch
 from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
@@ -17,7 +18,9 @@ from torch import Tensor
 
 from hopmatch._arrays import Device
 from hopmatch._calls import public
-from hopmatch.io.files import reading
+from hopmatch.io.files import UnsuitableError, reading
+from hopmatch.io.samples import Encoding
+from hopmatch.io.tiffs import Picture
 from hopmatch.stereo import survey
 from hopmatch.stereo.diagnosis import diagnose
 from hopmatch.stereo.outliers import REACH
@@ -63,10 +66,7 @@ class Job:
     @property
     def shape(self) -> tuple[int, int, int]:
         """Bands, rows and columns."""
-        shapes = []
-        for path in self.left, self.right:
-            with reading(path, "a raster"), opened(path) as raster:
-                shapes.append((len(_bands(raster)), raster.height, raster.width))
+        shapes = [raster_shape(path) for path in (self.left, self.right)]
         if shapes[0] != shapes[1]:
             raise ValueError(f"The views must have the same bands and size, got {shapes[0]} and {shapes[1]}.")
         return shapes[0]
@@ -150,33 +150,53 @@ class Job:
         return Pair.of(*images, disparities, device).with_holes(None, self.nodata)
 
 
+def raster_shape(path: Path) -> tuple[int, int, int]:
+    """The channels, rows and columns that `read_window` gives for the whole raster."""
+    with _stored(path) as (raster, encoding):
+        pixel = encoding.pixels(np.zeros((1, 1, raster.count), raster.dtypes[0]))
+        return pixel.shape[2], raster.height, raster.width
+
+
 def read_window(path: Path, rows: range | None = None, columns: range | None = None) -> NDArray[Any]:
-    """(H, W, C) without alpha, of the whole raster if no window is given. Holes are masked."""
+    """(H, W, C) as `read_image` gives them, of the whole raster if no window is given. Holes are masked.
+
+    GDAL's own mask takes only one of nodata, alpha and the file's mask, knows alpha only in integer grey and RGB, and
+    reads the nodata of a fourth band as alpha.
+    """
     window = Window(columns.start, rows.start, len(columns), len(rows)) if rows and columns else None
-    with reading(path, "a raster"), opened(path) as raster:
-        pixels = np.moveaxis(raster.read(_bands(raster), window=window), 0, -1)
-        holes = _holes(raster, window, pixels)
-        if raster.colorinterp[0] == ColorInterp.palette:
-            colours = raster.colormap(1)
-            pixels = np.array([colours[index][:3] for index in range(len(colours))], np.uint8)[pixels[..., 0]]
+    with _stored(path) as (raster, encoding):
+        samples = np.moveaxis(raster.read(window=window), 0, -1)
+        pixels, holes = encoding.pixels(samples), encoding.holes(samples)
+        if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+            holes |= raster.read_masks(1, window=window) == 0
     return np.ma.array(pixels, mask=np.broadcast_to(holes[..., None], pixels.shape)) if holes.any() else pixels
 
 
-def _holes(raster: Any, window: Window | None, pixels: NDArray[Any]) -> NDArray[np.bool_]:
-    """(H, W): where every band is nodata, the alpha is zero, or the file's mask says so.
-
-    GDAL's own mask takes only one of the three, knows alpha only in integer grey and RGB, and reads the nodata of a
-    fourth band as alpha.
-    """
-    holes = np.zeros(pixels.shape[:2], bool)
-    if raster.nodata is not None:
-        holes |= (pixels == raster.nodata).all(2)
-    for band in set(raster.indexes) - set(_bands(raster)):
-        holes |= raster.read(band, window=window) == 0
-    if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-        holes |= raster.read_masks(1, window=window) == 0
-    return holes
+@contextmanager
+def _stored(path: Path) -> Iterator[tuple[Any, Encoding]]:
+    """A raster whose samples GDAL leaves as they are stored, and what they mean."""
+    with reading(path, "a raster"), opened(path) as raster:
+        encoding = _encoding(path, raster)
+        if encoding.colours in ("CMYK", "YCbCr"):
+            with opened(Path(f"GTIFF_RAW:{path}")) as raw:
+                yield raw, encoding
+        else:  # GDAL also knows what sidecar files declare.
+            alphas = {band for band, kind in enumerate(raster.colorinterp) if kind == ColorInterp.alpha}
+            yield raster, replace(encoding, alphas=tuple(alphas.union(encoding.alphas)), nodata=raster.nodata)
 
 
-def _bands(raster: Any) -> list[int]:
-    return [band for band, kind in zip(raster.indexes, raster.colorinterp, strict=True) if kind != ColorInterp.alpha]
+def _encoding(path: Path, raster: Any) -> Encoding:
+    if raster.driver == "GTiff":
+        with tifffile.TiffFile(path) as tiff:
+            picture = Picture(tiff)
+        encoding, has_windows = picture.encoding, picture.has_windows
+    else:
+        colours = raster.colormap(1) if raster.colorinterp[0] == ColorInterp.palette else None
+        palette = np.array(list(colours.values()), np.uint8) if colours else None
+        encoding = Encoding(palette=palette, orientation=int(raster.tags().get("EXIF_Orientation", 1)))
+        has_windows = not encoding.is_turned
+    if not has_windows:
+        raise UnsuitableError(
+            "is stored turned, or with a page for each channel, and cannot be streamed. Save it upright as one page."
+        )
+    return encoding
