@@ -7,6 +7,7 @@ import numpy as np
 from hopmatch._arrays import Floats
 from hopmatch.components.net import MOST_COMPONENTS, Component, Relation, SemanticNet
 from hopmatch.components.outlines import Fit, contains, fit_shapes, ramp
+from hopmatch.surfaces.geometries import is_layer
 from hopmatch.surfaces.regions import Regions
 
 _CANDIDATES = 8  # Of a region's nearest others, for its relations.
@@ -22,6 +23,8 @@ def describe_regions(regions: Regions, *, directions: bool = True, name: str = "
         directions: Include above, below, left of and right of. Leave them out if the object may be turned.
         name: The net's name.
     """
+    if is_layer(regions):
+        regions = Regions.from_polygons(regions)
     if len(regions) > MOST_COMPONENTS:
         raise ValueError(
             f"There are {len(regions)} regions, and the limit is {MOST_COMPONENTS}. Leave out the smallest."

@@ -14,6 +14,7 @@ from hopmatch.assignment.linear import linear_assignment
 from hopmatch.components.evidence import Evidence, weigh
 from hopmatch.components.from_regions import describe_regions
 from hopmatch.components.net import SemanticNet
+from hopmatch.surfaces.geometries import is_layer
 from hopmatch.surfaces.regions import Regions
 
 Net = SemanticNet | Regions
@@ -83,7 +84,7 @@ def match_components(found: Net, model: Any, *, tolerance: float = 0.25, device:
         device: Where the pairs are picked.
     """
     net, tolerance = _as_net(found, "found"), tolerance and positive_number(tolerance, "tolerance")
-    several = isinstance(model, list | tuple)
+    several = isinstance(model, list | tuple) and not is_layer(model)
     matches = [
         _match(net, _as_net(own, "model"), at, tolerance, device)
         for at, own in enumerate(model if several else [model])
@@ -92,11 +93,11 @@ def match_components(found: Net, model: Any, *, tolerance: float = 0.25, device:
 
 
 def _as_net(net: Any, name: str) -> SemanticNet:
-    if not isinstance(net, SemanticNet | Regions):
+    if not isinstance(net, SemanticNet | Regions) and not is_layer(net):
         raise TypeError(
             f"`{name}` must be a SemanticNet or Regions, got {type(net).__name__}. For a file, use read_net."
         )
-    return describe_regions(net) if isinstance(net, Regions) else net
+    return net if isinstance(net, SemanticNet) else describe_regions(net)
 
 
 def _match(found: SemanticNet, model: SemanticNet, index: int, tolerance: float, device: Device) -> ComponentMatch:

@@ -20,8 +20,10 @@ def read_net(path: str | os.PathLike[str], *, directions: bool = True) -> Semant
     path, data = Path(path), None
     if (suffix := path.suffix.lower()) in (".json", ".toml"):
         with reading(path, suffix[1:].upper()):
-            text = path.read_text("utf-8-sig")
-            data = tomllib.loads(text) if suffix == ".toml" else json.loads(text, object_pairs_hook=_without_repeats)
+            if suffix == ".toml":
+                data = tomllib.loads(path.read_text("utf-8-sig"))
+            else:
+                data = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
     if data is None or (isinstance(data, dict) and "type" in data):
         from hopmatch.io.regions import read_regions
 

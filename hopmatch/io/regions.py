@@ -4,60 +4,60 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hopmatch.io.files import reading
 from hopmatch.io.images import read_image, read_labels
-from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.geometries import members, polygons_in
+from hopmatch.surfaces.regions import Regions, of_polygons, warn_of_skipped
 
 
 def read_regions(path: Path, image: Path | None = None) -> Regions:
-    """The ids are an image's labels, or the places of a GeoJSON file's features. Features with no area are skipped.
+    """The ids are an image's labels, or the places of a GeoJSON file's features. A warning names those with no area.
 
     `image` is the picture that was segmented, which gives the regions of a label image an appearance.
     """
-    is_json = path.suffix.lower() in (".geojson", ".json")
-    if image and is_json:
+    if path.suffix.lower() not in (".geojson", ".json"):
+        return _read_label_image(path, image)
+    if image:
         raise ValueError(f"{path} holds polygons, and only a label image can have a picture. Leave the pictures out.")
-    source: Any = read_features(path) if is_json else read_labels(path)
-    pixels = read_image(image) if image else None
-    if pixels is not None and pixels.shape[:2] != source.shape:
-        raise ValueError(
-            f"{image} has {pixels.shape[1]} x {pixels.shape[0]} pixels, but its labels in {path} have "
-            f"{source.shape[1]} x {source.shape[0]}. Give the pictures that were segmented, in the same order."
-        )
+    features = _features(path)
     try:
-        if is_json:
-            return Regions.from_polygons([parts for parts, _ in source.values()], ids=source)
-        return Regions.from_labels(source, image=pixels)
+        regions, skipped = of_polygons(features)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
+    warn_of_skipped(skipped, f"{path}: ")
+    return regions
 
 
 def read_features(path: Path) -> dict[int, tuple[list[Any], dict[str, Any]]]:
     """The polygons and the properties of each feature that has polygons, by its place in the file."""
+    features = _features(path)
+    return {
+        number: (parts, feature.get("properties") or {})
+        for number, feature in enumerate(features)
+        if (parts := polygons_in(feature))
+    }
+
+
+def _features(path: Path) -> list[Any]:
     with reading(path, "GeoJSON"):
-        document = json.loads(path.read_bytes())
-        features = (
-            document if isinstance(document, list) else document.get("features", document.get("geometries", [document]))
+        data = path.read_bytes()
+        # Only geometry is used, so a name in a Windows code page must not stop the file.
+        document = json.loads(data.decode(json.detect_encoding(data), "replace"))
+        features = document["features"] if isinstance(document, dict) and "features" in document else members(document)
+        if not all(feature is None or isinstance(feature, dict) for feature in features):
+            raise ValueError("it holds neither features nor geometries")
+        return features
+
+
+def _read_label_image(path: Path, image: Path | None) -> Regions:
+    labels = read_labels(path)
+    pixels = read_image(image) if image else None
+    if pixels is not None and pixels.shape[:2] != labels.shape:
+        raise ValueError(
+            f"{image} has {pixels.shape[1]} x {pixels.shape[0]} pixels, but its labels in {path} have "
+            f"{labels.shape[1]} x {labels.shape[0]}. Give the pictures that were segmented, in the same order."
         )
-        polygons = [_polygons(feature.get("geometry", feature)) for feature in features]
-        return {
-            number: (parts, feature.get("properties") or {})
-            for number, (parts, feature) in enumerate(zip(polygons, features, strict=True))
-            if parts
-        }
-
-
-def _polygons(geometry: dict[str, Any] | None) -> list[Any]:
-    kind = str(geometry.get("type")).lower() if geometry else None
-    if geometry and kind == "geometrycollection":
-        return [polygon for member in geometry["geometries"] for polygon in _polygons(member)]
-    if not geometry or kind not in ("polygon", "multipolygon"):
-        return []
-    parts = [geometry["coordinates"]] if kind == "polygon" else geometry["coordinates"] or []
-    return [
-        [np.array([vertex[:2] for vertex in ring], np.float64) for ring in rings if len(ring) > 2]
-        for rings in parts
-        if rings and len(rings[0]) > 2
-    ]
+    try:
+        return Regions.from_labels(labels, image=pixels)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from error

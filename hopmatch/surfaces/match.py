@@ -16,7 +16,7 @@ from hopmatch.spatial.priors import take_prior
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options, Search
 from hopmatch.surfaces import candidates, classic
-from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.regions import Regions, as_regions
 from hopmatch.surfaces.result import SurfaceMatch
 
 MOST_REGIONS = 5000
@@ -56,7 +56,8 @@ def match_surfaces(
     """Pair the regions of a scene with those of a model, whatever their scale, rotation and slant.
 
     Args:
-        scene: The regions that were observed, or a list of such. Each region may stay unmatched.
+        scene: The regions that were observed, or a list of such. Each region may stay unmatched. A GeoDataFrame or
+            other geometries stand for their `Regions.from_polygons`.
         model: Those of a stored view, or a list as long as the scenes'. One model serves all scenes, and the reverse.
         preset: "classic" runs the published network and similarity, which can exceed 1, and checks nothing.
         motion: The family of the transform. "auto" takes the simplest that explains the pairs.
@@ -80,6 +81,7 @@ def match_surfaces(
     """
     require_one_of(preset, "preset", ("default", "classic"))
     options = Options.of(motion, 2, allow_mirror, solver, trace)
+    scene, model = as_regions(scene, "scene"), as_regions(model, "model")
     pairs = paired_lists(scene, model, prior, _is_list)
     most = classic.MOST_REGIONS if preset == "classic" else MOST_REGIONS
     boundary = boundary_for([pair[:2] for pair in pairs], ("scene", "model"), most, device)

@@ -19,7 +19,7 @@ from hopmatch.spatial.transform import Transform
 from hopmatch.spatial.verdict import LEAST_EVIDENCE, Verdict
 from hopmatch.surfaces import classic, classic_vertices
 from hopmatch.surfaces.match import MOST_REGIONS, Preset, Solved, boundary_for, match_pairs
-from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.regions import Regions, as_regions
 from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
@@ -130,6 +130,7 @@ def recognize(
     """
     require_one_of(preset, "preset", ("default", "classic"))
     options = Options.of(motion, 2, allow_mirror, solver, trace)
+    scene, views = as_regions(scene, "scene"), as_regions(views, "views")
     stored: list[Regions] = [views] if isinstance(views, Regions) else list(views)
     if not stored:
         raise ValueError("There are no `views`. Give a list of Regions, one for each stored view.")

@@ -1,5 +1,6 @@
 """Regions of the plane, reduced to their moments."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,8 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hopmatch._arrays import Array, Floats, as_tensor
+from hopmatch.surfaces.geometries import is_geometry, is_layer, members
 from hopmatch.surfaces.looks import Looks, describe
 from hopmatch.surfaces.rings import Rings
+
+_MOST_NAMED = 10  # Features in a message.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,34 +68,29 @@ class Regions:
         return Regions(ids.astype(np.int64), *moments, _home(label_image), labels.copy(), pixels)
 
     @staticmethod
-    def from_polygons(polygons: Iterable[Any], *, ids: Iterable[int] | None = None) -> "Regions":
-        """One region per polygon, in their order. Rings may be open or closed, and wound either way.
+    def from_polygons(polygons: Any, *, ids: Iterable[int] | None = None) -> "Regions":
+        """One region per polygon, in their order. Rings may be open or closed, and wound either way. A z is ignored.
 
         Args:
-            polygons: Each is a ring of (x, y) vertices (K, 2). As in GeoJSON, it may also be a list of rings, the
-                outline and then its holes, or a list of such lists for a region in several parts.
+            polygons: A GeoDataFrame, a GeoJSON collection, anything else with a `__geo_interface__`, or a list. An
+                entry is a geometry, such as shapely's, a feature, or a ring of vertices (K, 2). As in GeoJSON, it may
+                also be a list of rings, the outline and then its holes, or a list of such lists for several parts.
             ids: A number for each. Left out, they count from 0.
+
+        Returns:
+            The regions. Geometries and features with no area are skipped with a warning, and the others keep their ids.
+
+        Raises:
+            ValueError: If no region is left, a vertex is not finite, or bare coordinates enclose no area.
+
+        Example:
+            >>> triangle = {"type": "Polygon", "coordinates": [[(0, 0), (4, 0), (0, 3)]]}
+            >>> hm.Regions.from_polygons([triangle, [(0, 0), (2, 0), (2, 2), (0, 2)]]).areas.tolist()
+            [6.0, 4.0]
         """
-        polygons = list(polygons)
-        if not polygons:
-            raise ValueError("There are no regions: the list of polygons is empty.")
-        numbers = np.fromiter(range(len(polygons)) if ids is None else ids, np.int64)
-        if len(numbers) != len(polygons):
-            raise ValueError(f"There are {len(polygons)} polygons but {len(numbers)} ids.")
-        rings = Rings.of(polygons, numbers)
-        # Each edge makes a triangle with its ring's mean. Their signed areas stay right where a ring crosses itself.
-        ring, apex = rings.ring, rings.means()[rings.ring]
-        a, b = rings.vertices - apex, rings.following() - apex
-        area = (a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]) / 2
-        area *= (np.sign(np.bincount(ring, area)) * rings.signs)[ring]
-        region = rings.owners[ring]
-        flat = np.bincount(region, area) <= 1e-14 * np.bincount(region, (a * a).sum(1))
-        if flat.any():
-            raise ValueError(f"Polygon {numbers[flat.argmax()]} has no area. Leave it out or mend its vertices.")
-        middle = (a + b) / 3
-        own = (_outer(a - middle) + _outer(b - middle) + _outer(middle)) / 12
-        moments = _pooled(region, area, apex + middle, own)
-        return Regions(numbers, *moments, _home(polygons[0]), rings)
+        regions, skipped = of_polygons(members(polygons), ids)
+        warn_of_skipped(skipped)
+        return regions
 
     @property
     def in_image(self) -> bool:
@@ -123,6 +122,53 @@ class Regions:
             contours = find_contours(np.pad(numbered[rows, columns] == number, 1), 0.5)
             outlines.append([contour[:-1, ::-1] + (columns.start - 1, rows.start - 1) for contour in contours])
         return outlines
+
+
+def as_regions(value: Any, name: str) -> Any:
+    """Regions for a layer of geometries, and a list for a list. Results count rows, so none may be skipped."""
+    if not is_layer(value):
+        return [as_regions(own, name) for own in value] if isinstance(value, list | tuple) else value
+    regions, skipped = of_polygons(members(value))
+    if skipped:
+        raise ValueError(
+            f"`{name}` has geometries with no area: {_listed(skipped)}. Pass Regions.from_polygons({name}), which "
+            "skips them, and whose `ids` give the row of each region in the result."
+        )
+    return regions
+
+
+def of_polygons(polygons: list[Any], ids: Iterable[int] | None = None) -> tuple[Regions, list[int]]:
+    """The regions, and the ids of the geometries that were skipped for having no area."""
+    if not polygons:
+        raise ValueError("There are no regions: the list of polygons is empty.")
+    numbers = np.arange(len(polygons), dtype=np.int64) if ids is None else np.fromiter(ids, np.int64)
+    if len(numbers) != len(polygons):
+        raise ValueError(f"There are {len(polygons)} polygons but {len(numbers)} ids.")
+    rings = Rings.of(polygons, numbers)
+    areas, centroids, covariances = rings.moments(len(polygons))
+    home = _home(polygons[0])
+    if areas.all():
+        return Regions(numbers, areas, centroids, covariances, home, rings), []
+    kept = areas > 0
+    for place in np.flatnonzero(~kept):
+        if polygons[place] is not None and not is_geometry(polygons[place]):
+            raise ValueError(f"Polygon {numbers[place]} has no area. Leave it out or mend its vertices.")
+    if not kept.any():
+        raise ValueError("There are no regions: no geometry has an area. Give polygons, not points or lines.")
+    regions = Regions(numbers[kept], areas[kept], centroids[kept], covariances[kept], home, rings.only(kept))
+    return regions, numbers[~kept].tolist()
+
+
+def warn_of_skipped(skipped: list[int], source: str = "") -> None:
+    """Name the geometries that were left out, if any were."""
+    if skipped:
+        what = "feature that has" if len(skipped) == 1 else "features that have"
+        message = f"{source}Skipped {len(skipped)} {what} no area: {_listed(skipped)}. The others keep their numbers."
+        warnings.warn(message, stacklevel=3)
+
+
+def _listed(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers[:_MOST_NAMED])) + ", ..." * (len(numbers) > _MOST_NAMED)
 
 
 def _pooled(region: Any, area: Floats, centre: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:

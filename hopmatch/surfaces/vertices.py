@@ -15,7 +15,7 @@ from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import settle
 from hopmatch.spatial.match import Candidate
 from hopmatch.spatial.transform import Transform
-from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.regions import Regions, as_regions
 from hopmatch_kernels.links import SLOTS, Links, Neurons
 
 _MOST_VERTICES = 64  # Longer outlines are simplified.
@@ -81,6 +81,7 @@ def match_vertices(
         >>> hm.match_vertices(scene, model, hm.match_surfaces(scene, model))[0].assignment.tolist()
         [2, 1, 0]
     """
+    scene, model = as_regions(scene, "scene"), as_regions(model, "model")
     boundary = Boundary.of(device=device, work=0)
     assignment = np.array(match.assignment.tolist())
     if len(assignment) != len(scene) or assignment.max() >= len(model):

@@ -90,7 +90,8 @@ def test_geojson_as_it_occurs(tmp_path):
         "features": [{"type": "Feature", "geometry": shape} for shape in geometries],
     }
     (tmp_path / "map.GeoJSON").write_text(json.dumps(document), "utf-8-sig")
-    regions = read_regions(tmp_path / "map.GeoJSON")
+    with pytest.warns(UserWarning, match="no area: 0, 2, 3"):
+        regions = read_regions(tmp_path / "map.GeoJSON")
     assert (regions.ids.tolist(), regions.areas.tolist()) == ([1, 4, 5], [15, 17, 1])
 
 

@@ -8,7 +8,10 @@ from typing import Any, Literal
 
 from hopmatch_kernels.backends import implementation
 
-Name = Literal["label_masks", "polygon_masks", "samples", "label_edges", "polygon_edges", "block_sums", "rings", "fill"]
+Name = Literal[
+    "label_masks", "polygon_masks", "samples", "label_edges", "polygon_edges", "block_sums", "rings", "fill",
+    "open_rings", "polygon_moments",
+]  # fmt: skip
 
 
 def for_numpy(name: Name) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from hopmatch_kernels.numba_tools import vector as v
 _FEWEST_CELLS = 12  # A mask with fewer says too little, and the ellipse of the region's moments stands in for it.
 _THIN_CELLS = 100  # A third of those of a convex region. A mask with fewer is so thin that a copy might miss it.
 _GOLDEN = 0.618034
+_ROUNDING = 2.0**-52  # Of a float64, as a share of it.
 
 
 @inline
@@ -192,3 +193,59 @@ def rings(integral: Array, centroids: Array, axes: Array, offsets: Array, blur: 
 @inline
 def _corner(coordinate: float, corners: int) -> int:
     return np.uint64(min(max(coordinate + 0.5, 0), corners - 1))
+
+
+@kernel
+def polygon_moments(vertices: Array, starts: Array, owners: Array, signs: Array, count: int) -> tuple[Array, ...]:
+    """The areas, centroids and covariances of `count` regions. An area is 0 if rounding could explain it.
+
+    Each edge makes a triangle with its region's first vertex. Their signed areas stay right where a ring crosses
+    itself.
+    """
+    sums, origins, noise = np.zeros((count, 6)), np.zeros((count, 2)), np.zeros(count)
+    for ring, i in enumerate(owners):
+        first, end = starts[ring], starts[ring + 1]
+        if ring == 0 or owners[ring - 1] != i:
+            origins[i, 0], origins[i, 1] = vertices[first, 0], vertices[first, 1]
+        area = x = y = xx = xy = yy = perimeter = 0.0
+        ax, ay = vertices[end - 1, 0] - origins[i, 0], vertices[end - 1, 1] - origins[i, 1]
+        for at in range(first, end):
+            bx, by = vertices[at, 0] - origins[i, 0], vertices[at, 1] - origins[i, 1]
+            cross = ax * by - ay * bx
+            area += cross / 2
+            x += cross * (ax + bx)
+            y += cross * (ay + by)
+            xx += cross * (ax * ax + ax * bx + bx * bx)
+            xy += cross * (2 * ax * ay + ax * by + bx * ay + 2 * bx * by)
+            yy += cross * (ay * ay + ay * by + by * by)
+            perimeter += abs(bx - ax) + abs(by - ay)
+            ax, ay = bx, by
+        for moment, value in enumerate((area, x / 6, y / 6, xx / 12, xy / 24, yy / 12)):
+            sums[i, moment] += np.sign(area) * signs[ring] * value
+        noise[i] += _ROUNDING * perimeter * (perimeter + abs(vertices[first, 0]) + abs(vertices[first, 1]))
+    areas, centroids, covariances = np.zeros(count), np.zeros((count, 2)), np.zeros((count, 2, 2))
+    for i in range(count):
+        if sums[i, 0] > noise[i]:
+            areas[i] = area = sums[i, 0]
+            x, y = sums[i, 1] / area, sums[i, 2] / area
+            centroids[i, 0], centroids[i, 1] = origins[i, 0] + x, origins[i, 1] + y
+            covariances[i, 0, 0] = sums[i, 3] / area - x * x
+            covariances[i, 0, 1] = covariances[i, 1, 0] = sums[i, 4] / area - x * y
+            covariances[i, 1, 1] = sums[i, 5] / area - y * y
+    return areas, centroids, covariances
+
+
+@kernel
+def open_rings(vertices: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """Rings of `counts` vertices without a last one that repeats the first: the vertices, their rings, the starts."""
+    kept, rings = np.empty_like(vertices), np.empty(len(vertices), np.int64)
+    starts, first = np.zeros(len(counts) + 1, np.int64), 0
+    for ring, count in enumerate(counts):
+        last = first + count - 1
+        is_closed = vertices[first, 0] == vertices[last, 0] and vertices[first, 1] == vertices[last, 1]
+        starts[ring + 1] = starts[ring] + count - is_closed
+        for at in range(starts[ring], starts[ring + 1]):
+            source = first + at - starts[ring]
+            kept[at, 0], kept[at, 1], rings[at] = vertices[source, 0], vertices[source, 1], ring
+        first += count
+    return kept[: starts[-1]], rings[: starts[-1]], starts
