@@ -77,6 +77,18 @@ def as_tensor(value: Any, name: str) -> Tensor:
     return value
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether it is a sparse tensor, or a sparse array or matrix of SciPy's, which is not imported to find out."""
+    return value.layout is not torch.strided if isinstance(value, Tensor) else hasattr(value, "tocoo")
+
+
+def densified(value: Any) -> Any:
+    """A sparse matrix as a dense one of the same library, with zeros where entries are absent. Others stay."""
+    if not is_sparse(value):
+        return value
+    return value.to_dense() if isinstance(value, Tensor) else value.toarray()
+
+
 def shape_of(value: Any, name: str) -> tuple[int, ...]:
     """The shape of a tensor, an array or nested lists."""
     return tuple(value.shape if hasattr(value, "shape") else as_tensor(value, name).shape)

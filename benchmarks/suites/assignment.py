@@ -1,5 +1,7 @@
 """Exact assignment on float32 costs. SciPy, lap and lapjv each get the dtype they work in, and batches are split over
 the same number of threads for them. lap and lapjv are run on square ones only. The gap is against SciPy's total.
+
+Sparse costs are float64 in CSR form, with about ten entries a row. Their peer is `min_weight_full_bipartite_matching`.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,10 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial.distance import cdist
 
 import hopmatch as hm
 from benchmarks.harness.model import Call, Case, Contender, Settings, on_each_device, ready
+from benchmarks.problems import sparse_costs
 
 _KINDS: dict[str, Callable[[Any, int, int], Any]] = {
     "uniform": lambda random, n, m: random.random((n, m)),
@@ -61,6 +65,21 @@ def cases(settings: Settings) -> Iterator[Case]:
         Contender("SciPy, tensor", "peer", repeated(linear_sum_assignment, torch.tensor(small))),
     ]
     yield Case(f"assignment, {_CALLS} calls on 10 x 10", "uniform", contenders)
+
+    for n in (1000,) if settings.quick else (1000, 10_000, 100_000):
+        for kind, make in sparse_costs.KINDS.items():
+            cost = make(np.random.default_rng(0), n)
+            yield Case("sparse assignment", f"{kind}, {n} rows", _sparse_contenders(cost))
+
+
+def _sparse_contenders(cost: Any) -> list[Contender]:
+    def score(columns: Any, seed: int) -> dict[str, float]:
+        return {"total": float(cost[np.arange(len(columns)), columns].sum())}
+
+    return [
+        Contender("hopmatch, cpu", "ours", ready(lambda _: hm.linear_assignment(cost).assignment), score),
+        Contender("SciPy", "peer", ready(lambda _: min_weight_full_bipartite_matching(cost)[1]), score),
+    ]
 
 
 def _costs(kind: str, batch: int, n: int, m: int) -> Any:

@@ -18,6 +18,8 @@ _NO_GATES = np.empty(0)
 def solve_directly(cost: Any, maximize: bool, gate: Any) -> tuple[Any, Any] | None:
     """The pairs and the totals, in NumPy. None leaves the call, and the wording of any error, to the full path."""
     if type(cost) is Tensor and cost.dtype in DTYPES and cost.is_cpu and not cost.requires_grad:
+        if cost.layout is not torch.strided:
+            return None
         cost = cost.numpy()
     if type(cost) is not np.ndarray or cost.dtype not in _NUMPY_DTYPES or not cost.flags.carray:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, from_numpy
 
-from hopmatch._arrays import Array, Boundary, Device, as_tensor, shape_of
+from hopmatch._arrays import Array, Boundary, Device, as_tensor, is_sparse, shape_of
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.assignment.direct import DTYPES, solve_directly
@@ -53,15 +53,28 @@ def linear_assignment(
 
     Args:
         cost: (..., n, m), of any real dtype. +inf forbids a pair, or -inf with `maximize`. A huge number, such as
-            1e18, avoids it where that is possible.
+            1e18, avoids it where that is possible. In a sparse matrix, SciPy's or torch's, an absent entry is
+            forbidden and a stored zero is a cost. It is solved on the CPU.
         maximize: Seek the greatest total.
         unmatched_cost: A number, or (..., n). Any row may then stay unmatched at this cost, as with a tracker's gate.
         rows: (...) how many rows of each matrix count. The others are never read, and get -1.
         columns: (...) the same for the columns.
         strict: Raise on NaN and on infeasible items. Otherwise see `.status`; the call then never waits for a GPU.
         device: Where to compute.
+
+    Returns:
+        Each row's column, the total cost and a status, as tensors if `cost` is one.
+
+    Raises:
+        ValueError: If `strict`, for NaN, the wrong infinity, or too many forbidden pairs.
+
+    Example:
+        >>> from scipy.sparse import coo_array
+        >>> cost = coo_array(([0.0, 1.0, 5.0], ([0, 0, 1], [0, 1, 0])))
+        >>> hm.linear_assignment(cost).assignment.tolist()
+        [1, 0]
     """
-    if torch.compiler.is_compiling() and device is None:
+    if torch.compiler.is_compiling() and device is None and not is_sparse(cost):
         gate, *sizes = (None if own is None else _as_argument(own, cost) for own in (unmatched_cost, rows, columns))
         pairs, total, status = _linear_assignment_op(cost.detach(), maximize, gate, sizes[0], sizes[1], strict)
         return Assignment(pairs, _with_gradient(total, cost, pairs), status)
@@ -83,6 +96,10 @@ def _solve(
     if len(shape) < 2:
         raise ValueError(f"`cost` must be a matrix (n, m) or a batch (..., n, m), got the shape {shape}.")
     batch_shape, batch, (n, m) = shape[:-2], math.prod(shape[:-2]), shape[-2:]
+    if is_sparse(cost):
+        if rows is not None or columns is not None:
+            raise ValueError("`rows` and `columns` are for dense costs. Slice a sparse matrix, or solve each alone.")
+        return _solve_sparse(cost, sign, unmatched_cost, strict, device)
     boundary = Boundary.of(cost, device=device, work=math.prod(shape) * (batch >= _GPU_BATCH))
     require_memory(
         4 * math.prod(shape), boundary.device, f"A cost array of the shape {shape}", "Solve fewer at a time."
@@ -98,6 +115,16 @@ def _solve(
         _redo_on_host(task, pairs, total, status)
     total = _with_gradient(total, given, pairs)
     results = pairs.view(*batch_shape, n), total.view(batch_shape), status.view(batch_shape)
+    return Assignment(*map(boundary.give, results))
+
+
+def _solve_sparse(cost: Any, sign: float, unmatched_cost: Any, strict: bool, device: Device) -> Assignment:
+    from hopmatch.assignment.sparse import solve_sparse  # SciPy's sparse package is slow to import.
+
+    boundary = Boundary(torch.device("cpu"), Boundary.of(cost, device=device, work=0).home)
+    gate = _take_gate(boundary, unmatched_cost, tuple(cost.shape[:-1]))
+    pairs, total, status = solve_sparse(cost, sign, gate, strict, boundary)
+    results = pairs.view(cost.shape[:-1]), total.view(cost.shape[:-2]), status.view(cost.shape[:-2])
     return Assignment(*map(boundary.give, results))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Device
+from hopmatch._arrays import Array, Device, is_sparse
 from hopmatch.assignment.direct import solve_directly
 from hopmatch.assignment.linear import linear_assignment
 
@@ -23,7 +23,7 @@ def linear_sum_assignment(cost_matrix: Array, maximize: bool = False, *, device:
             columns = columns[rows := (columns >= 0).nonzero()[0]]
         return (torch.from_numpy(rows), torch.from_numpy(columns)) if type(cost_matrix) is Tensor else (rows, columns)
     cost = cost_matrix
-    if not isinstance(cost, Tensor):
+    if not isinstance(cost, Tensor) and not is_sparse(cost):
         cost = np.asarray(cost)
         if cost.dtype.kind not in "biuf":
             if isinstance(cost_matrix, np.ndarray) or cost.dtype.kind != "O":

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hopmatch._arrays import Array, Boundary, Device, shape_of
+from hopmatch._arrays import Array, Boundary, Device, densified, is_sparse, shape_of
 from hopmatch._calls import public
 from hopmatch._checks import positive_number
 from hopmatch.assignment.linear import Status, linear_assignment
@@ -102,7 +102,13 @@ class MatchingEnergy(GradedEnergy):
         device: Device = None,
         **options: Unpack[Options],
     ) -> "MatchingEnergy":
-        """The sum over i and j of flow[i, j] * distance[p_i, p_j], for (..., n, n) and (..., m, m)."""
+        """The sum over i and j of flow[i, j] * distance[p_i, p_j], for (..., n, n) and (..., m, m).
+
+        Either may be sparse, SciPy's or torch's. An absent entry is 0.
+        """
+        for matrix in filter(is_sparse, (flow, distance)):
+            require_array(tuple(matrix.shape), torch.device("cpu"))
+        flow, distance = densified(flow), densified(distance)
         boundary = Boundary.of(flow, distance, device=device, work=math.prod(np.shape(flow)))
         first, second = take_square(boundary, flow, "flow"), take_square(boundary, distance, "distance")
         shape = joint_shape(first.shape[:-1], second.shape[:-1], unary)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from numpy.typing import NDArray
 from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch, implementation
@@ -43,12 +44,27 @@ class Task(NamedTuple):
     gate: Tensor | None  # (B, n) float64: the cost of leaving each row unmatched.
 
 
+class SparseTask(NamedTuple):
+    """One matrix as compressed rows, each with no column twice. It has no more rows than columns, or a `gate`.
+
+    The CPU's `solve_sparse` gives each row's column or -1, the total cost and the status.
+    """
+
+    starts: NDArray[Any]  # (n + 1,) int64
+    columns: NDArray[Any]  # (entries,) int32
+    costs: NDArray[Any]  # (entries,) float64, int64 or uint64
+    width: int
+    sign: float
+    gate: NDArray[Any] | None  # (n,) float64
+    strict: bool  # Of an infeasible matrix, only the status is wanted.
+
+
 def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
     """The columns (B, n) int64 or -1, the total costs (B,) float64, and the status (B,) int8."""
     return dispatch(__name__, "solve", task.cost.device, task)
 
 
 @cache
-def for_numpy(name: Literal["solve_small", "solve_arrays"]) -> Callable[..., Any]:
-    """The CPU's function for one small NumPy matrix or for a batch, for calls so small that tensors would slow them."""
+def for_numpy(name: Literal["solve_small", "solve_arrays", "solve_sparse", "holders"]) -> Callable[..., Any]:
+    """The CPU's function on NumPy arrays: for calls so small that tensors would slow them, and for sparse costs."""
     return implementation(__name__, "cpu", name)

@@ -5,11 +5,14 @@ import torch
 from torch import Tensor
 
 from hopmatch_kernels.assignment import EXACT_SUMS, HUGE, INFEASIBLE, INVALID, OPTIMAL, SHRINK, UNUSUAL, WIDE, Task
-from hopmatch_kernels.assignment.exact import solve_exactly
+from hopmatch_kernels.assignment.exact import holders, solve_exactly
+from hopmatch_kernels.assignment.listed import solve_sparse
 from hopmatch_kernels.assignment.magnitudes import find_stand_in, may_be_rounded, substitute, survey
 from hopmatch_kernels.assignment.search import COLUMN, GATE, HOLDER, PRICE, allocate, match
 from hopmatch_kernels.numba_tools import Array, draw, helper, kernel, run_parallel
 from hopmatch_kernels.numba_tools.interrupts import run_interruptibly
+
+__all__ = ["holders", "solve", "solve_arrays", "solve_small", "solve_sparse"]
 
 _TILE = 16
 _IN_DOUBT = 4  # Added to the status of an item that must be solved again, exactly.

@@ -6,107 +6,122 @@ Magnitudes at which no cost has a bit are skipped, so a matrix takes two or thre
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from hopmatch_kernels.assignment import HUGE, SHRINK
-from hopmatch_kernels.assignment.search import COLUMN, GATE, HOLDER, PRICE, allocate, match
-from hopmatch_kernels.numba_tools import Array, helper, kernel
+from hopmatch_kernels.assignment.search import COLUMN, GATE, PRICE, allocate, match
+from hopmatch_kernels.numba_tools import Array, kernel
 
 _LEAST_EXPONENT = -1074  # Every float64 is a multiple of this power of two.
+# From the entries' costs, the gates and the most that a bid may lower a price: each row's column, and the prices.
+Search = Callable[[Array, Array, float], tuple[Array, Array]]
 
 
 def solve_exactly(cost: Array, sign: float, gates: Array | None, is_feasible: bool, stop: Array) -> tuple[Array, float]:
     """Each row's column or -1, and the total. If it is not feasible, the cheapest of the largest matchings."""
     swapped = cost.shape[0] > cost.shape[1] and gates is None  # Then the columns seek rows.
-    parts = _split(cost.T if swapped else cost, sign, gates)
-    holder, column = _scale(parts.copy(), is_feasible, stop)
-    chosen = parts[:, np.arange(len(column)), column]
-    chosen = chosen[np.isfinite(chosen)]
-    shrink = SHRINK if abs(chosen).max(initial=0) > HUGE else 1.0
-    return holder if swapped else column, math.fsum(chosen * shrink) / shrink * sign
-
-
-def _split(cost: Array, sign: float, gates: Array | None) -> Array:
-    """(1 or 2, n, m + 1) float64 parts whose sum is exactly the cost to minimise. The last column has the gates."""
+    cost = cost.T if swapped else cost
     n, m = cost.shape
-    parts = np.zeros((1 if cost.dtype.kind == "f" else 2, n, m + 1))
+
+    def search(whole: Array, gate: Array, most: float) -> tuple[Array, Array]:
+        return _search_dense(whole.reshape(n, m), gate, most, stop)
+
+    rows, columns = np.indices((n, m), np.int32).reshape(2, -1)
+    column, total = solve_entries(rows, columns, cost.ravel(), (n, m), sign, gates, is_feasible, search, stop)
+    return holders(column, m) if swapped else column, total
+
+
+def solve_entries(
+    rows: Array, columns: Array, costs: Array, shape: tuple[int, int], sign: float, gates: Array | None,
+    is_feasible: bool, search: Search, stop: Array,
+) -> tuple[Array, float]:  # fmt: skip
+    """The same for a list of entries. An entry is worth `whole * unit + rest.sum(0)` throughout."""
+    n, m = shape
+    rows = np.append(rows, np.arange(n, dtype=rows.dtype))  # The gates follow, as column -1.
+    columns = np.append(columns, np.full(n, -1, columns.dtype))
+    parts = _split(costs, sign, gates, n)
+    is_allowed = np.isfinite(parts[0])
+    rest, whole = np.where(is_allowed, parts, 0.0), np.where(is_allowed, 0.0, np.inf)
+    if not is_feasible:
+        whole[len(costs) :].clip(max=1.0, out=whole[len(costs) :])  # A closed gate is the last resort.
+
+    bits = 46 - 2 * math.frexp(n)[1]  # A path has 2 n steps of up to 16 n * 2**bits, and its length must be exact.
+    barred = math.ldexp(8.0 * n, bits)  # No choice among the rests, of two parts each, can make up for this.
+    largest, unit, price = float(abs(rest).max(initial=0)), math.inf, np.zeros(m + 1)
+    while True:
+        finer = math.ldexp(1.0, max(math.frexp(largest)[1] - bits, _LEAST_EXPONENT))
+        _refine(whole, rest, columns, price, finer, min(unit / finer, barred), barred)
+        unit = finer
+        column, price[:m] = search(whole[: len(costs)], whole[len(costs) :], barred)
+        largest = _reduce(whole, rest, rows, columns, price, column)
+        if largest == 0 or stop[0]:
+            return column, exact_sum(parts[:, (columns == column[rows]) & is_allowed]) * sign
+
+
+def exact_sum(values: Array) -> float:
+    """Rounded once, even if huge values cancel."""
+    shrink = SHRINK if abs(values).max(initial=0) > HUGE else 1.0
+    return math.fsum((values.ravel() * shrink).tolist()) / shrink
+
+
+def holders(column: Array, m: int) -> Array:
+    """Each column's row or -1, from each row's column or -1."""
+    holder = np.full(m + 1, -1, np.int64)
+    holder[column] = np.arange(len(column))
+    return holder[:m]
+
+
+def _split(costs: Array, sign: float, gates: Array | None, n: int) -> Array:
+    """(1 or 2, entries + n) float64 parts whose sum is exactly the cost to minimise. The gates come last."""
+    count = len(costs)
+    parts = np.zeros((1 if costs.dtype.kind == "f" else 2, count + n))
     if len(parts) == 2:
-        parts[1, :, :m] = low = cost & 0xFFFF
-        cost = cost - low
-    parts[0, :, :m] = cost
-    parts[0, :, m] = sign * np.inf if gates is None else gates
+        parts[1, :count] = low = costs & 0xFFFF
+        costs = costs - low
+    parts[0, :count] = costs
+    parts[0, count:] = sign * np.inf if gates is None else gates
     parts *= sign
     return parts
 
 
 @kernel
-def _scale(rest: Array, is_feasible: bool, stop: Array) -> tuple[Array, Array]:
-    """Each column's row and each row's column. `rest` is used up: an entry is worth `whole * unit + rest.sum(0)`."""
-    n, m = rest.shape[1], rest.shape[2] - 1
+def _search_dense(whole: Array, gates: Array, most: float, stop: Array) -> tuple[Array, Array]:
+    n, m = whole.shape
     workspace = allocate(n, m)
-    gate, price = workspace[0][GATE], workspace[0][PRICE]
-    holder, column = workspace[1][HOLDER], workspace[1][COLUMN]
-    bits = 46 - 2 * math.frexp(n)[1]  # A path has 2 n steps of up to 16 n * 2**bits, and its length must be exact.
-    barred = math.ldexp(8.0 * n, bits)  # No choice among the rests, of two parts each, can make up for this.
-    whole = np.zeros((n, m + 1))
-    largest = _start(whole, rest, is_feasible)
-    price[:] = 0.0
-    unit = np.inf
-    while True:
-        finer = math.ldexp(1.0, max(math.frexp(largest)[1] - bits, _LEAST_EXPONENT))
-        _refine(whole, rest, price, finer, min(unit / finer, barred), barred)
-        unit = finer
-        for i in range(n):
-            gate[i] = whole[i, m]
-        match((whole, n, m, 1.0, gate), np.bool_(False), barred, workspace, stop)
-        largest = _reduce(whole, rest, price, column)
-        if largest == 0 or stop[0]:
-            return holder[:m], column[:n]
-
-
-@helper
-def _start(whole: Array, rest: Array, is_feasible: bool) -> float:
-    """Move what is forbidden or invalid into `whole`, and return the largest magnitude in `rest`."""
-    largest = 0.0
-    for i in range(len(whole)):
-        for k in range(whole.shape[1]):
-            if not np.isfinite(rest[0, i, k]):
-                is_last_resort = k == whole.shape[1] - 1 and not is_feasible
-                whole[i, k] = 1.0 if is_last_resort else np.inf
-                rest[0, i, k] = 0.0
-            for part in range(len(rest)):
-                largest = max(largest, abs(rest[part, i, k]))
-    return largest
-
-
-@helper
-def _refine(whole: Array, rest: Array, price: Array, unit: float, growth: float, barred: float) -> None:
-    """Count `whole` in a `unit` that is `growth` times finer, and move the multiples of it there from `rest`."""
-    m = whole.shape[1] - 1
-    for i in range(len(whole)):
-        for k in range(m + 1):
-            if whole[i, k] < np.inf:
-                idle = min(-price[k] * growth, barred) if k < m else 0.0  # The cost of leaving the column free.
-                whole[i, k] = min(whole[i, k] * growth, barred) - idle
-                for part in range(len(rest)):
-                    digit = np.trunc(rest[part, i, k] / unit)
-                    whole[i, k] += digit
-                    rest[part, i, k] -= digit * unit
-
-
-@helper
-def _reduce(whole: Array, rest: Array, price: Array, column: Array) -> float:
-    """Subtract the dual variables, forbid what no optimum uses, and return the largest magnitude left in `rest`."""
-    n, m = len(whole), whole.shape[1] - 1
-    largest = 0.0
+    gate = workspace[0][GATE]
     for i in range(n):
-        dual = whole[i, column[i]] - price[column[i]] if column[i] >= 0 else whole[i, m]
-        for k in range(m + 1):
-            whole[i, k] -= dual + (price[k] if k < m else 0.0)
-            if whole[i, k] > 4 * n:  # Each row's rest lies within two units of zero.
-                whole[i, k] = np.inf
-                continue
+        gate[i] = gates[i]
+    match((whole, n, m, 1.0, gate[:n]), np.bool_(False), most, workspace, stop)
+    return workspace[1][COLUMN, :n], workspace[0][PRICE, :m]
+
+
+@kernel
+def _refine(whole: Array, rest: Array, columns: Array, price: Array, unit: float, growth: float, barred: float) -> None:
+    """Count `whole` in a `unit` that is `growth` times finer, and move the multiples of it there from `rest`."""
+    for entry, k in enumerate(columns):
+        if whole[entry] < np.inf:
+            idle = min(-price[k] * growth, barred)  # The cost of leaving the column free.
+            whole[entry] = min(whole[entry] * growth, barred) - idle
             for part in range(len(rest)):
-                largest = max(largest, abs(rest[part, i, k]))
+                digit = np.trunc(rest[part, entry] / unit)
+                whole[entry] += digit
+                rest[part, entry] -= digit * unit
+
+
+@kernel
+def _reduce(whole: Array, rest: Array, rows: Array, columns: Array, price: Array, column: Array) -> float:
+    """Subtract the dual variables, forbid what no optimum uses, and return the largest magnitude left in `rest`."""
+    dual, largest = np.zeros(len(column)), 0.0
+    for entry, k in enumerate(columns):
+        if k == column[rows[entry]]:
+            dual[rows[entry]] = whole[entry] - price[k]
+    for entry, k in enumerate(columns):
+        whole[entry] -= dual[rows[entry]] + price[k]
+        if whole[entry] > 4 * len(column):  # Each row's rest lies within two units of zero.
+            whole[entry] = np.inf
+            continue
+        for part in range(len(rest)):
+            largest = max(largest, abs(rest[part, entry]))
     return largest

@@ -7,7 +7,7 @@ import numpy as np
 from hopmatch_kernels.assignment import BAND_SHIFT, CLOSE, EXACT_SUMS, HUGE, LARGE, LAST_BAND, TINY, WIDE
 from hopmatch_kernels.assignment.dense import Matching, Matrix, costs
 from hopmatch_kernels.assignment.search import Workspace, matching_in
-from hopmatch_kernels.numba_tools import Array, helper, inline
+from hopmatch_kernels.numba_tools import Array, helper, inline, kernel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import WORDS, Lanes
 
@@ -102,7 +102,19 @@ def may_be_rounded(
     bands = 1 | _bands(gate, top * abs(factor))
     for i in range(n):
         bands |= _bands(cost[i, :m], top)
-    return bands & (bands + 1) != 0  # A band is empty, and a lower one is not.
+    return _skips_one(bands)
+
+
+@kernel
+def has_gap(values: Array, top: float) -> bool:
+    """Whether an empty band of magnitudes below `top` parts the values."""
+    return _skips_one(1 | _bands(values, top))
+
+
+@inline
+def _skips_one(bands: int) -> bool:
+    """Whether a band is empty, and a lower one is not."""
+    return bands & (bands + 1) != 0
 
 
 @inline
