@@ -50,6 +50,8 @@ def files(tmp_path_factory):
     tables |= {"model": shot.model, "detections": shot.image, "image": sky.first, "panorama": sky.second}
     for name, table in tables.items():
         np.savetxt(folder / f"{name}.csv", table, delimiter=",")
+    matches = np.c_[cloud.first, cloud.first + 20]
+    np.savetxt(folder / "matches.csv", matches, delimiter=",", header="x1,y1,x2,y2", comments="")
     np.savetxt(folder / "K.txt", shot.intrinsics)
 
     outlines = regions.generated("mosaic", 9, 0).model.outlines

@@ -66,7 +66,9 @@ def public(folder: Path | None, kind: str) -> Iterator[Case]:
         if kind == "space":
             noise, tolerance = (0.3, 0.6) if path.match("lidar-*") else (0.05, 0.15)
             motion = Motion(np.loadtxt(path.with_name(f"{path.stem}-motion.txt")), noise, tolerance)
-        yield Case(path.stem, kind, *read_matches(path), read_table(path).values[:, -1] > 0, motion)
+        yield Case(
+            path.stem, kind, *np.hsplit(read_matches(path).values, 2), read_table(path).values[:, -1] > 0, motion
+        )
 
 
 def generated(kind: str, count: int, share: float, seed: int) -> Case:

@@ -8,8 +8,15 @@ import typer
 
 from hopmatch.assignment.linear import Status, linear_assignment
 from hopmatch.cli.common import DeviceOption, JsonOption, PairsOption, report, working
+from hopmatch.cli.inputs import (
+    DecimalOption,
+    HeaderOption,
+    IndexOption,
+    table_contents,
+)
+from hopmatch.cli.names import PairNames
 from hopmatch.io.files import check_outputs
-from hopmatch.io.tables import read_table, write_table
+from hopmatch.io.tables import Layout, read_table, write_table
 
 
 def assign(
@@ -20,13 +27,17 @@ def assign(
     partial: Annotated[
         bool, typer.Option("--partial", help="Give the largest partial matching where costs are infeasible or NaN.")
     ] = False,
+    header: HeaderOption = None,
+    index: IndexOption = None,
+    decimal: DecimalOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Give each row a different column at the least total cost. Rows and columns count from 0."""
     check_outputs([(out, [".csv"])], [costs])
     with working("Solving"):
-        cost = read_table(costs).values
+        table = read_table(costs, Layout(header, index, decimal))
+        cost = table.values
         try:
             found = linear_assignment(
                 cost, maximize=maximize, unmatched_cost=unmatched_cost, strict=not partial, device=device
@@ -35,9 +46,15 @@ def assign(
             raise ValueError(f"{costs}: {str(error).replace('strict=False', '--partial')}") from error
     batch = [f"axis{axis}" for axis in range(cost.ndim - 2)]
     pairs = [[*map(int, at), int(k), cost[(*at, k)].item()] for at, k in np.ndenumerate(found.assignment) if k >= 0]
+    # pandas' header 0, 1, 2 only repeats the indices.
+    columns = () if list(table.columns) == list(map(str, range(len(table.columns)))) else table.columns
+    names = PairNames([pair[-3:-1] for pair in pairs], {"row": table.rows, "column": columns})
     if out:
-        write_table(out, [*batch, "row", "column", "cost"], pairs)
+        rows = [[*pair, *names.cells(at)] for at, pair in enumerate(pairs)]
+        write_table(out, [*batch, "row", "column", "cost", *names.header], rows)
     status = np.array([kind.name.lower() for kind in Status])[found.status]
     lines = [f"{len(pairs)} pairs, total {found.cost.sum():.12g}: {', '.join(np.unique(status))}"]
-    lines += [f"{' '.join(map(str, at))} -> {k} ({value:.12g})" for *at, k, value in pairs if not out]
-    report(as_json, {"assignment": found.assignment, "cost": found.cost, "status": status}, "\n".join(lines))
+    for at, (*item, _, _, value) in enumerate([] if out else pairs):
+        lines.append(" ".join([*map(str, item), names.text(at), f"({value:.12g})"]))
+    facts = {"assignment": found.assignment, "cost": found.cost, "status": status} | names.facts()
+    report(as_json, facts, "\n".join(lines), table_contents(table))

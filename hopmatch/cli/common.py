@@ -4,7 +4,7 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -22,6 +22,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from hopmatch.cli.inputs import describe_contents
 from hopmatch.spatial.transform import Transform
 
 T = TypeVar("T")
@@ -58,11 +59,15 @@ def timed(call: Callable[[], T]) -> tuple[T, float]:
     return call(), time.perf_counter() - started
 
 
-def report(as_json: bool, facts: dict[str, Any], text: str) -> None:
-    """Print one form of the result. The facts may hold paths and NumPy values."""
+def report(as_json: bool, facts: dict[str, Any], text: str, read: Sequence[dict[str, Any]] = ()) -> None:
+    """Print one form of the result, and what was `read`. The facts may hold paths and NumPy values."""
     if as_json:
+        facts = facts | {"read": read} if read else facts
         plain = json.dumps(facts, default=lambda value: str(value) if isinstance(value, Path) else value.tolist())
         text = json.dumps(json.loads(plain, parse_constant=lambda _: None))  # JSON has no NaN.
+    else:
+        for file in read:
+            print(describe_contents(file), file=sys.stderr)
     print(text)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hopmatch.cli.common import DeviceOption, JsonOption, report, working
+from hopmatch.cli.inputs import contents
 from hopmatch.components.match import match_components
 from hopmatch.io.nets import read_net
 
@@ -35,6 +36,7 @@ def components(
         | {name: getattr(match, name) for name in _FIELDS}
         for match in ranked
     ]
-    report(
-        as_json, {"ranking": facts}, "\n".join([*lines, "", f"Against {ranked[0].model.name}:", ranked[0].explain()])
-    )
+    lines += ["", f"Against {ranked[0].model.name}:", ranked[0].explain()]
+    nets = zip([found, *models], [net, *others], strict=True)
+    read = [contents(path, "components", len(own.components)) for path, own in nets]
+    report(as_json, {"ranking": facts}, "\n".join(lines), read)

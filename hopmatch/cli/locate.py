@@ -15,6 +15,14 @@ from hopmatch.cli.common import (
     report,
     working,
 )
+from hopmatch.cli.inputs import (
+    ColumnsOption,
+    DecimalOption,
+    HeaderOption,
+    IndexOption,
+    read_point_sets,
+    table_contents,
+)
 from hopmatch.cli.matches import (
     AlignedOption,
     MirrorOption,
@@ -24,15 +32,15 @@ from hopmatch.cli.matches import (
     motion_facts,
     read_prior,
 )
+from hopmatch.cli.names import PairNames
 from hopmatch.io.files import check_outputs
-from hopmatch.io.points import read_points
-from hopmatch.io.tables import write_table
+from hopmatch.io.tables import Layout, write_table
 from hopmatch.points.locate import locate as locate_in_map
 from hopmatch.points.panorama import locate_in_panorama
 
 
 def locate(
-    query: Annotated[Path, typer.Argument(help="A table with the columns x and y.")],
+    query: Annotated[Path, typer.Argument(help="A table with the columns x and y, or a PLY file.")],
     reference: Annotated[Path, typer.Argument(help="Another: a map, or with --panorama a panorama's objects.")],
     out: PairsOption = None,
     noise: Annotated[
@@ -54,6 +62,10 @@ def locate(
     ] = "cylindrical",
     preset: Annotated[Literal["default", "classic"], typer.Option(help="classic is the published search.")] = "default",
     picture: PictureOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderOption = None,
+    index: IndexOption = None,
+    decimal: DecimalOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -65,8 +77,12 @@ def locate(
         raise ValueError(
             "--motion, --prior, --aligned and --allow-mirror are for maps. In a panorama the camera only turns."
         )
-    own, other = read_points(query)[0], read_points(reference)[0]
-    near = read_prior(prior, aligned, 2)
+    sets = read_point_sets([query, reference], Layout(header, index, decimal), columns)
+    (own, _, own_table), (other, _, other_table) = sets
+    for places, _, table in sets:
+        if places.shape[1] != 2:
+            raise ValueError(f"{table.path} has points in space. To locate them in the plane, pass --columns x,y.")
+    near, prior_table = read_prior(prior, aligned, 2)
     with working("Searching"):
         if panorama and camera:
             found = locate_in_panorama(
@@ -77,8 +93,10 @@ def locate(
                 own, other, noise, preset=preset, motion=motion, prior=near, allow_mirror=allow_mirror, device=device
             )
     pairs = [(i, k) for i, k in enumerate(found.assignment.tolist()) if k >= 0]
+    names = PairNames(pairs, {"query": own_table.rows, "reference": other_table.rows})
     if out:
-        write_table(out, ["query", "reference"], pairs)
+        rows = [(*pair, *names.cells(at)) for at, pair in enumerate(pairs)]
+        write_table(out, ["query", "reference", *names.header], rows)
     if picture:
         from hopmatch.plot.figures import save
         from hopmatch.plot.points import overlay
@@ -101,4 +119,7 @@ def locate(
     candidates = [vars(place) | motion_facts(place.transform, place.motion) for place in found.candidates]
     facts = {"found": found.found, "verdict": found.verdict, "azimuth": found.azimuth, "pairs": pairs}
     facts |= motion_facts(found.transform, found.motion)
-    report(as_json, facts | {"candidates": candidates}, "\n".join(lines + [f"{i} -> {k}" for i, k in pairs if not out]))
+    facts |= names.facts()
+    lines += [names.text(at) for at in range(len(pairs)) if not out]
+    read = table_contents(own_table, other_table, prior_table)
+    report(as_json, facts | {"candidates": candidates}, "\n".join(lines), read)

@@ -11,7 +11,8 @@ import typer
 
 from hopmatch._arrays import Floats
 from hopmatch.cli.common import describe_transform, report
-from hopmatch.io.tables import read_table, write_table
+from hopmatch.cli.names import PairNames
+from hopmatch.io.tables import GEOMETRY, Table, read_table, write_table
 from hopmatch.spatial.match import Match
 from hopmatch.spatial.motions import MotionName
 from hopmatch.spatial.transform import Transform
@@ -35,14 +36,15 @@ _ADVICE = {
 }
 
 
-def read_prior(path: Path | None, aligned: bool, axes: int) -> Floats | None:
-    """The matrix that --prior or --aligned gives for points with so many axes, if any."""
+def read_prior(path: Path | None, aligned: bool, axes: int) -> tuple[Floats | None, Table | None]:
+    """The matrix that --prior or --aligned gives for points with so many axes, if any, and its table."""
     if path and aligned:
         raise ValueError("--aligned says that the prior is the identity. Pass either it or --prior.")
     matrix = np.eye(axes + 1)
     if path is None:
-        return matrix if aligned else None
-    given = read_table(path).values
+        return (matrix if aligned else None), None
+    table = read_table(path, GEOMETRY)
+    given = table.values
     if given.shape not in ((axes, axes + 1), (axes + 1, axes + 1)):
         raise ValueError(
             f"{path} must hold a homogeneous matrix of {axes + 1} x {axes + 1} numbers, or its first {axes} rows, "
@@ -51,7 +53,7 @@ def read_prior(path: Path | None, aligned: bool, axes: int) -> Floats | None:
     matrix[: len(given)] = given
     if not np.isfinite(matrix).all() or np.linalg.slogdet(matrix).sign == 0:
         raise ValueError(f"The matrix in {path} must be finite and invertible.")
-    return matrix
+    return matrix, table
 
 
 def motion_facts(transform: Transform, motion: str | None) -> dict[str, Any]:
@@ -77,22 +79,31 @@ class MatchReport:
 
     Attributes:
         names: Of the two sets.
+        items: The names that the files give to the paired items.
         facts: The JSON.
         summary: The first lines of the text.
         details: The rest, which is left out if the pairs go to a file.
     """
 
     names: tuple[str, str]
+    items: PairNames
     facts: dict[str, Any]
     summary: list[str]
     details: list[str] = field(default_factory=list)
 
     @staticmethod
-    def of(match: Match, first: Sequence[int], second: Sequence[int], names: tuple[str, str]) -> "MatchReport":
-        """For a match between items with the ids `first` and `second`."""
+    def of(
+        match: Match,
+        first: Sequence[int],
+        second: Sequence[int],
+        names: tuple[str, str],
+        item_names: Sequence[Sequence[str]] = ((), ()),
+    ) -> "MatchReport":
+        """For a match between items with the ids `first` and `second`, which index any `item_names`."""
         rows = np.flatnonzero(match.assignment >= 0)
         pairs = [(first[row], second[match.assignment[row]]) for row in rows.tolist()]
         confidence = [round(value, 4) for value in match.confidence[rows].tolist()]
+        items = PairNames(pairs, dict(zip(names, item_names, strict=True)))
         facts = {
             "found": match.found,
             "verdict": match.verdict,
@@ -100,6 +111,7 @@ class MatchReport:
             "evidence": match.evidence,
             **motion_facts(match.transform, match.motion),
             "pairs": pairs,
+            **items.facts(),
             "confidence": confidence,
         }
 
@@ -110,16 +122,14 @@ class MatchReport:
         if pairs:
             summary.append(describe_motion(match.transform, match.motion, names))
         summary += advice(match.verdict)
-        details = [
-            f"{own} -> {other} (confidence {sure:.2f})" for (own, other), sure in zip(pairs, confidence, strict=True)
-        ]
-        return MatchReport(names, facts, summary, details)
+        details = [f"{items.text(at)} (confidence {sure:.2f})" for at, sure in enumerate(confidence)]
+        return MatchReport(names, items, facts, summary, details)
 
-    def give(self, as_json: bool, out: Path | None, with_confidence: bool) -> None:
-        """Print it, and write the pairs to `out`."""
-        if out and with_confidence:
+    def give(self, as_json: bool, out: Path | None, with_confidence: bool, read: list[dict[str, Any]]) -> None:
+        """Print it and what was `read`, and write the pairs to `out`."""
+        if out:
+            header = [*self.names, "confidence"] if with_confidence else list(self.names)
             rows = [(*pair, sure) for pair, sure in zip(self.facts["pairs"], self.facts["confidence"], strict=True)]
-            write_table(out, [*self.names, "confidence"], rows)
-        elif out:
-            write_table(out, self.names, self.facts["pairs"])
-        report(as_json, self.facts, "\n".join(self.summary if out else self.summary + self.details))
+            named = [(*row[: len(header)], *self.items.cells(at)) for at, row in enumerate(rows)]
+            write_table(out, header + self.items.header, named)
+        report(as_json, self.facts, "\n".join(self.summary if out else self.summary + self.details), read)

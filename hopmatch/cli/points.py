@@ -6,6 +6,14 @@ from typing import Annotated
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, working
+from hopmatch.cli.inputs import (
+    ColumnsOption,
+    DecimalOption,
+    HeaderOption,
+    IndexOption,
+    read_point_sets,
+    table_contents,
+)
 from hopmatch.cli.matches import (
     AlignedOption,
     ConfidenceOption,
@@ -16,13 +24,13 @@ from hopmatch.cli.matches import (
     read_prior,
 )
 from hopmatch.io.files import check_outputs
-from hopmatch.io.points import read_points
+from hopmatch.io.tables import Layout
 from hopmatch.points.match import match_points
 from hopmatch.points.pairing import MOST_BY_LAYOUT
 
 
 def points(
-    first: Annotated[Path, typer.Argument(metavar="A", help="A table with the columns x, y and, in space, z.")],
+    first: Annotated[Path, typer.Argument(metavar="A", help="A table with x, y and, in space, z, or a PLY file.")],
     second: Annotated[Path, typer.Argument(metavar="B", help="Another.")],
     out: PairsOption = None,
     noise: Annotated[
@@ -36,13 +44,17 @@ def points(
     descriptors: Annotated[bool, typer.Option("--descriptors", help="Use the other columns as descriptors.")] = False,
     confidence: ConfidenceOption = False,
     picture: PictureOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderOption = None,
+    index: IndexOption = None,
+    decimal: DecimalOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Pair two sets of points under any rotation, with outliers on both sides. Points count from 0."""
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [first, second, prior])
-    own, own_rest = read_points(first)
-    other, other_rest = read_points(second)
+    sets = read_point_sets([first, second], Layout(header, index, decimal), columns, descriptors)
+    (own, own_rest, own_table), (other, other_rest, other_table) = sets
     if descriptors and not own_rest.shape[1] == other_rest.shape[1] > 0:
         raise ValueError(
             "--descriptors needs the same named columns beside the coordinates in both tables, but "
@@ -53,7 +65,7 @@ def points(
             f"By their layout alone, up to {MOST_BY_LAYOUT:,} points a side are paired, and there are {count:,}. "
             "Keep the strongest, or pass --descriptors."
         )
-    near = read_prior(prior, aligned, own.shape[1])
+    near, prior_table = read_prior(prior, aligned, own.shape[1])
     with working("Matching"):
         described = (own_rest, other_rest) if descriptors else None
         match = match_points(
@@ -71,4 +83,5 @@ def points(
         from hopmatch.plot.points import overlay
 
         save(overlay(match.transform(own), other, match.assignment, ("A", "B"), match.verdict), picture)
-    MatchReport.of(match, range(len(own)), range(len(other)), ("a", "b")).give(as_json, out, confidence)
+    result = MatchReport.of(match, range(len(own)), range(len(other)), ("a", "b"), (own_table.rows, other_table.rows))
+    result.give(as_json, out, confidence, table_contents(own_table, other_table, prior_table))

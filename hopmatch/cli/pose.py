@@ -1,5 +1,6 @@
 """hopmatch pose"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,16 +9,25 @@ import torch
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, report, working
+from hopmatch.cli.inputs import (
+    ColumnsOption,
+    DecimalOption,
+    HeaderOption,
+    IndexOption,
+    contents,
+    read_point_sets,
+    table_contents,
+)
+from hopmatch.cli.names import PairNames
 from hopmatch.io.files import check_outputs
-from hopmatch.io.points import read_points
-from hopmatch.io.tables import read_table, write_table
+from hopmatch.io.tables import GEOMETRY, Layout, read_table, write_table
 from hopmatch.pose.match import match_pose
 from hopmatch.pose.prior import PosePrior
 from hopmatch.spatial.motions.camera import project
 
 
 def pose(
-    model: Annotated[Path, typer.Argument(help="A table with the columns x, y and z.")],
+    model: Annotated[Path, typer.Argument(help="A table with the columns x, y and z, or a PLY file.")],
     points: Annotated[Path, typer.Argument(help="The detections, in pixels, with the columns x and y.")],
     intrinsics: Annotated[Path, typer.Option("--intrinsics", "-k", help="A table that holds the 3 x 3 matrix K.")],
     also: Annotated[list[Path] | None, typer.Option(help="A further model, tried on what is left. Repeatable.")] = None,
@@ -29,28 +39,33 @@ def pose(
     preset: Annotated[Literal["default", "classic"], typer.Option(help="classic is the published method.")] = "default",
     out: PairsOption = None,
     picture: PictureOption = None,
+    columns: ColumnsOption = None,
+    header: HeaderOption = None,
+    index: IndexOption = None,
+    decimal: DecimalOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find a model's pose, x ~ K (R X + t), from detections whose correspondence is unknown. Points count from 0."""
     files = [model, *(also or [])]
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [*files, points, intrinsics, prior and prior[0]])
-    models = [read_points(path)[0] for path in files]
-    image = read_points(points)[0]
-    camera = read_table(intrinsics).values
+    sets = read_point_sets([*files, points], Layout(header, index, decimal), columns)
+    *models, image = (own.places for own in sets)
+    read = table_contents(*(own.table for own in sets))
+    camera = read_table(intrinsics, GEOMETRY).values
+    read.append(contents(intrinsics, "intrinsics", *camera.shape))
     priors: list[PosePrior | None] = [None] * len(models)
     if prior:
-        known = read_table(prior[0]).values
+        table = read_table(prior[0], GEOMETRY)
+        known = table.values
+        read += table_contents(table)
         if known.shape not in ((3, 4), (4, 4)):
             raise ValueError(f"{prior[0]} must hold the 3 x 4 matrix [R | t], but has the shape {known.shape}.")
         priors[0] = PosePrior(known[:3, :3], known[:3, 3], *prior[1:])
     with working("Searching"):
         matches = match_pose(models, image, camera, noise, prior=priors, preset=preset, device=device)
     if out:
-        pairs = [
-            (at, i, k) for at, match in enumerate(matches) for i, k in enumerate(match.assignment.tolist()) if k >= 0
-        ]
-        write_table(out, ["model", "point", "detection"], pairs)
+        _write_pairs(out, [match.assignment.tolist() for match in matches], [own.table.rows for own in sets])
     if picture:
         from hopmatch.plot.figures import save
         from hopmatch.plot.points import overlay
@@ -71,4 +86,17 @@ def pose(
             lines.append("Camera at " + ", ".join(f"{value:.10g}" for value in -own.rotation.T @ own.translation))
         candidates = [vars(candidate) for candidate in match.candidates]
         facts.append({"model": path, "found": match.found, "verdict": match.verdict, "candidates": candidates})
-    report(as_json, {"models": facts}, "\n".join(lines))
+    report(as_json, {"models": facts}, "\n".join(lines), read)
+
+
+def _write_pairs(out: Path, assignments: list[list[int]], names: list[Sequence[str]]) -> None:
+    """With the `names` of each model's points and, last, of the detections."""
+    *models, detections = names
+    if any(models):
+        models = [own or [""] * len(assignment) for own, assignment in zip(models, assignments, strict=True)]
+    rows: list[Sequence[int | str]] = []
+    for model, assignment in enumerate(assignments):
+        pairs = [(point, detection) for point, detection in enumerate(assignment) if detection >= 0]
+        named = PairNames(pairs, {"point": models[model], "detection": detections})
+        rows += [[model, *pair, *named.cells(at)] for at, pair in enumerate(pairs)]
+    write_table(out, ["model", "point", "detection", *named.header], rows)

@@ -14,6 +14,9 @@ from hopmatch.cli.common import (
     report,
     working,
 )
+from hopmatch.cli.inputs import (
+    contents,
+)
 from hopmatch.cli.matches import MirrorOption, MotionOption
 from hopmatch.io.files import check_outputs
 from hopmatch.io.regions import read_regions
@@ -65,4 +68,8 @@ def recognize(
         scores = "evidence {evidence:.1f}, " + scores
     lines += [f"  {own['view']}: {scores.format(**own)}" for own in ranking]
     lines += [f"{own['scene']} -> {own['view']}, with {len(own['vertices'])} vertices" for own in pairs]
-    report(as_json, {"found": ranked.found, "motion": chosen, "ranking": ranking, "pairs": pairs}, "\n".join(lines))
+    read = [
+        contents(path, "regions", len(own.ids)) for path, own in zip([scene, *views], [regions, *stored], strict=True)
+    ]
+    facts = {"found": ranked.found, "motion": chosen, "ranking": ranking, "pairs": pairs}
+    report(as_json, facts, "\n".join(lines), read)

@@ -6,6 +6,10 @@ from typing import Annotated, Literal
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, working
+from hopmatch.cli.inputs import (
+    contents,
+    table_contents,
+)
 from hopmatch.cli.matches import (
     AlignedOption,
     ConfidenceOption,
@@ -48,7 +52,7 @@ def surfaces(
     """
     pictures = images or (None, None)
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [scene, model, prior, *pictures])
-    near = read_prior(prior, aligned, 2)
+    near, prior_table = read_prior(prior, aligned, 2)
     first = read_regions(scene, pictures[0])
     second = read_regions(model, pictures[1])
     with working("Matching"):
@@ -61,7 +65,8 @@ def surfaces(
         from hopmatch.plot.surfaces import pairs_picture
 
         save(pairs_picture(first, second, match), picture)
-    result.give(as_json, out, confidence)
+    read = [contents(scene, "regions", len(first.ids)), contents(model, "regions", len(second.ids))]
+    result.give(as_json, out, confidence, read + table_contents(prior_table))
 
 
 def _report(match: SurfaceMatch, scene: list[int], model: list[int]) -> MatchReport:

@@ -7,6 +7,12 @@ import numpy as np
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PictureOption, report, working
+from hopmatch.cli.inputs import (
+    DecimalOption,
+    HeaderOption,
+    IndexOption,
+    table_contents,
+)
 from hopmatch.cli.matches import (
     AlignedOption,
     MirrorOption,
@@ -17,9 +23,10 @@ from hopmatch.cli.matches import (
     motion_facts,
     read_prior,
 )
+from hopmatch.cli.names import PairNames
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_matches
-from hopmatch.io.tables import write_table
+from hopmatch.io.tables import Layout, write_table
 from hopmatch.points.verify import verify_matches
 
 
@@ -40,13 +47,17 @@ def verify(
     aligned: AlignedOption = False,
     allow_mirror: MirrorOption = False,
     picture: PictureOption = None,
+    header: HeaderOption = None,
+    index: IndexOption = None,
+    decimal: DecimalOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Keep the putative matches that one motion explains. Rows count from 0, below any header."""
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [matches, prior])
-    first, second = read_matches(matches)
-    near = read_prior(prior, aligned, first.shape[1])
+    table = read_matches(matches, Layout(header, index, decimal))
+    first, second = np.hsplit(table.values, 2)
+    near, prior_table = read_prior(prior, aligned, first.shape[1])
     with working("Verifying"):
         verified = verify_matches(first, second, noise, motion, prior=near, allow_mirror=allow_mirror, device=device)
         confidence = [round(value, 4) for value in verified.confidence.tolist()]
@@ -56,8 +67,9 @@ def verify(
     )
 
     if out:
-        rows = zip(range(len(first)), verified.inliers.astype(int).tolist(), confidence, strict=True)
-        write_table(out, ["row", "inlier", "confidence"], rows)
+        written = {"row": range(len(first)), "inlier": verified.inliers.astype(int).tolist(), "confidence": confidence}
+        written |= {"row_name": table.rows} if table.rows else {}
+        write_table(out, list(written), zip(*written.values(), strict=True))
     if picture:
         from hopmatch.plot.figures import save
         from hopmatch.plot.matches import registered, side_by_side
@@ -71,6 +83,8 @@ def verify(
     facts = {"found": verified.found, "verdict": verified.verdict, "evidence": verified.evidence}
     facts |= motion_facts(verified.transform, verified.motion)
     facts |= {"matches": len(first), "inliers": inliers, "confidence": [confidence[row] for row in inliers]}
+    names = PairNames([(row,) for row in inliers], {"row": table.rows})
+    facts |= {"names": [table.rows[row] for row in inliers]} if table.rows else {}
     lines = [headline]
     if inliers:
         lines.append(describe_motion(verified.transform, verified.motion, ("first", "second")))
@@ -78,5 +92,5 @@ def verify(
         lines += ["".join(f"{value:17.9g}" for value in row) for row in verified.transform.matrix.tolist()]
     lines += advice(verified.verdict)
     if inliers and not out:
-        lines.append(f"Inliers: {' '.join(map(str, inliers))}")
-    report(as_json, facts, "\n".join(lines))
+        lines.append(f"Inliers: {' '.join(map(names.text, range(len(inliers))))}")
+    report(as_json, facts, "\n".join(lines), table_contents(table, prior_table))

@@ -1,6 +1,7 @@
 """The plain Hopfield net."""
 
 import math
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._arrays import Array, Boundary, Device, as_tensor
 from hopmatch._calls import public
 from hopmatch._checks import require_square
 from hopmatch._memory import require_memory
@@ -28,6 +29,9 @@ class BinaryEnergy(GradedEnergy):
         weights: W, as (..., n, n) or as one SciPy or torch sparse matrix. It need not be symmetric.
         bias: b, as (..., n).
         device: Where to compute.
+
+    Attributes:
+        variables: The name of each neuron: its index, or its key in the dict given to `from_qubo`.
     """
 
     @public
@@ -41,6 +45,7 @@ class BinaryEnergy(GradedEnergy):
         if given.shape[-1:] != (size,) or not given.isfinite().all():
             raise ValueError(f"`bias` must be finite and have the shape (..., {size}), got {tuple(given.shape)}.")
         self.batch_shape, self.sites = np.broadcast_shapes(matrix.shape[:-2], given.shape[:-1]), (size,)
+        self.variables: Sequence[Hashable] = range(size)
         self._bias = flatten_batch(given.expand(*self.batch_shape, size), 1)
         if (
             not matrix.is_sparse
@@ -62,8 +67,30 @@ class BinaryEnergy(GradedEnergy):
 
     @classmethod
     @public
-    def from_qubo(cls, matrix: Array, *, device: Device = None) -> "BinaryEnergy":
-        """The energy x.Q.x over x_i in {0, 1}, where x = (s + 1) / 2: `state > 0` is x."""
+    def from_qubo(cls, matrix: Array | Mapping[Any, float], *, device: Device = None) -> "BinaryEnergy":
+        """The energy x.Q.x over x_i in {0, 1}, where x = (s + 1) / 2: `state > 0` is x.
+
+        Args:
+            matrix: Q, dense or sparse, or a dict `{(u, v): value}` as dimod and OpenJij hold it. If its variables
+                are whole numbers from 0 up, they are the neurons' indices. Others come in order of appearance.
+            device: Where to compute.
+
+        Returns:
+            The energy, whose `variables` name its neurons.
+
+        Raises:
+            ValueError: If Q is not square and finite, or a key is not a pair.
+
+        Example:
+            >>> energy = hm.BinaryEnergy.from_qubo({("a", "a"): -1, ("b", "b"): -2, ("a", "b"): 5})
+            >>> dict(zip(energy.variables, (hm.minimize(energy).state > 0).tolist()))
+            {'a': False, 'b': True}
+        """
+        if isinstance(matrix, Mapping) and not hasattr(matrix, "tocoo"):  # SciPy's DOK matrices are dicts too.
+            sparse, variables = _from_pairs(matrix)
+            energy = cls.from_qubo(sparse, device=device)
+            energy.variables = variables
+            return energy
         boundary = Boundary.of(matrix, device=device, work=0)
         given = _take_matrix(boundary, matrix, "matrix")
         rows, columns = (given.sum(axis).to_dense() for axis in (-1, -2))
@@ -149,6 +176,27 @@ class BinaryEnergy(GradedEnergy):
         counts = column.new_full((size,), size) if self._ends is None else self._ends[0].bincount(minlength=size)
         weight, bias = self._weight.detach() / unit[: len(self._weight)], self._bias.detach() / unit
         return flips.Network(pad(counts.cumsum(0), (1, 0)), column, weight.contiguous(), bias.contiguous())
+
+
+def _from_pairs(terms: Mapping[Any, float]) -> tuple[Any, Sequence[Hashable]]:
+    """The sparse matrix of `{(u, v): value}`, and the variable of each of its rows."""
+    from scipy.sparse import coo_array
+
+    for key in terms:
+        if not isinstance(key, tuple) or len(key) != 2:
+            raise ValueError(f"The keys of a QUBO must be pairs, got {key!r}. Write a linear term as (u, u).")
+    ends = [variable for pair in terms for variable in pair]
+    variables: Sequence[Any] = list(dict.fromkeys(ends))
+    if all(isinstance(variable, int | np.integer) and variable >= 0 for variable in variables):
+        size = int(max(variables, default=-1)) + 1
+        require_memory(64 * size, torch.device("cpu"), f"A QUBO up to variable {size - 1}", "Name them by strings.")
+        variables = range(size)
+    else:
+        places = {variable: place for place, variable in enumerate(variables)}
+        ends = [places[variable] for variable in ends]
+    rows, columns = np.array(ends, np.int64).reshape(-1, 2).T
+    values = as_tensor(list(terms.values()), "matrix").double().numpy()
+    return coo_array((values, (rows, columns)), (len(variables), len(variables))), variables
 
 
 def _take_matrix(boundary: Boundary, matrix: Any, name: str) -> Tensor:

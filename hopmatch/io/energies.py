@@ -1,10 +1,11 @@
-"""Energies from the files of public benchmarks: QAPLIB, graph matching (.dd) and Gset."""
+"""Energies from the files of public benchmarks: QAPLIB, graph matching (.dd), Gset and QUBO."""
 
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,25 +17,82 @@ from hopmatch.io.files import reading
 
 MOST_NEURONS = 50_000_000
 Lines = dict[int, str]  # By their numbers, without the empty ones and the comments.
+EnergyFormat = Literal["qaplib", "dd", "gset", "qubo"]
+
+_BY_SUFFIX: dict[str, EnergyFormat] = {".dat": "qaplib", ".dd": "dd", ".qubo": "qubo"}
 
 
-def read_energy(path: str | os.PathLike[str], *, device: Device = None) -> MatchingEnergy | BinaryEnergy:
-    """Read QAPLIB (.dat), graph matching (.dd) or Gset. Where the suffix does not tell, the first line does.
+def read_energy(
+    path: str | os.PathLike[str], *, format: EnergyFormat | None = None, device: Device = None
+) -> MatchingEnergy | BinaryEnergy:
+    """Read the energy in a QAPLIB, graph matching (.dd), Gset or QUBO file.
 
-    A Gset graph gives a BinaryEnergy whose value is minus the weight of the cut.
+    Args:
+        path: The file.
+        format: "qaplib", "dd", "gset" or "qubo". Left out, the suffix .dat, .dd or .qubo tells, or else the content.
+        device: Where to compute.
+
+    Returns:
+        A `MatchingEnergy`, or a `BinaryEnergy`: minus the weight of the cut for Gset, and x.Q.x for a QUBO.
+
+    Raises:
+        ValueError: If the file is malformed, or fits two formats and `format` is left out.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "pair.txt")
+        ...     _ = path.write_text("2 2\\n1 1 4\\n1 2 -7")
+        ...     float(hm.read_energy(path, format="qubo")([1, 1]))
+        -3.0
     """
-    path = Path(path)
-    with reading(path, "a QAPLIB, .dd or Gset file"):
-        numbered = enumerate(path.read_text("utf-8-sig", "replace").lower().split("\n"), 1)
+    return read_energy_and_format(Path(path), format, device)[0]
+
+
+def read_energy_and_format(
+    path: Path, format: EnergyFormat | None, device: Device
+) -> tuple[MatchingEnergy | BinaryEnergy, EnergyFormat]:
+    """As `read_energy`, with the format that was read."""
+    readers: dict[str, Callable[[Lines, Device], MatchingEnergy | BinaryEnergy]]
+    readers = {"qaplib": _read_qaplib, "dd": _read_dd, "gset": _read_gset, "qubo": _read_qubo}
+    if format is not None and format not in readers:
+        raise ValueError(f"`format` must be one of {', '.join(readers)}, got {format!r}.")
+    with reading(path, "a QAPLIB, .dd, Gset or QUBO file"):
+        text = path.read_text("utf-8-sig", "replace").lower()
+        if "\0" in text:
+            raise ValueError("it is not UTF-8 text")
+        numbered = enumerate(text.split("\n"), 1)
         lines = {number: line for number, raw in numbered if (line := raw.strip(" \t\x1a")) and line[0] not in "#%c"}
         if not lines:
             raise ValueError("it holds no data")
-        first, suffix = next(iter(lines.values())), path.suffix.lower()
-        if suffix == ".dd" or first[0] == "p":
-            return _read_dd(lines, device)
-        return (
-            _read_gset(lines, device) if suffix != ".dat" and len(first.split()) == 2 else _read_qaplib(lines, device)
-        )
+        format = format or _BY_SUFFIX.get(path.suffix.lower())
+        fitting = [format] if format else _fitting_formats(lines)
+        if len(fitting) == 1:
+            return readers[fitting[0]](lines, device), fitting[0]
+    raise ValueError(
+        f"{path} fits the formats {' and '.join(fitting)} by line {next(iter(lines))} and its entries. "
+        f"Pass --format {' or --format '.join(fitting)}, or `format` in Python."
+    )
+
+
+def _fitting_formats(lines: Lines) -> list[EnergyFormat]:
+    """Those whose counts agree with the header, or else the nearest, whose reader will name the fault."""
+    header, *rows = map(str.split, lines.values())
+    if header[0].startswith("p"):
+        return ["qubo" if "qubo" in header else "dd"]
+    if len(header) != 2:
+        return ["qaplib"]
+    size, count = _numbers({next(iter(lines)): " ".join(header)}, 2)[0]
+    triples = [row for row in rows if len(row) == 3]
+    has_diagonal = any(first == second for first, second, _ in triples)  # A loop is never cut, so graphs have none.
+    sparse: list[EnergyFormat] = ["gset", "qubo"] if has_diagonal else ["gset"]
+    is_sparse = len(triples) == len(rows) == count
+    if sum(map(len, rows)) == 2 * size**2:
+        has_nodes = is_sparse and all(end.isdecimal() and 1 <= int(end) <= size for row in rows for end in row[:2])
+        return ["qaplib", *sparse] if has_nodes else ["qaplib"]
+    if is_sparse:
+        return sparse
+    return ["gset" if 2 * len(triples) >= len(rows) else "qaplib"]
 
 
 def _fail(number: int, problem: str) -> NoReturn:
@@ -89,17 +147,36 @@ def _read_qaplib(lines: Lines, device: Device) -> MatchingEnergy:
     return MatchingEnergy.from_qap(*values.reshape(2, size, size), device=device)
 
 
+def _entries(lines: Lines, first: int, nodes: int, count: int, base: int) -> tuple[NDArray[Any], ...]:
+    """The rows, columns and values of the lines `i j value`, whose nodes count from `base`."""
+    values = _numbers(lines, 3, 2)
+    if len(values) != count:
+        _fail(first, f"promises {count} entries, but {len(values)} follow")
+    i, j = _within(lines, values[:, :2], base, nodes + base, "a node").T - base
+    return i, j, values[:, 2]
+
+
 def _read_gset(lines: Lines, device: Device) -> BinaryEnergy:
     from scipy.sparse import coo_array
 
     first, (nodes, count) = _header(lines, 2)
-    values = _numbers(lines, 3, 2)
-    if len(values) != count:
-        _fail(first, f"promises {count} edges, but {len(values)} follow")
-    i, j = _within(lines, values[:, :2], 1, nodes + 1, "a node").T - 1
+    i, j, weights = _entries(lines, first, nodes, count, 1)
     # The weight of a cut is sum w (1 - s_i s_j) / 2. The diagonal carries its constant part.
-    entries = np.r_[-values[:, 2], values[:, 2]], (np.r_[i, i], np.r_[j, i])
+    entries = np.r_[-weights, weights], (np.r_[i, i], np.r_[j, i])
     return BinaryEnergy(coo_array(entries, (nodes, nodes)), device=device)
+
+
+def _read_qubo(lines: Lines, device: Device) -> BinaryEnergy:
+    """As Gset, or as qbsolv's, which has `p qubo topology variables diagonals couplers` and counts from 0."""
+    from scipy.sparse import coo_array
+
+    first = next(iter(lines))
+    is_qbsolv = lines[first].split()[:2] == ["p", "qubo"]
+    if is_qbsolv:
+        lines[first] = " ".join(lines[first].split()[3:])
+    _, (size, *counts) = _header(lines, 3 if is_qbsolv else 2)
+    i, j, values = _entries(lines, first, size, sum(counts), 0 if is_qbsolv else 1)
+    return BinaryEnergy.from_qubo(coo_array((values, (i, j)), (size, size)), device=device)
 
 
 def _read_dd(lines: Lines, device: Device) -> MatchingEnergy:

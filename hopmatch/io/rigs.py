@@ -13,7 +13,7 @@ from torch import Tensor
 from hopmatch._arrays import Array
 from hopmatch._calls import public
 from hopmatch.io.files import reading, replacing
-from hopmatch.io.tables import read_table
+from hopmatch.io.tables import GEOMETRY, read_table
 from hopmatch.stereo.depth import StereoRig
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -42,7 +42,7 @@ def read_rig(path: str | os.PathLike[str], size: tuple[int, int] | None = None) 
             return StereoRig.from_focal(
                 fields["cam0"][0], fields["baseline"][0], (fields["cam0"][2], fields["cam0"][5]), fields["doffs"][0]
             )
-    return StereoRig(read_table(path).values)
+    return StereoRig(read_table(path, GEOMETRY).values)
 
 
 def _numbers(text: str) -> list[float]:

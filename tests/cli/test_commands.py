@@ -140,7 +140,8 @@ def test_a_mirror_image_in_space_is_described_by_its_steps():
 
 def test_assign(command):
     Path("costs.csv").write_text("Costs\n;a;b;c\nx;4;1,5;3\ny;2;0;inf\n")
-    assert command("assign costs.csv --json") == {"assignment": [2, 1], "cost": 3, "status": "optimal"}
+    facts = command("assign costs.csv --json")
+    assert (facts["assignment"], facts["cost"], facts["status"]) == ([2, 1], 3, "optimal")
     assert command("assign costs.csv --unmatched-cost 1 --json")["assignment"] == [-1, 1]
     np.save("batch.npy", [np.eye(2), [[np.inf, 1], [np.inf, 2]]])
     assert "batch item 1 is infeasible" in command("assign batch.npy", fails=True)
