@@ -107,12 +107,16 @@ def _in_the_plane(search: Search, matches: _Matches) -> Iterator[Hypotheses]:
 
 
 def _in_space(search: Search, matches: _Matches) -> Iterator[Hypotheses]:
-    """Right matches keep their distances, or failing that their ratio."""
+    """Right matches keep their distances, or failing that their ratio.
+
+    Unless a motion is named, none richer is tried: it could squash a room onto a wall, whose patches all look alike.
+    """
     problem, options = search.problem, search.options
     ratio = upload(problem.first.radius / problem.second.radius, matches.first.device)
-    scales = [(ratio, MOTIONS["rigid"] if len(options.motions) > 1 else options.searched)]
+    is_named = len(options.motions) == 1
+    scales = [(ratio, options.searched if is_named else MOTIONS["rigid"])]
     if not options.searched.keeps_scale:
-        scales.append((_commonest_scale(matches), options.searched))
+        scales.append((_commonest_scale(matches), options.searched if is_named else MOTIONS["similarity"]))
     for factor in _TOLERANCES[: 1 if problem.is_noise_known else None]:
         for scale, motion in scales:
             spacing = problem.first.median(problem.first.spacing) * scale

@@ -60,6 +60,23 @@ def test_in_space(count, right, scale, motion, device):
     assert np.allclose(verified.transform.rotation, TURN, atol=0.01)
 
 
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_a_room_is_not_squashed_onto_a_wall(seed):
+    random = np.random.default_rng(seed)
+    room = random.uniform(0, (6, 4, 3), (1000, 3))
+    room[np.arange(1000), random.integers(0, 3, 1000)] = 0
+    wall = random.normal(room, 0.1) @ np.linalg.qr(random.normal(size=(3, 3)))[0] * (1, 0.7, 0)
+    wall[150:] = random.permutation(wall[150:])
+    assert not hm.verify_matches(room, wall).found
+
+
+def test_a_stretch_in_space_is_still_affine():
+    first, second, truth = in_space(600, 200)
+    verified = hm.verify_matches(first * (1, 1.1, 1), second)
+    assert (verified.found, verified.motion) == (True, "affine")
+    assert f1(verified.inliers, truth) > 0.95
+
+
 @pytest.mark.parametrize("make", [on_a_plane, in_space])
 @pytest.mark.parametrize("count", [0, 1, 3, 8, 60, 800])
 def test_wrong_or_too_few_matches_are_no_error_and_no_find(make, count):
