@@ -23,7 +23,7 @@ from hopmatch.spatial.problem import Problem, worth_of_ranks
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options, Search
 from hopmatch.spatial.transform import Transform
-from hopmatch.spatial.trimming import Trimmed
+from hopmatch.spatial.trimming import trimmed
 from hopmatch_kernels.links import SLOTS
 
 MOST_BY_LAYOUT = 6000  # Points a side.
@@ -160,5 +160,5 @@ def _by_descriptors(pairs: Sequence[Pair], noise: float | None, options: Options
         yield from putative.hypotheses(search, order[:, : putative.MOST_MATCHES])
 
     odds = ((_USUAL_RATIO - distance / distance[..., -1:]) * _RATIO_ODDS).clamp_(max=_MOST_ODDS)
-    outcome = Trimmed(search.run(by_rising_ratio()), boundary, noise, odds)
+    outcome = trimmed(search.run(by_rising_ratio()), boundary, noise, odds)
     return [Match.of(outcome, at) for at in range(len(pairs))]

@@ -24,7 +24,7 @@ from hopmatch.spatial.motions import MotionName
 from hopmatch.spatial.priors import take_prior
 from hopmatch.spatial.search import Options, Search
 from hopmatch.spatial.transform import Transform
-from hopmatch.spatial.trimming import Trimmed
+from hopmatch.spatial.trimming import trimmed
 from hopmatch.spatial.verdict import Verdict
 
 MOST_MATCHES = 200_000
@@ -176,7 +176,7 @@ def _solve(sets: Sequence[_Putative], noise: float | None, options: Options, bou
     options = options_for_lists(options, first.points.shape[2])
     search = Search(problem, options, [own.prior for own in sets if own.prior] or None)
     rows = torch.arange(min(own_row.shape[1], putative.MOST_MATCHES), device=boundary.device).expand(len(sets), -1)
-    outcome = Trimmed(search.run(putative.hypotheses(search, rows)), boundary, noise)
+    outcome = trimmed(search.run(putative.hypotheses(search, rows)), boundary, noise)
     return [Match.of(outcome, at) for at in range(len(sets))]
 
 

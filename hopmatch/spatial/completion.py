@@ -35,6 +35,16 @@ def sharpen(search: Search, chosen: Sequence[Motion]) -> bool:
     return True
 
 
+def loosen(search: Search, chosen: Sequence[Motion]) -> bool:
+    """Grow the answers again if they were found under a simpler motion than was `chosen` for them. Say if so."""
+    axes = search.problem.first.points.shape[2]
+    bound = max(search.last_motion.freedoms(axes), MOTIONS["similarity"].freedoms(axes))
+    if not (_is_found(search) & [motion.freedoms(axes) > bound for motion in chosen]).any():
+        return False
+    _regrow(search, search.options.searched, rounds=2)
+    return True
+
+
 def _is_found(search: Search) -> Flags:
     return np.array(search.verdicts.verdict) == "found"
 

@@ -65,6 +65,7 @@ class Search:
         self.problem = problem
         self.options = options
         self.priors = None if priors is None else Priors.of(priors, problem)
+        self.last_motion = options.searched  # Under which the latest hypotheses grew.
         self._runs: list[Run] = []
 
     def propose(self, candidates: Candidates, seeds: int, motion: Motion | None = None) -> Hypotheses:
@@ -85,7 +86,7 @@ class Search:
 
     def add(self, hypotheses: Hypotheses) -> None:
         """Grow them, and judge again."""
-        options = self.options
+        options, self.last_motion = self.options, hypotheses.motion
         self.record(*grow(self.problem, hypotheses, options.solver, options.allow_mirror, options.trace))
 
     def record(self, answers: Answers, run: Run) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hopmatch._arrays import Boundary, Floats
+from hopmatch.spatial.completion import loosen
 from hopmatch.spatial.items import quantile
 from hopmatch.spatial.lines import AlongLines
 from hopmatch.spatial.motions.base import Motion, Pairs, Sources
@@ -27,6 +28,12 @@ _MOST_EXTENT = 6.0  # Radii, so that a stray point does not set it.
 _QUARTILES = {1: 12.5, 2: 5.2, 3: 3.7}
 _NORMAL_RATIO = {1: 3.8, 2: 2.05, 3: 1.9}  # Of the quartiles, as for normal errors. A longer tail is of near misses.
 _SHARPNESS = 1.5  # At the cutoff, a pair has the weight 1 / (1 + this)^2.
+
+
+def trimmed(search: Search, boundary: Boundary, noise: float | None, odds: Tensor | None = None) -> "Trimmed":
+    """The outcome of a search that has run, whose answers first grow on if they need a richer motion."""
+    outcome = Trimmed(search, boundary, noise, odds)
+    return Trimmed(search, boundary, noise, odds) if loosen(search, outcome.fits.motion) else outcome
 
 
 class Trimmed(AlongLines):
