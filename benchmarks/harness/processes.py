@@ -8,6 +8,10 @@ from pathlib import Path
 from benchmarks import ROOT
 from benchmarks.harness.model import Contender, Role, ready
 
+_COMMAND = """import sys, resource; from hopmatch.cli import main
+try: main(sys.argv[1:])
+finally: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"""
+
 
 def python(*arguments: str, folder: Path | None = None, **environment: str) -> str:
     """What the interpreter prints when it is run on this clone with `arguments`."""
@@ -16,6 +20,11 @@ def python(*arguments: str, folder: Path | None = None, **environment: str) -> s
     return subprocess.check_output(
         [sys.executable, *arguments], cwd=folder, env=environment, stderr=subprocess.DEVNULL, text=True
     )
+
+
+def command_memory(*arguments: str, folder: Path) -> dict[str, float]:
+    """Run a hopmatch command, and give the peak memory of its process."""
+    return {"process MB": int(python("-c", _COMMAND, *arguments, folder=folder).split()[-1]) * 1.024e-3}
 
 
 def process(name: str, role: Role, *arguments: str, folder: Path | None = None) -> Contender:

@@ -15,16 +15,12 @@ import numpy as np
 
 import hopmatch as hm
 from benchmarks.harness.model import Call, Case, Contender, Settings, ready
-from benchmarks.harness.processes import python
+from benchmarks.harness.processes import command_memory
 from benchmarks.problems import stereo
 from benchmarks.suites.stereo import filled, opencv
 from hopmatch.io.images import read_disparity, read_image
 from hopmatch.scores import disparity_errors
 from hopmatch.stereo import accurate, fast
-
-_COMMAND = """import sys, resource; from hopmatch.cli import main
-try: main(sys.argv[1:])
-finally: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"""
 
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
@@ -107,10 +103,4 @@ def _streamed(folder: Path, side: int) -> Call:
             for row in range(0, side, 1000):
                 raster.write(np.tile(image[..., 1], side // 1000), 1, window=((row, row + 1000), (0, side)))
 
-    def call(seed: int) -> dict[str, float]:
-        printed = python(
-            "-c", _COMMAND, "stereo", "left.tif", "right.tif", "-o", "out.tif", "-d", "0", "127", folder=folder
-        )
-        return {"process MB": int(printed.split()[-1]) * 1.024e-3}
-
-    return call
+    return lambda _: command_memory("stereo", "left.tif", "right.tif", "-o", "out.tif", "-d", "0", "127", folder=folder)

@@ -1,1 +1,1 @@
-"""Stereo on rasters that do not fit in memory: read by window, matched tile by tile, here or on a cluster."""
+"""Stereo and heights on rasters that do not fit in memory: read by window, matched by tile, here or on a cluster."""

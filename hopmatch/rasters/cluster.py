@@ -13,8 +13,7 @@ from urllib.parse import urlparse
 import torch
 from distributed import Client, KilledWorker, get_worker
 
-from hopmatch.rasters.job import Job
-from hopmatch.stereo.tiles import Tile
+from hopmatch.rasters.resume import Part, TiledJob
 
 _TIMEOUT = 20  # Seconds in which a scheduler must answer.
 _POLL = 0.5  # Seconds between two looks at the scheduler and its workers.
@@ -22,8 +21,8 @@ _RESUME = "The same command then resumes from the finished tiles."
 
 
 def on_cluster(
-    job: Job, tiles: list[Tile], address: str, device: str | None
-) -> Generator[tuple[Tile, Any], None, None]:
+    job: TiledJob[Part, Any], tiles: list[Part], address: str, device: str | None
+) -> Generator[tuple[Part, Any], None, None]:
     """Each tile with its result, as they finish. The scheduler gives a lost worker's tiles to the others."""
     waiting = iter(tiles)
     unfinished = len(tiles)
@@ -79,7 +78,7 @@ def _workers(client: Client, address: str) -> list[str]:
         raise _lost(address) from error
 
 
-def _result(future: Future[Any], address: str) -> tuple[Tile, Any]:
+def _result(future: Future[Any], address: str) -> Any:
     if future.cancelled():
         raise _lost(address)
     error = future.exception()
@@ -109,6 +108,6 @@ def device_of(worker: str, workers: list[str], gpus: int) -> str:
     return f"cuda:{neighbours.index(worker) % gpus}" if gpus else "cpu"
 
 
-def _work(job: Job, tile: Tile, workers: list[str], device: str | None) -> tuple[Tile, Any]:
+def _work(job: TiledJob[Part, Any], tile: Part, workers: list[str], device: str | None) -> tuple[Part, Any]:
     own = device_of(get_worker().address, workers, torch.cuda.device_count())
     return tile, job.match(tile, own if device is None or (device == "cuda" and own != "cpu") else device)

@@ -4,9 +4,9 @@ import errno
 import math
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,29 +19,45 @@ from hopmatch.rasters.job import opened
 Piece = tuple[Window, NDArray[np.float32]]
 
 _BLOCK = 256  # Pixels a side: GDAL's default for a tiled file.
+_FORMAT = {"driver": "GTiff", "dtype": "float32", "nodata": np.nan, "tiled": True, "bigtiff": "IF_SAFER"}
 
 
-def write_geotiff(path: Path, source: Path, pieces: Iterable[Piece]) -> None:
-    """Write a float32 map with the size and georeferencing of `source`, or raise an OSError."""
-    profile = _profile(source)
-    _require_room(path, profile["height"], profile["width"])
+class Band(NamedTuple):
+    """What a file says of one of its bands."""
+
+    description: str = ""
+    unit: str = ""
+
+
+def write_geotiff(
+    path: Path,
+    place: dict[str, Any],
+    pieces: Iterable[Piece],
+    bands: Sequence[Band] = (Band(),),
+    tags: dict[str, str] | None = None,
+) -> None:
+    """Write float32 maps, or raise an OSError. `place` is the part of a profile that gives size and georeferencing."""
+    profile = _FORMAT | place | {"count": len(bands)}
+    _require_room(path, len(bands), place["height"], place["width"])
     written = []
     try:
         with opened(path, "w", **profile) as raster:
+            raster.descriptions, raster.units = zip(*bands, strict=True)
+            raster.update_tags(**tags or {})
             for window, values in pieces:
-                raster.write(values, 1, window=window)
+                raster.write(values.reshape(len(bands), *values.shape[-2:]), window=window)
                 written.append((window, _checksum(values)))
         with opened(path) as raster:
-            whole = all(_checksum(raster.read(1, window=window)) == checksum for window, checksum in written)
+            whole = all(_checksum(raster.read(window=window)) == checksum for window, checksum in written)
     except RasterioError as error:
         raise OSError(f"GDAL reports '{error.__cause__ or error}'") from error
     if not whole:
         raise OSError("it reads back with parts missing")
 
 
-def _require_room(path: Path, height: int, width: int) -> None:
+def _require_room(path: Path, bands: int, height: int, width: int) -> None:
     """Fail at once and with the true cause. GDAL would go on, and print a line for every block that it loses."""
-    blocks = math.ceil(height / _BLOCK) * math.ceil(width / _BLOCK)
+    blocks = bands * math.ceil(height / _BLOCK) * math.ceil(width / _BLOCK)
     with path.open("wb") as file:
         try:
             if hasattr(os, "posix_fallocate"):
@@ -57,7 +73,8 @@ def _checksum(values: NDArray[np.float32]) -> int:
     return zlib.crc32(np.where(np.isnan(values), np.float32(np.nan), values).ravel().data)
 
 
-def _profile(source: Path) -> dict[str, Any]:
+def place_of(source: Path) -> dict[str, Any]:
+    """The size and georeferencing of a raster, for `write_geotiff`."""
     with opened(source) as raster:
         points, crs = raster.gcps
         place = (
@@ -65,11 +82,4 @@ def _profile(source: Path) -> dict[str, Any]:
             if points
             else {"crs": raster.crs, "transform": None if raster.transform.is_identity else raster.transform}
         )
-        layout = {
-            "width": raster.width,
-            "height": raster.height,
-            "tiled": True,
-            "bigtiff": "IF_SAFER",
-            "rpcs": raster.rpcs,
-        }
-    return {"driver": "GTiff", "count": 1, "dtype": "float32", "nodata": np.nan} | place | layout
+        return place | {"width": raster.width, "height": raster.height, "rpcs": raster.rpcs}

@@ -71,6 +71,18 @@ class Job:
             raise ValueError(f"The views must have the same bands and size, got {shapes[0]} and {shapes[1]}.")
         return shapes[0]
 
+    @property
+    def inputs(self) -> tuple[Path, Path]:
+        return self.left, self.right
+
+    def restored(self, tile: Tile, fields: dict[str, NDArray[Any]]) -> Matched | None:
+        """The result whose fields were stored, or None if they are not the tile's."""
+        disparity = fields["disparity"]
+        if disparity.shape != (len(tile.rows), len(tile.columns)) or disparity.dtype != np.float32:
+            return None
+        low, high = fields["disparities"].tolist()
+        return Matched(disparity, int(fields["valid"]), (low, high))
+
     def tiles(self) -> list[Tile]:
         """They are the same for every device, so a job can be shared by several, or resumed on another."""
         return self._plan(survey.required(self.disparities or self.sampled), "cpu")
