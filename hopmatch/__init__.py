@@ -2,6 +2,7 @@
 
 from hopmatch.assignment.linear import Assignment, Status, linear_assignment
 from hopmatch.assignment.scipy_compatible import linear_sum_assignment
+from hopmatch.cameras.rig import StereoRig
 from hopmatch.components.from_regions import describe_regions
 from hopmatch.components.match import ComponentMatch, match_components
 from hopmatch.components.net import Component, Relation, SemanticNet
@@ -9,9 +10,10 @@ from hopmatch.energies.binary import BinaryEnergy
 from hopmatch.energies.graphs import Graph
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.io.calibrations.read import read_rig
+from hopmatch.io.clouds import write_cloud
 from hopmatch.io.energies import read_energy
 from hopmatch.io.nets import read_net
-from hopmatch.io.rigs import read_rig, write_cloud
 from hopmatch.points.locate import locate
 from hopmatch.points.location import Location, Place
 from hopmatch.points.match import match_points
@@ -20,6 +22,7 @@ from hopmatch.points.panorama import locate_in_panorama
 from hopmatch.points.verify import VerifiedMatches, verify_matches
 from hopmatch.pose.match import Pose, PoseMatch, match_pose
 from hopmatch.pose.prior import PosePrior
+from hopmatch.rasters.heights import HeightModel, measure_heights
 from hopmatch.solvers.annealing import Annealing
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import minimize
@@ -28,7 +31,6 @@ from hopmatch.solvers.relax import relax
 from hopmatch.solvers.solution import Solution, Trace
 from hopmatch.spatial.match import Match
 from hopmatch.spatial.transform import Transform
-from hopmatch.stereo.depth import StereoRig
 from hopmatch.stereo.diagnosis import StereoWarning
 from hopmatch.stereo.learned import stereo_energy
 from hopmatch.stereo.match import StereoMatch, check_stereo, match_stereo
@@ -48,6 +50,7 @@ __all__ = [
     "ComponentMatch",
     "Graph",
     "GridEnergy",
+    "HeightModel",
     "Hopfield",
     "Location",
     "Match",
@@ -85,6 +88,7 @@ __all__ = [
     "match_stereo",
     "match_surfaces",
     "match_vertices",
+    "measure_heights",
     "minimize",
     "position_relation_similarity",
     "read_energy",

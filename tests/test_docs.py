@@ -14,7 +14,7 @@ import pytest
 from distributed import LocalCluster
 
 import hopmatch as hm
-from benchmarks.problems import energies, points, poses, regions, stereo
+from benchmarks.problems import energies, points, poses, regions, rigs, stereo
 from hopmatch.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -58,6 +58,11 @@ def files(tmp_path_factory):
     (folder / "chair.json").write_text(json.dumps({"components": {"seat": {"shape": "rectangle"}}}))
     (folder / "table.toml").write_text('[components]\ntop = {shape = "circle"}')
     (folder / "calib.txt").write_text("cam0=[90 0 80; 0 90 30; 0 0 1]\nbaseline=0.2\ndoffs=1")
+    rig = rigs.Rig()
+    rig.write_views(folder, ("cam0.png", "cam1.png"))
+    rig.write_views(folder, ("cam0/0.png", "cam1/0.png"))
+    for name, text in {"cam0": rig.euroc(0), "cam1": rig.euroc(1), "camchain": rig.kalibr()}.items():
+        (folder / f"{name}.yaml").write_text(text)
     energies.generated_qap(folder, 50).rename(folder / "tai50a.dat")
     return folder
 

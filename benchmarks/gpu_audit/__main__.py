@@ -22,6 +22,9 @@ def tasks() -> Tasks:
     yield "stereo, 1024 x 440 x 128", partial(hm.match_stereo, left, right, pair.disparities)
     yield "stereo, accurate", partial(hm.match_stereo, left, right, pair.disparities, "accurate")
     yield "stereo, float32, range found", partial(hm.match_stereo, left.float(), right.float())
+    camera = [[700, 0, 512], [0, 700, 220], [0, 0, 1]]
+    rig = hm.StereoRig.from_cameras(camera, None, camera, None, [0, 0.01, 0.01], [-0.1, 0, 0], (1024, 440))
+    yield "rectify, 1024 x 440", partial(rig.rectify, left, right)
     yield "assignment, 208 x 300 x 300", partial(hm.linear_assignment, uniform((208, 300, 300)), strict=False)
     ragged = (uniform((30, 40, 64)) * 9).int(), torch.arange(30)
     yield "assignment, gated", partial(hm.linear_assignment, ragged[0], unmatched_cost=2, rows=ragged[1], strict=False)

@@ -8,6 +8,8 @@ import torch
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, report, working
+from hopmatch.cli.stereo_cameras import FisheyeOption, Views, warnings_printed
+from hopmatch.io.calibrations.read import read_camera
 from hopmatch.io.files import check_outputs
 from hopmatch.io.points import read_points
 from hopmatch.io.tables import read_table, write_table
@@ -19,7 +21,10 @@ from hopmatch.spatial.motions.camera import project
 def pose(
     model: Annotated[Path, typer.Argument(help="A table with the columns x, y and z.")],
     points: Annotated[Path, typer.Argument(help="The detections, in pixels, with the columns x and y.")],
-    intrinsics: Annotated[Path, typer.Option("--intrinsics", "-k", help="A table that holds the 3 x 3 matrix K.")],
+    intrinsics: Annotated[Path, typer.Option("--intrinsics", "-k", help="A calibration file, or a table that is K.")],
+    camera_number: Annotated[int | None, typer.Option("--camera", help="Its number, in a file of several.")] = None,
+    views: Annotated[Views | None, typer.Option(help="What the detections are from. raw, except for KITTI.")] = None,
+    fisheye: FisheyeOption = None,
     also: Annotated[list[Path] | None, typer.Option(help="A further model, tried on what is left. Repeatable.")] = None,
     noise: Annotated[float, typer.Option(help="The detections' standard deviation, in pixels.")] = 1.0,
     prior: Annotated[
@@ -36,8 +41,10 @@ def pose(
     files = [model, *(also or [])]
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [*files, points, intrinsics, prior and prior[0]])
     models = [read_points(path)[0] for path in files]
-    image = read_points(points)[0]
-    camera = read_table(intrinsics).values
+    with warnings_printed():
+        calibrated = read_camera(intrinsics, camera_number, fisheye, None if views is None else views == "rectified")
+    image = calibrated.undistort(read_points(points)[0])
+    camera = calibrated.matrix
     priors: list[PosePrior | None] = [None] * len(models)
     if prior:
         known = read_table(prior[0]).values

@@ -1,11 +1,13 @@
 """The two ways in which `hopmatch stereo` gets from its files to a map: whole in memory, or streamed by window."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hopmatch.cli.common import timed, working
@@ -14,6 +16,8 @@ from hopmatch.stereo.diagnosis import surveyed
 from hopmatch.stereo.match import Preset, match_pair, take_pair
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.survey import required, spanning
+
+Images = tuple[NDArray[Any], NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -34,34 +38,44 @@ class Outcome:
 
 
 class InMemory:
-    def __init__(self, left: Path, right: Path, options: Options) -> None:
-        self._left, self.options = left, options
-        self.pair = take_pair(_read(left), _read(right), options.disparities, None, options.nodata, options.device)
+    """TIFFs get the georeferencing of `place`. `dtype` is that of the left view before it was resampled."""
+
+    def __init__(self, images: Images, options: Options, place: Path | None = None, dtype: Any = None) -> None:
+        self._left, self.options = images[0], options
+        self._place = place
+        self._dtype = images[0].dtype if dtype is None else dtype
+        self.pair = take_pair(*images, options.disparities, None, options.nodata, options.device)
         self.height, self.width = self.pair.left.shape[2:]
 
-    def match(self, out: Path) -> Outcome:
-        with working("Matching"):
+    def match(self, out: Path | None, frame: str | None = None) -> Outcome:
+        """A `frame`, which is one of many, shows no progress of its own and is named in its warnings."""
+        with nullcontext() if frame else working("Matching"):
             pair, notes = surveyed(self.pair, self.options.disparities is not None)
-            _warn(notes)
-            check_disparity_fits(out, *pair.disparities)
-            (self._disparity, valid), seconds = timed(lambda: self._maps(pair))
-        write_disparity(out, self._disparity)
-        return Outcome(pair.disparities, valid.mean(), seconds, notes)
+            warn([f"{frame}: {note}" for note in notes] if frame else notes)
+            if out:
+                check_disparity_fits(out, *pair.disparities)
+            (self._disparity, self.valid, self.confidence), seconds = timed(lambda: self._maps(pair))
+        if out:
+            self.write(out, self._disparity)
+        return Outcome(pair.disparities, self.valid.mean(), seconds, notes)
 
     def _maps(self, pair: Pair) -> list[NDArray[Any]]:
-        """Disparity and validity. On a GPU, the time is only right once they are back."""
+        """Disparity, validity and confidence. On a GPU, the time is only right once they are back."""
         maps, _ = match_pair(pair, self.options.preset, self.options.memory_budget)
-        return [pair.export(own) for own in maps[:2]]
+        return [pair.export(own) for own in maps]
 
     def left_view(self) -> NDArray[Any]:
-        return read_image(self._left)
+        view = np.ma.getdata(self._left)
+        if view.dtype == self._dtype or self._dtype.kind == "f":
+            return view
+        return np.nan_to_num(view).round().astype(self._dtype)
 
     def disparity(self, most: int) -> NDArray[Any]:
         """The map that `match` wrote. It may be thinned to `most` pixels a side."""
         return self._disparity
 
     def write(self, path: Path, values: NDArray[Any]) -> None:
-        write_disparity(path, values)
+        _write(path, values, self._place)
 
 
 class Streamed:
@@ -78,12 +92,13 @@ class Streamed:
         )
         _, self.height, self.width = self.job.shape
 
-    def match(self, out: Path) -> Outcome:
+    def match(self, out: Path | None, frame: str | None = None) -> Outcome:
         from hopmatch.rasters.stream import stream
 
+        assert out
         with working("Surveying"):
             job, notes = self.job.surveyed(None if self.scheduler else self.device)
-        _warn(notes)
+        warn(notes)
         ranges: list[tuple[int, int]] = []
         with working("Matching", counted=True) as progress:
             valid, seconds = timed(lambda: stream(job, out, self.scheduler, self.device, progress, ranges.append))
@@ -99,16 +114,20 @@ class Streamed:
         return read_overview(self._out, most)
 
     def write(self, path: Path, values: NDArray[Any]) -> None:
-        """A TIFF gets the left view's georeferencing."""
+        _write(path, values, self.job.left)
+
+
+def _write(path: Path, values: NDArray[Any], place: Path | None) -> None:
+    """A TIFF gets the georeferencing of `place`."""
+    if place and path.suffix.lower() in TIFF:
         from hopmatch.rasters.stream import write_like
 
-        if path.suffix.lower() in TIFF:
-            write_like(self.job.left, path, values)
-        else:
-            write_disparity(path, values)
+        write_like(place, path, values)
+    else:
+        write_disparity(path, values)
 
 
-def _read(path: Path) -> NDArray[Any]:
+def read_view(path: Path) -> NDArray[Any]:
     """A raster that could be streamed is read by the same code, so that it has the same holes."""
     if not (is_survey_raster(path) and find_spec("rasterio")):
         return read_image(path)
@@ -117,6 +136,6 @@ def _read(path: Path) -> NDArray[Any]:
     return read_window(path)
 
 
-def _warn(notes: list[str]) -> None:
+def warn(notes: list[str]) -> None:
     for note in notes:
         print(f"Warning: {note}", file=sys.stderr)

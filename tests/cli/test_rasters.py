@@ -90,7 +90,7 @@ def test_the_workers_of_a_host_take_its_gpus_in_turn():
 @pytest.mark.parametrize("out", ["out.tif", "out.npy"])
 def test_depth_and_a_coloured_cloud(command, out):
     assert "need the cameras" in command(f"{JOB} -o {out} --depth depth.tif", fails=True)
-    command(f"{JOB} -o {out} --rig 900 0.2 --depth depth.tif --cloud cloud.ply")
+    command(f"{JOB} -o {out} --rig 900 0.2 --depth depth.tif --cloud cloud.ply --dense-cloud")
     points = hm.StereoRig.from_focal(900, 0.2, (349.5, 209.5)).points(read_image(Path(out)))
     assert np.array_equal(read_image(Path("depth.tif")), points[..., 2], equal_nan=True)
     header, body = Path("cloud.ply").read_bytes().split(b"end_header\n", 1)
@@ -98,6 +98,14 @@ def test_depth_and_a_coloured_cloud(command, out):
     assert f"element vertex {len(vertices)}\n" in header.decode()
     assert np.array_equal(vertices["place"], points[np.isfinite(points[..., 2])])
     assert vertices["colour"].std() > 20
+
+
+def test_a_measured_cloud_and_its_maps_keep_the_georeferencing(command):
+    facts = command(f"{JOB} -o out.tif --rig 900 0.2 --cloud cloud.ply --confidence sure.tif --valid valid.tif --json")
+    kept = (read_image(Path("valid.tif")) > 0) & (read_image(Path("sure.tif")) >= 0.5)
+    assert facts["points"] == (kept & (read_image(Path("out.tif")) >= 1)).sum()
+    with rasterio.open("left.tif") as left, rasterio.open("out.tif") as out, rasterio.open("sure.tif") as sure:
+        assert left.transform == out.transform == sure.transform
 
 
 def test_a_found_range_that_a_png_cannot_hold_is_refused(command):

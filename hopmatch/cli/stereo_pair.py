@@ -1,0 +1,176 @@
+"""What `hopmatch stereo` does with one pair of views: rectify, match, and write what was asked for."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hopmatch._checks import positive_number
+from hopmatch.cameras.depth import check_confidence, measured
+from hopmatch.cameras.rig import StereoRig
+from hopmatch.cli.stereo_cameras import Cameras, check_order
+from hopmatch.cli.stereo_outputs import Outputs, write_png
+from hopmatch.cli.stereo_work import InMemory, Options, Streamed, read_view, warn
+from hopmatch.io.clouds import as_bytes, write_cloud
+from hopmatch.io.images import TIFF, check_disparity_fits, is_survey_raster
+from hopmatch.stereo.pair import check_range
+
+_MOST_IN_MEMORY = 10**8  # Pixels.
+_MOST_DRAWN = 2000  # Pixels a side.
+_LEAST_IN_FRONT = 0.2  # Of the scene. Swapped views leave only their chance matches there.
+_POOR = 0.3  # A share of valid pixels. The EuRoC pair has 0.84, and 0.13 with its views swapped.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is the same for every pair.
+
+    Attributes:
+        options: Of the matcher.
+        cameras: The rig.
+        scheduler: A Dask cluster's address.
+        min_confidence: That a point of a cloud needs. None keeps every pixel, inferred ones too.
+        scale: Multiplies the calibration's lengths.
+    """
+
+    options: Options
+    cameras: Cameras
+    scheduler: str | None
+    min_confidence: float | None
+    scale: float
+
+    def check(self, outputs: Outputs) -> None:
+        """Refuse what no pair of views could satisfy."""
+        if not any(outputs):
+            raise ValueError("There is nothing to write. Name an output with -o, --depth or --cloud.")
+        if (outputs.depth or outputs.cloud) and not self.cameras:
+            raise ValueError("--depth and --cloud need the cameras: give either --calibration or --rig.")
+        if outputs.out and self.options.disparities:
+            check_disparity_fits(outputs.out, *check_range(self.options.disparities))
+        if self.scheduler and not _is_tiff(outputs.out):
+            raise ValueError("A job on a cluster writes a GeoTIFF. End the output's name in .tif.")
+        check_confidence(self.min_confidence or 0, "--min-confidence")
+        positive_number(self.scale, "--scale")
+
+    def run(self, left: Path, right: Path, outputs: Outputs, frame: str | None = None) -> dict[str, Any]:
+        """Write the `outputs`, and give the facts that the command reports. `frame` names a pair among many."""
+        work, rig = self._work(left, right, outputs)
+        outcome = work.match(outputs.out, frame)
+        if rig and self.cameras.views == "raw" and outcome.valid < _POOR:
+            check_order(rig, (read_view(left), read_view(right)), self.options)
+        facts: dict[str, Any] = {"out": outputs.out, "files": [path for _, path in outputs]}
+        facts |= {"width": work.width, "height": work.height} | vars(outcome)
+        if rig:
+            facts |= {"views": self.cameras.views, "q": rig.matrix, "rotation": rig.rotation}
+            facts |= self._write_in_space(work, rig, outputs)
+        if outputs.valid or outputs.confidence:
+            assert isinstance(work, InMemory)
+            if outputs.valid and outputs.valid.suffix.lower() == ".png":
+                write_png(outputs.valid, work.valid * np.uint8(255))
+            elif outputs.valid:
+                work.write(outputs.valid, work.valid.astype(np.float32))
+            if outputs.confidence:
+                work.write(outputs.confidence, work.confidence)
+        if outputs.left_view:
+            write_png(outputs.left_view, _for_png(work.left_view()))
+        if outputs.picture:
+            from hopmatch.plot.figures import save
+            from hopmatch.plot.stereo import disparity_picture
+
+            save(disparity_picture(work.disparity(_MOST_DRAWN)), outputs.picture)
+        return facts
+
+    def _work(self, left: Path, right: Path, outputs: Outputs) -> tuple[InMemory | Streamed, StereoRig | None]:
+        """Streamed tiles are of rectified views, and keep only the disparity. Anything more is done in memory."""
+        is_filtered = outputs.cloud and self.min_confidence is not None
+        needs_memory = is_filtered or outputs.valid or outputs.confidence or self.cameras.views != "rectified"
+        needs_whole = needs_memory or outputs.depth or outputs.cloud or outputs.left_view
+        if self.scheduler or (_is_tiff(outputs.out) and is_survey_raster(left)):
+            _require(["rasterio"] + ["distributed"] * bool(self.scheduler))
+            streamed = Streamed(left, right, self.options, self.scheduler)
+            _check_fits(streamed.width * streamed.height * bool(needs_whole))
+            if not needs_memory:
+                return streamed, self.cameras.rig((streamed.width, streamed.height), None, self.options)
+            if self.scheduler:
+                warn(["The cluster is not used: raw views, a measured cloud and its maps are worked on in memory."])
+
+        images = read_view(left), read_view(right)
+        height, width = images[0].shape[:2]
+        _check_fits(width * height * bool(needs_whole))
+        rig = self.cameras.rig((width, height), images, self.options)
+        if rig and self.cameras.views == "raw":
+            rectified = rig.rectify(*images, nodata=self.options.nodata)
+            return InMemory(rectified, self.options, dtype=images[0].dtype), rig
+        is_placed = find_spec("rasterio") and _is_tiff(outputs.out or left) and is_survey_raster(left)
+        return InMemory(images, self.options, place=left if is_placed else None), rig
+
+    def _write_in_space(self, work: InMemory | Streamed, rig: StereoRig, outputs: Outputs) -> dict[str, Any]:
+        """The depth and the cloud, unless the calibration puts the scene behind the cameras."""
+        if not (outputs.depth or outputs.cloud):
+            return {}
+        disparity = work.disparity(max(work.width, work.height))
+        kept = disparity
+        if isinstance(work, InMemory) and self.min_confidence is not None:
+            kept = measured(rig.matrix, disparity, work.valid, work.confidence, self.min_confidence)
+        depths = rig.depth(kept)
+        depths = depths[np.isfinite(depths)] * self.scale
+        count = np.count_nonzero(np.isfinite(kept))
+        if len(depths) < _LEAST_IN_FRONT * count:
+            raise ValueError(
+                f"By these cameras, {1 - len(depths) / count:.0%} of the scene lies behind them or at infinity. "
+                "The views, or the calibration's files, are probably swapped: give the left one first."
+            )
+        if outputs.cloud and not count:
+            raise ValueError(
+                f"No pixel was measured with a confidence of {self.min_confidence or 0:g}, so the cloud would be "
+                "empty. Check the views and their calibration, or lower --min-confidence."
+            )
+        if outputs.depth:
+            work.write(outputs.depth, rig.depth(disparity) * self.scale)
+        if not outputs.cloud:
+            return {}
+        write_cloud(outputs.cloud, rig.points(kept) * self.scale, work.left_view())
+        return {"points": len(depths), "depths": np.quantile(depths, [0, 0.5, 1])}
+
+
+def summary(facts: dict[str, Any]) -> str:
+    """The facts of `Plan.run` in words."""
+    low, high = facts["disparities"]
+    parts = [f"{facts['width']} x {facts['height']}", f"disparities {low} to {high}", f"{facts['valid']:.0%} measured"]
+    text = f"Wrote {', '.join(map(str, facts['files']))}: {', '.join(parts)}, in {facts['seconds']:.2f} s."
+    if "views" in facts:
+        text += " The raw views were rectified." if facts["views"] == "raw" else " The views were taken as rectified."
+    if "points" in facts:
+        nearest, median, farthest = facts["depths"]
+        text += f"\nThe cloud has {facts['points']:,} points, at depths of {nearest:.4g} to {farthest:.4g}"
+        text += f" (median {median:.4g})."
+    return text
+
+
+def _is_tiff(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in TIFF
+
+
+def _require(packages: list[str]) -> None:
+    for package in packages:
+        if not find_spec(package):
+            raise ImportError(
+                f"Georeferenced or huge rasters and clusters need {package}. Install hopmatch's `geo` extra."
+            )
+
+
+def _check_fits(pixels: int) -> None:
+    if pixels > _MOST_IN_MEMORY:
+        raise ValueError(
+            f"Raw views, --depth, --cloud and the other maps take at most {_MOST_IN_MEMORY:,} pixels. "
+            "Use StereoRig on windows."
+        )
+
+
+def _for_png(view: NDArray[Any]) -> NDArray[Any]:
+    view = np.atleast_3d(view)
+    view = view[..., :3] if view.shape[2] >= 3 else view[..., 0]
+    return view if view.dtype == np.uint16 else as_bytes(view)
