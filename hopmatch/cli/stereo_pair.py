@@ -58,9 +58,13 @@ class Plan:
     def run(self, left: Path, right: Path, outputs: Outputs, frame: str | None = None) -> dict[str, Any]:
         """Write the `outputs`, and give the facts that the command reports. `frame` names a pair among many."""
         work, rig = self._work(left, right, outputs)
-        outcome = work.match(outputs.out, frame)
-        if rig and self.cameras.views == "raw" and outcome.valid < _POOR:
-            check_order(rig, (read_view(left), read_view(right)), self.options)
+        try:
+            outcome = work.match(outputs.out, frame)
+        except ValueError:  # If no range is found, swapped views are the likeliest cause.
+            self._check_order(rig, left, right)
+            raise
+        if outcome.valid < _POOR:
+            self._check_order(rig, left, right)
         facts: dict[str, Any] = {"out": outputs.out, "files": [path for _, path in outputs]}
         facts |= {"width": work.width, "height": work.height} | vars(outcome)
         if rig:
@@ -82,6 +86,10 @@ class Plan:
 
             save(disparity_picture(work.disparity(_MOST_DRAWN)), outputs.picture)
         return facts
+
+    def _check_order(self, rig: StereoRig | None, left: Path, right: Path) -> None:
+        if rig and self.cameras.views == "raw":
+            check_order(rig, (read_view(left), read_view(right)), self.options)
 
     def _work(self, left: Path, right: Path, outputs: Outputs) -> tuple[InMemory | Streamed, StereoRig | None]:
         """Streamed tiles are of rectified views, and keep only the disparity. Anything more is done in memory."""

@@ -129,7 +129,7 @@ def middlebury(fields: Fields, fisheye: bool | None) -> Sensors:
     """A calib.txt, which is of rectified views."""
     matrix = _matrix(fields, ["cam0"], (3, 3))
     if matrix is None or not {"baseline", "doffs"} <= fields.keys():
-        raise ValueError("it needs the lines cam0=..., baseline=... and doffs=...")
+        raise ValueError("it needs lines for cam0, baseline and doffs")
     baseline = _number(fields, "baseline")
     if min(baseline, matrix[0, 0], matrix[1, 1]) <= 0:
         raise ValueError("its baseline and focal length must be above 0")
