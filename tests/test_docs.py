@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 import shlex
+import shutil
 from operator import attrgetter
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 from distributed import LocalCluster
 
 import hopmatch as hm
-from benchmarks.problems import energies, points, poses, regions, rigs, stereo
+from benchmarks.problems import energies, points, poses, regions, rigs, satellites, stereo
 from hopmatch.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -26,7 +27,8 @@ def blocks(text, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```python" in PAGES[page]], ids=attrgetter("name"))
-def test_python_examples_run_in_order(page, tmp_path, monkeypatch):
+def test_python_examples_run_in_order(page, files, tmp_path, monkeypatch):
+    shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     exec(compile(blocks(PAGES[page], "python"), page.name, "exec"), {})
 
@@ -63,6 +65,7 @@ def files(tmp_path_factory):
     rig.write_views(folder, ("cam0/0.png", "cam1/0.png"))
     for name, text in {"cam0": rig.euroc(0), "cam1": rig.euroc(1), "camchain": rig.kalibr()}.items():
         (folder / f"{name}.yaml").write_text(text)
+    satellites.write_pair(folder, satellites.Landscape())
     energies.generated_qap(folder, 50).rename(folder / "tai50a.dat")
     return folder
 

@@ -28,7 +28,7 @@ from benchmarks.harness.processes import command_memory
 Score = Callable[[hm.HeightModel, int], dict[str, float]]
 
 # Block, and penalties per pixel of it, with all eight paths. Each is the best of its sweep.
-_SGBM = 5, 32, 128
+_SGBM = 5, 16, 64
 _BARE_SGBM = 5, 32, 128
 
 

@@ -8,7 +8,20 @@ from collections.abc import Iterator
 import typer
 
 from hopmatch._memory import is_failed_allocation
-from hopmatch.cli import assign, components, demo, info, locate, minimize, points, pose, recognize, stereo, surfaces
+from hopmatch.cli import (
+    assign,
+    components,
+    demo,
+    heights,
+    info,
+    locate,
+    minimize,
+    points,
+    pose,
+    recognize,
+    stereo,
+    surfaces,
+)
 
 _INTERRUPTED = 130  # The shell's exit code for Ctrl-C.
 
@@ -22,6 +35,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     stereo.stereo,
+    heights.heights,
     surfaces.surfaces,
     assign.assign,
     components.components,

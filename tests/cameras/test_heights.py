@@ -98,7 +98,7 @@ def test_a_narrow_tower_is_measured_and_a_lake_is_not():
     model = measure(land)
     x, y = land.places(model.path)
     height = model.read()[0]
-    assert np.isnan(height[np.hypot(x + 25, y + 10) < 19]).all()
+    assert np.isnan(height[np.hypot(x + 25, y + 10) < 17]).all()  # Windows reach 7 m from the shore.
     assert np.mean(abs(height[np.maximum(abs(x - 25), abs(y - 5)) < 4] - 870) < 0.5) > 0.9
 
 

@@ -21,6 +21,7 @@ Matcher = Callable[[Tensor, Tensor, tuple[int, int]], tuple[Tensor, Tensor]]  # 
 _FINE = 4  # The radius of the texture that places a match ...
 _COARSE = 8  # ... and of the one that checks it, and of that check's window.
 _LEAST_CORRELATION = 0.3  # The best matches of sensor noise, as on water, seldom reach it over a whole surface.
+_SUSTAINED = 0.22  # Nor do they keep this up over a window twice as wide.
 _FAINT = 0.25  # A texture whose variance is less counts as if the rest did not correlate.
 _JUMP = 2.0  # Pixels of disparity between neighbours that lie on different surfaces.
 _LEAST_AREA = 200  # Pixels of a surface. Smaller ones are mostly chance.
@@ -54,7 +55,7 @@ def measure(left: Tensor, right: Tensor, disparities: tuple[int, int], match: Ma
     def checked(disparity: Tensor, valid: Tensor) -> Surface:
         disparity, rows = refined(fine[0], fine[1], disparity.nan_to_num(0), valid)
         correlation = _correlation(coarse[0], warped(coarse[1], disparity, rows))
-        return Surface(disparity, _without_speckles(disparity, valid & (correlation > _LEAST_CORRELATION)), correlation)
+        return Surface(disparity, _without_speckles(disparity, valid & _is_beyond_chance(correlation)), correlation)
 
     def over(terrain: Tensor) -> Surface:
         rest, valid = match(left, warped(right, terrain), (-_OVER_TERRAIN, _OVER_TERRAIN))
@@ -105,6 +106,12 @@ def _correlation(first: Tensor, second: Tensor) -> Tensor:
     """Of two textures, around each pixel."""
     variance = blurred(first.square() + second.square(), _COARSE) / 2
     return blurred(first * second, _COARSE) / variance.clamp_(min=_FAINT)
+
+
+def _is_beyond_chance(correlation: Tensor) -> Tensor:
+    """Where it is high, or lower but sustained, as on faint fields. The cap keeps a shore from carrying water."""
+    sustained = blurred(correlation.clamp(max=_LEAST_CORRELATION), 2 * _COARSE) > _SUSTAINED
+    return (correlation > _LEAST_CORRELATION) | (sustained & (correlation > _SUSTAINED / 2))
 
 
 def _without_speckles(disparity: Tensor, valid: Tensor) -> Tensor:

@@ -18,7 +18,8 @@ _BEYOND_RPCS = 1.5  # Vendors fit RPCs to about the terrain's heights, so those 
 _LEAST_REACH = 500.0  # ... and reach at least this many metres each way.
 _LEAST_BASELINE = 0.02  # Base to height. A pixel of parallax is then a height of 50 pixels.
 _SLAB = 1024  # Pixels of parallax that are searched at once, which bounds the windows that are read.
-_OUTLINE = 128  # Points along each edge of an image.
+_OUTLINE = 129  # Points along each edge of an image ...
+_THINNING = 32  # ... of which so few, with the corners, give its shape.
 _LEVELS = 3, 400  # The fewest and the most heights at which the footprints are compared, within a range.
 _FARTHEST = 5.0  # Degrees of arc between two centres. No scene is that long, and no one map would serve both.
 
@@ -129,7 +130,7 @@ def _degrees_between(first: Points, second: Points) -> float:
 def _inside(points: Points, outline: Points) -> Points:
     """Those of the points that the outline's hull holds, to a millimetre."""
     origin = outline[0]
-    sides = ConvexHull(outline - origin).equations
+    sides = ConvexHull(outline.reshape(4, _OUTLINE, 2)[:, ::_THINNING].reshape(-1, 2) - origin).equations
     return points[((points - origin) @ sides[:, :2].T + sides[:, 2] <= 1e-3).all(1)]
 
 

@@ -13,7 +13,8 @@ from hopmatch.cameras.rpc import Points
 MOST_POINTING = 128  # Pixels. Vendors state errors of 5 to 50 m.
 DRIFT = 12  # Pixels by which the pointing error of a part may differ from the scene's.
 
-_SITE = 1024  # Pixels a side.
+_SITE = 1024  # Pixels a side ...
+_LEAST_SITE = 400  # ... and the fewest, to which small bounds are widened if the images allow.
 _ENOUGH = 9  # Sites with tie points ...
 _MOST_SITES = 64  # ... of at most so many that are tried.
 _SPREAD = np.array(
@@ -46,13 +47,14 @@ def survey(pair: SatellitePair, bounds: Box | None) -> Survey:
     if not regions:
         raise _outside(pair)
     side = _SITE * pair.pixel
+    least = min(_LEAST_SITE, *pair.first.size, *pair.second.size) * pair.pixel
     count = max(math.prod(np.ceil(shared.size / side - 0.25).clip(min=1)) for shared in regions.values())
 
     found: list[Ties] = []
     successes = 0
     for index in range(min(int(count), _MOST_SITES)):
         share = (0.5 + index * _SPREAD) % 1
-        sites = {slab: _site(shared, share, side) for slab, shared in regions.items()}
+        sites = {slab: _site(shared, share, least, side) for slab, shared in regions.items()}
         here = [ties for slab, site in sites.items() if (ties := coarse_ties(pair, site, slab, 0, MOST_POINTING))]
         found += here
         successes += bool(here)
@@ -96,7 +98,8 @@ def _outside(pair: SatellitePair) -> ValueError:
     )
 
 
-def _site(shared: Box, share: Points, side: float) -> Box:
-    size = np.minimum(shared.size, side)
-    corner = np.array(shared[:2]) + share * (shared.size - size)
+def _site(shared: Box, share: Points, least: float, most: float) -> Box:
+    size = shared.size.clip(least, most)
+    spare = shared.size - size
+    corner = np.array(shared[:2]) + np.where(spare > 0, share, 0.5) * spare
     return Box(*corner, *(corner + size))

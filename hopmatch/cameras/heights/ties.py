@@ -22,7 +22,7 @@ _NEIGHBOURS = 2  # Of the eight around a patch, so many must have moved as it ha
 _STEEPEST = 0.4  # ... but for this gradient of disparity, and a row.
 _LEAST_TIES = 6  # Two separate groups of neighbours, or one large one.
 _COARSEST = 4  # The factor by which views are shrunk to search many heights ...
-_LEAST_SIDE = 100  # ... as long as the ground keeps so many pixels a side.
+_LEAST_SIDE = 100  # ... as long as the ground keeps a length of so many pixels.
 
 
 class Ties(NamedTuple):
@@ -39,7 +39,7 @@ class Ties(NamedTuple):
 
 def coarse_ties(pair: SatellitePair, ground: Box, heights: Heights, pointing: float, reach: int) -> Ties | None:
     """Those of shrunk views, at up to `reach` of the pair's pixels from the expected `pointing`."""
-    factor = int(np.clip(ground.size.min() / pair.pixel // _LEAST_SIDE, 1, _COARSEST))
+    factor = int(np.clip(ground.size.max() / pair.pixel // _LEAST_SIDE, 1, _COARSEST))
     frame = Frame.of(pair, ground, heights, factor)
     left = frame.left()
     if left.isnan().all():
