@@ -200,7 +200,7 @@ def height_errors(heights: NDArray[Any], reference: NDArray[Any]) -> dict[str, f
     differences = (heights - reference)[np.isfinite(heights) & np.isfinite(reference)]
     bias = float(np.median(differences))
     return {
-        "coverage": 100 * len(differences) / np.isfinite(reference).sum(),
+        "coverage": 100 * len(differences) / int(np.isfinite(reference).sum()),
         "NMAD": 1.4826 * float(np.median(abs(differences - bias))),
         "bias": bias,
         "off by 3 m": 100 * float(np.mean(abs(differences) > 3)),

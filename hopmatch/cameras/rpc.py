@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rasterio import warp
+from rasterio import Env, warp
 from rasterio.crs import CRS
 from rasterio.errors import CRSError, TransformWarning
 from rasterio.rpc import RPC
@@ -85,7 +85,8 @@ def metric_crs(given: Any) -> str:
     """The caller's CRS as text, or an error unless it is a flat map in metres."""
     remedy = "Give one such as EPSG:32631, or leave it out for the UTM zone."
     try:
-        crs = CRS.from_user_input(given)
+        with Env():  # Outside one, GDAL prints its errors too.
+            crs = CRS.from_user_input(given)
     except (CRSError, ValueError):
         raise ValueError(f"{given!r} is not a known CRS. {remedy}") from None
     if not crs.is_projected or crs.linear_units_factor[1] != 1:
