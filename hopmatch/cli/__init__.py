@@ -12,6 +12,7 @@ from hopmatch.cli import (
     assign,
     components,
     demo,
+    heights,
     info,
     locate,
     minimize,
@@ -35,6 +36,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     stereo.stereo,
+    heights.heights,
     surfaces.surfaces,
     assign.assign,
     components.components,

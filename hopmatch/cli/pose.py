@@ -19,6 +19,8 @@ from hopmatch.cli.inputs import (
     table_contents,
 )
 from hopmatch.cli.names import PairNames
+from hopmatch.cli.stereo_cameras import FisheyeOption, Views, warnings_printed
+from hopmatch.io.calibrations.read import read_camera
 from hopmatch.io.files import check_outputs
 from hopmatch.io.tables import GEOMETRY, Layout, read_table, write_table
 from hopmatch.pose.match import match_pose
@@ -29,7 +31,10 @@ from hopmatch.spatial.motions.camera import project
 def pose(
     model: Annotated[Path, typer.Argument(help="A table with the columns x, y and z, or a PLY file.")],
     points: Annotated[Path, typer.Argument(help="The detections, in pixels, with the columns x and y.")],
-    intrinsics: Annotated[Path, typer.Option("--intrinsics", "-k", help="A table that holds the 3 x 3 matrix K.")],
+    intrinsics: Annotated[Path, typer.Option("--intrinsics", "-k", help="A calibration file, or a table that is K.")],
+    camera_number: Annotated[int | None, typer.Option("--camera", help="Its number, in a file of several.")] = None,
+    views: Annotated[Views | None, typer.Option(help="What the detections are from. raw, except for KITTI.")] = None,
+    fisheye: FisheyeOption = None,
     also: Annotated[list[Path] | None, typer.Option(help="A further model, tried on what is left. Repeatable.")] = None,
     noise: Annotated[float, typer.Option(help="The detections' standard deviation, in pixels.")] = 1.0,
     prior: Annotated[
@@ -50,9 +55,10 @@ def pose(
     files = [model, *(also or [])]
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [*files, points, intrinsics, prior and prior[0]])
     sets = read_point_sets([*files, points], Layout(header, index, decimal), columns)
-    *models, image = (own.places for own in sets)
+    *models, detections = (own.places for own in sets)
     read = table_contents(*(own.table for own in sets))
-    camera = read_table(intrinsics, GEOMETRY).values
+    calibrated = read_camera(intrinsics, camera_number, fisheye, None if views is None else views == "rectified")
+    image, camera = calibrated.undistort(detections), calibrated.matrix
     read.append(contents(intrinsics, "intrinsics", *camera.shape))
     priors: list[PosePrior | None] = [None] * len(models)
     if prior:
