@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,41 @@ def generated(height: int, width: int, labels: int, low: int = 0, seed: int = 0)
                 truth[inside] = disparity[inside]
     views = (np.clip(image + random.normal(0, 2, image.shape), 0, 255).astype(np.uint8) for image in (left, right))
     return Scene(f"{width} x {height} x {labels}", next(views), next(views), truth, (low, low + labels - 1))
+
+
+def misaligned(scene: Scene, offset: float, roll: float = 0.0) -> Scene:
+    """The right camera turned by `roll` degrees about its axis, and its image moved down by `offset` pixels.
+
+    A turn also moves pixels along their rows, and the truth follows that.
+    """
+    height, width = scene.truth.shape
+    cosine, sine = np.cos(np.radians(roll)), np.sin(np.radians(roll))
+    y, x = np.mgrid[:height, :width] - np.array([height - 1, width - 1])[:, None, None] / 2
+    source = cosine * (y - offset) - sine * x + (height - 1) / 2, sine * (y - offset) + cosine * x + (width - 1) / 2
+    bands = [ndimage.map_coordinates(band, source, float, mode="nearest") for band in np.moveaxis(scene.right, -1, 0)]
+    known = np.where(np.isfinite(scene.truth), scene.truth, np.nan)
+    return replace(scene, right=_bytes(np.dstack(bands)), truth=x - (cosine * (x - known) - sine * y))
+
+
+def noisy(scene: Scene, deviation: float, seed: int = 0) -> Scene:
+    """With independent Gaussian noise in each band of both views."""
+    random = np.random.default_rng(seed)
+    left, right = (_bytes(image + random.normal(0, deviation, image.shape)) for image in (scene.left, scene.right))
+    return replace(scene, left=left, right=right)
+
+
+def _bytes(image: NDArray[Any]) -> NDArray[np.uint8]:
+    return image.round().clip(0, 255).astype(np.uint8)
+
+
+def satellites(folder: Path) -> Iterator[Scene]:
+    """The two US3D tiles with truth, at any depth below `folder`. The second one's rows are 2.5 pixels off."""
+    from hopmatch.io.images import read_disparity, read_image
+
+    for name, suffix, disparities in ("satellite", "tif", (-16, 15)), ("offset", "png", (-8, 23)):
+        for truth in folder.rglob(f"{name}-truth.tif"):
+            left, right = (read_image(truth.with_name(f"{name}-{side}.{suffix}")) for side in ("left", "right"))
+            yield Scene(name, left, right, read_disparity(truth), disparities)
 
 
 def public(folder: Path) -> Iterator[Scene]:

@@ -1,4 +1,4 @@
-"""Dense stereo beside OpenCV's SGBM (3WAY, on colour, padded to cover the full width, holes filled from the
+"""Dense stereo beside OpenCV's SGBM (3WAY, on grey, padded to cover the full width, holes filled from the
 background, `compute` alone timed, on the same threads). Errors count every pixel whose truth is known, occluded ones
 too. The start and the network alone are whole labels, and the final result is refined from them.
 """
@@ -99,16 +99,19 @@ def _stages(scene: stereo.Scene, classic: bool) -> Iterator[Contender]:
         yield stage("classic: final", True, preset="classic")
 
 
-def opencv(scene: stereo.Scene, batch: int) -> Call:
+def opencv(scene: stereo.Scene, batch: int, block: int = 3) -> Call:
+    """On the grey pair, which is as accurate as colour and faster. The penalties are those that OpenCV recommends."""
     import cv2
 
     cv2.setNumThreads(torch.get_num_threads())
     low, high = scene.disparities
     count = -(-(high - low + 1) // 16) * 16
-    matcher = cv2.StereoSGBM.create(low, count, 3, 216, 864, 1, 63, 10, 100, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
+    step, jump = 8 * block**2, 32 * block**2
+    matcher = cv2.StereoSGBM.create(low, count, block, step, jump, 1, 63, 10, 100, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
     before = max(0, low + count)
     left, right = (
-        np.pad(image, [(0, 0), (before, max(0, -low)), (0, 0)], "edge") for image in (scene.left, scene.right)
+        np.pad(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), [(0, 0), (before, max(0, -low))], "edge")
+        for image in (scene.left, scene.right)
     )
     return lambda _: [matcher.compute(left, right) for _ in range(batch)][-1][:, before : before + scene.truth.shape[1]]
 

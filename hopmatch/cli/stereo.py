@@ -31,6 +31,8 @@ def stereo(
         Literal["fast", "accurate", "classic"], typer.Option(help="classic is the published network.")
     ] = "fast",
     nodata: Annotated[float | None, typer.Option(help="Pixels of this value are holes, as are a file's own.")] = None,
+    align: Annotated[bool, typer.Option(help="Correct rows that are up to 8 pixels off.")] = True,
+    vertical: Annotated[bool, typer.Option("--vertical", help="LEFT is the upper camera, RIGHT the lower.")] = False,
     picture: PictureOption = None,
     calibration: Annotated[Path | None, typer.Option(help="A Middlebury calib.txt, or OpenCV's Q matrix.")] = None,
     rig: Annotated[
@@ -72,12 +74,14 @@ def stereo(
                 f"Georeferenced or huge rasters and clusters need {package}. Install hopmatch's `geo` extra."
             )
 
-    options = Options(disparities, preset, nodata, memory_budget * 1e9, device)
+    options = Options(disparities, preset, nodata, memory_budget * 1e9, device, align, vertical)
     work = Streamed(left, right, options, scheduler) if streamed else InMemory(left, right, options)
-    cameras = _cameras(rig, calibration, work.width, work.height) if depth or cloud else None
-    outcome = work.match(out)
+    if (depth or cloud) and work.height * work.width > _MOST_FOR_DEPTH:
+        raise ValueError(f"--depth and --cloud take at most {_MOST_FOR_DEPTH:,} pixels. Use StereoRig on windows.")
+    cameras = _cameras(rig, calibration, work.width, work.height) if calibration or rig else None
+    outcome = work.match(out, cameras)
 
-    if cameras:
+    if cameras and (depth or cloud):
         disparity = work.disparity(max(work.width, work.height))
         if depth:
             work.write(depth, cameras.depth(disparity))
@@ -94,8 +98,6 @@ def stereo(
 
 
 def _cameras(rig: tuple[float, float] | None, calibration: Path | None, width: int, height: int) -> StereoRig:
-    if height * width > _MOST_FOR_DEPTH:
-        raise ValueError(f"--depth and --cloud take at most {_MOST_FOR_DEPTH:,} pixels. Use StereoRig on windows.")
     if rig:
         return StereoRig.from_focal(*rig, ((width - 1) / 2, (height - 1) / 2))
     return read_rig(calibration or "", (width, height))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hopmatch.cli.common import timed, working
 from hopmatch.io.images import TIFF, check_disparity_fits, is_survey_raster, read_image, write_disparity
+from hopmatch.stereo.depth import StereoRig
 from hopmatch.stereo.diagnosis import surveyed
 from hopmatch.stereo.match import Preset, match_pair, take_pair
 from hopmatch.stereo.pair import Pair
@@ -23,6 +24,8 @@ class Options:
     nodata: float | None
     memory_budget: float  # Bytes.
     device: str | None
+    align: bool
+    vertical: bool
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,14 @@ class Outcome:
 class InMemory:
     def __init__(self, left: Path, right: Path, options: Options) -> None:
         self._left, self.options = left, options
-        self.pair = take_pair(_read(left), _read(right), options.disparities, None, options.nodata, options.device)
-        self.height, self.width = self.pair.left.shape[2:]
+        images = _read(left), _read(right)
+        settings = options.nodata, options.device, options.align, options.vertical
+        self.pair = take_pair(*images, options.disparities, None, *settings)
+        self.height, self.width = images[0].shape[:2]
 
-    def match(self, out: Path) -> Outcome:
+    def match(self, out: Path, rig: StereoRig | None) -> Outcome:
         with working("Matching"):
-            pair, notes = surveyed(self.pair, self.options.disparities is not None)
+            pair, notes = surveyed(self.pair, self.options.disparities is not None, rig)
             _warn(notes)
             check_disparity_fits(out, *pair.disparities)
             (self._disparity, valid), seconds = timed(lambda: self._maps(pair))
@@ -50,8 +55,8 @@ class InMemory:
 
     def _maps(self, pair: Pair) -> list[NDArray[Any]]:
         """Disparity and validity. On a GPU, the time is only right once they are back."""
-        maps, _ = match_pair(pair, self.options.preset, self.options.memory_budget)
-        return [pair.export(own) for own in maps[:2]]
+        maps = match_pair(pair, self.options.preset, self.options.memory_budget).maps
+        return [pair.layout.export(own) for own in maps[:2]]
 
     def left_view(self) -> NDArray[Any]:
         return read_image(self._left)
@@ -71,18 +76,17 @@ class Streamed:
         from hopmatch.rasters.job import Job
 
         settings = options.disparities, options.preset, options.nodata, options.memory_budget
-        self.job, self.device, self.scheduler = (
-            Job(left.resolve(), right.resolve(), *settings),
-            options.device,
-            scheduler,
-        )
-        _, self.height, self.width = self.job.shape
+        self.job = Job(left.resolve(), right.resolve(), *settings, align=options.align, vertical=options.vertical)
+        self.device = options.device
+        self.scheduler = scheduler
+        _, rows, columns = self.job.shape
+        self.height, self.width = (columns, rows) if options.vertical else (rows, columns)
 
-    def match(self, out: Path) -> Outcome:
+    def match(self, out: Path, rig: StereoRig | None) -> Outcome:
         from hopmatch.rasters.stream import stream
 
         with working("Surveying"):
-            job, notes = self.job.surveyed(None if self.scheduler else self.device)
+            job, notes = self.job.surveyed(None if self.scheduler else self.device, rig)
         _warn(notes)
         ranges: list[tuple[int, int]] = []
         with working("Matching", counted=True) as progress:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,12 +20,15 @@ from hopmatch._arrays import Device
 from hopmatch._calls import public
 from hopmatch.io.files import reading
 from hopmatch.stereo import survey
+from hopmatch.stereo.blocks import field_over
+from hopmatch.stereo.depth import StereoRig
 from hopmatch.stereo.diagnosis import diagnose
 from hopmatch.stereo.outliers import REACH
 from hopmatch.stereo.pair import MOST_WIDTH, Pair
 from hopmatch.stereo.pipeline import PRESETS
 from hopmatch.stereo.shrinking import WINDOW, windows
 from hopmatch.stereo.tiles import Tile, match_tile, plan
+from hopmatch_kernels.resample import Field
 
 _CACHE_MB = 128  # GDAL would otherwise keep a twentieth of the machine's memory.
 _SAMPLES = 5  # Windows along each side of a large raster.
@@ -59,17 +63,20 @@ class Job:
     nodata: float | None
     memory_budget: float
     sampled: tuple[int, int] | None = None  # Then this range sizes the tiles, and serves those with nothing to match.
+    align: bool = True
+    vertical: bool = False  # Then the rows of tiles and windows are the files' columns.
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Bands, rows and columns."""
+        """Bands, rows and columns, as they are matched."""
         shapes = []
         for path in self.left, self.right:
             with reading(path, "a raster"), opened(path) as raster:
                 shapes.append((len(_bands(raster)), raster.height, raster.width))
         if shapes[0] != shapes[1]:
             raise ValueError(f"The views must have the same bands and size, got {shapes[0]} and {shapes[1]}.")
-        return shapes[0]
+        bands, height, width = shapes[0]
+        return (bands, width, height) if self.vertical else (bands, height, width)
 
     def tiles(self) -> list[Tile]:
         """They are the same for every device, so a job can be shared by several, or resumed on another."""
@@ -81,16 +88,18 @@ class Job:
         disparities = self.disparities or self._range_around(tile, device)
         disparity = np.empty((len(tile.rows), len(tile.columns)), np.float32)
         measured = 0
-        for piece in self._plan(disparities, device, tile):
+        pieces = self._plan(disparities, device, tile)
+        field = self._field(pieces, device) if self.align else None
+        for piece in pieces:
             pair = self._pair(piece.window_rows, piece.left_columns, piece.right_columns, disparities, device)
-            values, valid, _ = match_tile(pair, piece, PRESETS[self.preset])
+            values, valid, _ = match_tile(replace(pair, field=field), piece, PRESETS[self.preset])
             top, side = piece.rows.start - tile.rows.start, piece.columns.start - tile.columns.start
             disparity[top : top + len(piece.rows), side : side + len(piece.columns)] = values[0].numpy(force=True)
             measured += int(valid.sum())
         return Matched(disparity, measured, disparities)
 
     @public
-    def surveyed(self, device: Device) -> tuple["Job", list[str]]:
+    def surveyed(self, device: Device, rig: StereoRig | None = None) -> tuple["Job", list[str]]:
         """The job with its `sampled` range if it has no other, and what looks wrong."""
         width = self.shape[2]
         window_width = min(width, WINDOW[1])
@@ -105,7 +114,7 @@ class Job:
             return job, []
         rows, columns = max(sure, key=lambda window: len(sure[window]))
         richest = self._pair(rows, columns, columns, disparities, device)
-        return job, diagnose(richest, torch.cat(list(sure.values())), self.disparities is not None)
+        return job, diagnose(richest, torch.cat(list(sure.values())), self.disparities is not None, rig)
 
     def _sure_in_samples(self, device: Device) -> dict[tuple[range, range], Tensor]:
         """By rows and columns. If a range is needed and no sample gives one, other windows are tried until one does."""
@@ -122,6 +131,14 @@ class Job:
                 if len(sure[window]):
                     break
         return sure
+
+    def _field(self, pieces: list[Tile], device: Device) -> Field:
+        """The row offsets in their windows. All tiles measure them over one range, so that they agree at the seams."""
+        disparities = survey.required(self.disparities or self.sampled)
+        rows = _hull([piece.window_rows for piece in pieces])
+        columns = _hull([piece.right_columns for piece in pieces])
+        read = partial(self._pair, disparities=disparities, device=device)
+        return field_over(read, self.shape[1:], disparities, rows, columns)
 
     def _range_around(self, tile: Tile, device: Device) -> tuple[int, int]:
         """That of a tile and its surroundings. So on both sides of a seam, what crosses it is within the range."""
@@ -146,8 +163,15 @@ class Job:
     def _pair(
         self, rows: range, left: range, right: range, disparities: tuple[int, int] | None, device: Device
     ) -> Pair:
-        images = read_window(self.left, rows, left), read_window(self.right, rows, right)
-        return Pair.of(*images, disparities, device).with_holes(None, self.nodata)
+        first, second = (
+            read_window(path, *((columns, rows) if self.vertical else (rows, columns)))
+            for path, columns in [(self.left, left), (self.right, right)]
+        )
+        return Pair.of(first, second, disparities, device, self.align, self.vertical).with_holes(None, self.nodata)
+
+
+def _hull(spans: list[range]) -> range:
+    return range(min(own.start for own in spans), max(own.stop for own in spans))
 
 
 def read_window(path: Path, rows: range | None = None, columns: range | None = None) -> NDArray[Any]:

@@ -59,7 +59,7 @@ def stream(
             matched = _load(path, tile) or job.match(tile, None if scheduler else device)
             valid_counts.append(matched.valid)
             searched(matched.disparities)
-            yield _window(tile), matched.disparity
+            yield _piece(tile, matched.disparity, job.vertical)
 
     with replacing(out, folder) as partial:
         write_geotiff(partial, job.left, pieces())
@@ -95,5 +95,6 @@ def _load(path: Path, tile: Tile) -> Matched | None:
     return None
 
 
-def _window(tile: Tile) -> Window:
-    return Window(tile.columns.start, tile.rows.start, len(tile.columns), len(tile.rows))
+def _piece(tile: Tile, disparity: NDArray[np.float32], vertical: bool) -> Piece:
+    rows, columns = (tile.columns, tile.rows) if vertical else (tile.rows, tile.columns)
+    return Window(columns.start, rows.start, len(columns), len(rows)), disparity.T if vertical else disparity

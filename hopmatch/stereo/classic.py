@@ -9,11 +9,13 @@ from torch.nn.functional import avg_pool2d, pad
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run
+from hopmatch.stereo.fast import PRICES
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.preset import Settle, Settled
 from hopmatch.stereo.view import View
-from hopmatch_kernels.cross_check import cross_check
+from hopmatch_kernels.cross_check import Demands, cross_check
 from hopmatch_kernels.features import brightness
+from hopmatch_kernels.gaps import fill_gaps
 from hopmatch_kernels.paths import Peaks
 from hopmatch_kernels.refine import Evidence
 
@@ -47,8 +49,9 @@ def from_both_views(pair: Pair, left: View, right: View, settle: Settle, energy_
     """Settle a network on costs from -1 to 1 for each view. The right one only serves to find occlusions."""
     right_labels = settle(*energy_of(1)).state
     settled, peaks = _settle_left(pair, *energy_of(-1), settle)
-    labels, support = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, 1, backing=0)
-    return Settled(settled, labels, Evidence(peaks.position, support, 1, _FULL_SUPPORT, 1.0))
+    checked = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, 1, Demands(0, 0, 0))
+    labels = fill_gaps(checked, peaks.label, right_labels, left.guide, pair.low, 1, PRICES)
+    return Settled(settled, labels, Evidence(peaks.position, checked.support, 1, _FULL_SUPPORT, 1.0))
 
 
 def _settle_left(pair: Pair, energy: GridEnergy, start: Tensor | None, settle: Settle) -> tuple[Run, Peaks]:

@@ -9,9 +9,12 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
 from hopmatch._calls import public
+from hopmatch.stereo.correction import measure, plain_views
+from hopmatch.stereo.depth import StereoRig
+from hopmatch.stereo.offsets import lattice_over
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import Maps
-from hopmatch.stereo.shrinking import in_groups, rows_of, shrunk
+from hopmatch.stereo.shrinking import WINDOW, cut, in_groups, rows_of, shrunk, span
 from hopmatch.stereo.survey import FEW, SURE, WIDTH, glance, range_of, sure_disparities, survey, with_range
 
 _POOR, _DOUBTFUL = 0.4, 0.55  # Shares of sure pixels in a result.
@@ -29,23 +32,23 @@ class StereoWarning(UserWarning):
 
 
 @public
-def surveyed(pair: Pair, given: bool) -> tuple[Pair, list[str]]:
+def surveyed(pair: Pair, given: bool, rig: StereoRig | None = None) -> tuple[Pair, list[str]]:
     """The pair with its range found unless it was `given`, and what looks wrong with it."""
     if given:
-        return pair, diagnose(pair, sure_disparities(pair), given)
+        return pair, diagnose(pair, sure_disparities(pair), given, rig)
     found = survey(pair)
     pair = with_range(pair, found.disparities)
-    return pair, diagnose(pair, found.sure, given)
+    return pair, diagnose(pair, found.sure, given, rig)
 
 
-def diagnose(pair: Pair, sure: Tensor, given: bool) -> list[str]:
-    """From the pair's `sure_disparities`. `given` says that the caller chose the range."""
+def diagnose(pair: Pair, sure: Tensor, given: bool, rig: StereoRig | None = None) -> list[str]:
+    """From the pair's `sure_disparities`. `given` says that the caller chose the range. `rig` is its calibration."""
     if min(pair.left.shape[2:]) < _LEAST_SIZE:
         return []
     if not len(sure):
         factor = math.ceil(pair.left.shape[3] / WIDTH)
         return [_UNMATCHED] * any(_texture(shrunk(group, factor)) > 0.1 for group in in_groups(pair))
-    return _about_rows(pair, sure) or _about_range(pair, sure, given, WIDTH)
+    return _about_rows(pair, sure) or _about_range(pair, sure, given, WIDTH, rig)
 
 
 def after_matching(pair: Pair, maps: Maps, sure: Tensor | None) -> list[str]:
@@ -68,6 +71,8 @@ def after_matching(pair: Pair, maps: Maps, sure: Tensor | None) -> list[str]:
 
 def _about_rows(pair: Pair, sure: Tensor) -> list[str]:
     (low, high), (batch, _, height, width) = range_of(sure, pair.left.shape[3]), pair.left.shape
+    if pair.align and _can_be_aligned(replace(pair, low=low, labels=high - low + 1)):
+        return []
     factor = max(1, min(math.ceil(max(height, width) / _FINE_WIDTH), height // _STRIP))
     tops = torch.tensor([1, 3, 5]) * height // 6 - _STRIP * factor // 2
     rows = (tops[:, None] + torch.arange(_STRIP * factor)).flatten()
@@ -77,7 +82,7 @@ def _about_rows(pair: Pair, sure: Tensor) -> list[str]:
         return rows_of(image[batch // 2, None], chosen)
 
     def quality(shifts: tuple[int, ...]) -> tuple[Tensor, Pair]:
-        some = replace(pair, left=strips(pair.left, (0,) * len(shifts)), right=strips(pair.right, shifts))
+        some = replace(pair, left=strips(pair.left, (0,) * len(shifts)), right=strips(pair.right, shifts), align=False)
         small = replace(shrunk(some, factor), low=low // factor, labels=(high - low) // factor + 2)
         return adaptive_avg_pool2d(glance(small)[2].view(len(shifts), 3 * _STRIP, -1), 3), small
 
@@ -89,11 +94,23 @@ def _about_rows(pair: Pair, sure: Tensor) -> list[str]:
     return [_UNMATCHED] * bool(level.mean() < 0.2 * _texture(small))
 
 
-def _about_range(pair: Pair, sure: Tensor, given: bool, width: int) -> list[str]:
+def _can_be_aligned(pair: Pair) -> bool:
+    """Whether the row offsets are found in the middle of the middle item."""
+    batch, _, height, width = pair.left.shape
+    rows, columns = (
+        span((size - most) // 2, min(size, most), size) for size, most in zip((height, width), WINDOW, strict=True)
+    )
+    left, right = (cut(image[batch // 2, None], rows, columns) for image in (pair.left, pair.right))
+    window = replace(pair, left=left, right=right)
+    found = measure(window, *plain_views(window), lattice_over(len(rows), len(columns)))
+    return found is not None and bool(found.found)
+
+
+def _about_range(pair: Pair, sure: Tensor, given: bool, width: int, rig: StereoRig | None = None) -> list[str]:
     if not len(sure):
         return []
     (low, high), slack = pair.disparities, math.ceil(pair.left.shape[3] / width) / 2
-    swapped = (sure < -1).float().mean() > 0.95 and (not given or low >= 0)
+    swapped = (sure < -1).float().mean() > 0.95 and (not given or low >= 0) and not _explains(rig, sure)
     outside = float(((sure < low - slack) | (sure > high + slack)).float().mean())
     if not swapped and outside <= FEW:
         return []
@@ -101,6 +118,11 @@ def _about_range(pair: Pair, sure: Tensor, given: bool, width: int) -> list[str]
     if swapped:
         return [f"The views look swapped: nearly all disparities are negative, from about {found}."]
     return [f"The range {low} to {high} clips {outside:.0%} of the scene. Try {found}, or leave it out."]
+
+
+def _explains(rig: StereoRig | None, sure: Tensor) -> bool:
+    """Whether the cameras put most of those disparities in front of them, as ones that converge can."""
+    return rig is not None and bool(torch.as_tensor(rig.depth(sure[None])).isfinite().float().mean() > 0.5)
 
 
 def _texture(small: Pair) -> float:

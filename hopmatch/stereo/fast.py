@@ -11,7 +11,8 @@ from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.preset import Settle, Settled
 from hopmatch.stereo.view import View
 from hopmatch_kernels import paths
-from hopmatch_kernels.cross_check import cross_check
+from hopmatch_kernels.cross_check import Demands, cross_check
+from hopmatch_kernels.gaps import Prices, fill_gaps
 from hopmatch_kernels.refine import Evidence
 from hopmatch_kernels.volume import Census
 
@@ -24,7 +25,9 @@ CELL = 2  # Messages pass between squares of this many pixels, at full resolutio
 _GRADIENT_CAP = 7
 _BLIND = 11  # A little below the cost of a wrong match.
 PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)
-_BACKING = 64
+# These two were chosen on nine public scenes and on blank, noisy walls, where chance matches have a backing near 100.
+DEMANDS = Demands(backing_to_keep=40, backing_to_support=180, margin_to_support=25)
+PRICES = Prices(distance=1, vertical=30, contrast=8, most_contrast=60, nearness=8, most_nearness=8, hiding=600)
 FULL_SUPPORT = 80
 _REACH = 2.5
 _NEURONS_AT_ONCE = {"cpu": 2**25, "cuda": 2**30}  # A batch's coarse volumes are built in parts of about this size.
@@ -34,10 +37,12 @@ def working_memory(pair: Pair) -> float:
     """Bytes, at most."""
     pixels, batch, device = pair.pixels, pair.left.shape[0], pair.boundary.device
     at_once = pixels / batch * min(batch, _items_at_once(pixels // batch * pair.labels, device))
+    view = pair.left.numel() * pair.left.itemsize
+    held = pixels * 34 + 2 * view  # Codes, guides, cells and results, and both views once they are resampled.
     if device.type == "cpu":
-        return pixels * 40 + at_once * (pair.labels + 64) * 0.2
-    copies = 3 * pair.left.numel() * pair.left.itemsize  # A view as it arrives, without its fill, and rescaled.
-    return pixels * 40 + at_once * (pair.labels + 64) * 1.3 + copies  # A cell stores a cost and four messages a label.
+        return held + at_once * (pair.labels + 64) * 0.2
+    copies = 3 * view  # A view as it arrives, without its fill, and rescaled.
+    return held + at_once * (pair.labels + 64) * 1.3 + copies  # A cell stores a cost and four messages a label.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +61,12 @@ def run(pair: Pair, left: View, right: View, settle: Settle) -> Settled:
 
 
 def begin(pair: Pair, left: View, right: View) -> Start:
-    """The labels on which both views' messages agree, with the gaps filled from the background."""
+    """The labels on which both views' messages agree, with the gaps filled from measured cells of a like colour."""
     census = Census(left.codes, right.codes, -1, pair.low, pair.labels, _GRADIENT_CAP, _BLIND)
     peaks, right_labels = _pass_messages(census, left.guide, right.guide)
-    checked = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, CELL, _BACKING)
-    return Start(census, peaks, right_labels, *checked)
+    checked = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, CELL, DEMANDS)
+    labels = fill_gaps(checked, peaks.label, right_labels, left.guide, pair.low, CELL, PRICES)
+    return Start(census, peaks, right_labels, labels, checked.support)
 
 
 def finish(pair: Pair, left: View, start: Start, settle: Settle) -> Settled:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from hopmatch.stereo import fast
+from hopmatch.stereo.correction import corrected_views
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.shrinking import PIXELS_AT_ONCE, shrunk
 from hopmatch.stereo.view import View
@@ -65,7 +66,7 @@ def _strips(pair: Pair, factor: int) -> Iterator[Pair]:
 def _in_strip(pair: Pair, known: tuple[int, int]) -> Iterator[int]:
     if pair.left.shape[2] < patches.HEIGHT or pair.left.shape[3] < _WINDOW:
         return
-    left, right = (View.of(image.to(pair.boundary.device)) for image in (pair.left, pair.right))
+    left, right, _ = corrected_views(replace(pair, low=known[0], labels=known[1] - known[0] + 1))
     failures = [0] * len(pair.left)
     for item, row, column, disparity in _best_supported(_patch_matches(left, right, known), left.codes.shape):
         if known[0] <= disparity <= known[1] or failures[item] == _PATIENCE:

@@ -11,10 +11,31 @@ from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device, as_tensor
 from hopmatch.energies.grid import MOST_LABELS
+from hopmatch_kernels.resample import Field
 
 MOST_BANDS = 32
 MOST_WIDTH = 65_536
 _FARTHEST = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How the caller's maps are laid out."""
+
+    boundary: Boundary
+    batch_shape: tuple[int, ...]
+    vertical: bool
+
+    def export(self, maps: Tensor) -> Array:
+        """Give (B, H, W) back in the layout that goes with the caller's images."""
+        maps = maps.mT.contiguous() if self.vertical else maps
+        channel = () if self.boundary.home is None else (1,)
+        return self.boundary.give(maps.reshape(*self.batch_shape, *channel, *maps.shape[1:]))
+
+    def restore(self, maps: Array) -> Tensor:
+        """Undo `export`, wherever the maps are."""
+        tensor = torch.as_tensor(maps).reshape(-1, *maps.shape[-2:])
+        return tensor.mT if self.vertical else tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +48,14 @@ class Pair:
     labels: int
     boundary: Boundary
     batch_shape: tuple[int, ...]
+    align: bool = True  # Whether rows that are off are corrected ...
+    field: Field | None = None  # ... and by what, if that is known already.
+    vertical: bool = False  # Whether the caller's images were transposed to give these views.
 
     @staticmethod
-    def of(left: Array, right: Array, disparities: Any, device: Device) -> "Pair":
+    def of(
+        left: Array, right: Array, disparities: Any, device: Device, align: bool = True, vertical: bool = False
+    ) -> "Pair":
         """Check the caller's arguments. The images stay where they are until they are described."""
         if isinstance(left, Tensor) != isinstance(right, Tensor):
             raise TypeError("`left` and `right` must both be tensors (C, H, W) or both NumPy arrays (H, W, C).")
@@ -39,10 +65,18 @@ class Pair:
                 f"The views must have the same size and channels, got the shapes {tuple(np.shape(left))} and "
                 f"{tuple(np.shape(right))}. Rectify or crop them to one size."
             )
+        if vertical:
+            first, second = first.mT, second.mT
+        if first.shape[3] > MOST_WIDTH:
+            extent = "high" if vertical else "wide"
+            raise ValueError(
+                f"`left` is {first.shape[3]} pixels {extent}, and the limit is {MOST_WIDTH}. Match it in parts."
+            )
         low, high = (0, 63) if disparities is None else check_range(disparities)  # A stand-in, until it is found.
         labels = high - low + 1
         boundary = Boundary.of(left, right, device=device, work=first[:, 0].numel() * labels)
-        pair = Pair(first, second, low, labels, boundary, (len(first),) if np.ndim(left) == 4 else ())
+        batch_shape = (len(first),) if np.ndim(left) == 4 else ()
+        pair = Pair(first, second, low, labels, boundary, batch_shape, bool(align), None, bool(vertical))
         if not isinstance(left, np.ma.MaskedArray) and not isinstance(right, np.ma.MaskedArray):
             return pair
         known = [~_channels_first(np.ma.getmaskarray(image), "mask").all(1) for image in (left, right)]
@@ -55,7 +89,8 @@ class Pair:
         if masks is not None and not (isinstance(masks, tuple | list) and len(masks) == 2):
             raise ValueError("`masks` must be a pair (left, right). Each is true where there is data, or None.")
         images = []
-        for image, mask in zip((self.left, self.right), masks or (None, None), strict=True):
+        for view, mask in zip((self.left, self.right), masks or (None, None), strict=True):
+            image = view.mT if self.vertical else view
             hole = torch.zeros_like(image[:, :1], dtype=torch.bool)
             if nodata is not None:
                 hole |= ((image if image.is_floating_point() else image.double()) == nodata).all(1, keepdim=True)
@@ -67,7 +102,8 @@ class Pair:
                     )
                 hole |= ~known.bool().reshape(-1, 1, *image.shape[2:])
             is_wide = image.itemsize > 2 and image.dtype != torch.float32
-            images.append(image.to(torch.float64 if is_wide else torch.float32).masked_fill(hole, math.nan))
+            image = image.to(torch.float64 if is_wide else torch.float32).masked_fill(hole, math.nan)
+            images.append(image.mT if self.vertical else image)
         return replace(self, left=images[0], right=images[1])
 
     @property
@@ -78,10 +114,9 @@ class Pair:
     def disparities(self) -> tuple[int, int]:
         return self.low, self.low + self.labels - 1
 
-    def export(self, maps: Tensor) -> Array:
-        """Give (B, H, W) back in the layout that goes with the caller's images."""
-        channel = () if self.boundary.home is None else (1,)
-        return self.boundary.give(maps.reshape(*self.batch_shape, *channel, *maps.shape[1:]))
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.boundary, self.batch_shape, self.vertical)
 
 
 def _channels_first(image: Array, name: str) -> Tensor:
@@ -103,8 +138,6 @@ def _channels_first(image: Array, name: str) -> Tensor:
             f"`{name}` must be {layout} with at most {MOST_BANDS} channels, but the shape {shape} gives it {channels}. "
             + remedy
         )
-    if width > MOST_WIDTH:
-        raise ValueError(f"`{name}` is {width} pixels wide, and the limit is {MOST_WIDTH}. Match it in parts.")
     return tensor
 
 

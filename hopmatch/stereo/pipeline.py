@@ -2,6 +2,7 @@
 
 from functools import partial
 from types import ModuleType
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -10,12 +11,19 @@ from hopmatch._memory import require_memory
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import Run, settle
 from hopmatch.stereo import accurate, classic, fast, learned
+from hopmatch.stereo.correction import corrected_views
 from hopmatch.stereo.pair import Pair
-from hopmatch.stereo.view import View
 from hopmatch_kernels.refine import refine
+from hopmatch_kernels.resample import Field
 
 PRESETS = {"fast": fast, "accurate": accurate, "classic": classic}
 Maps = tuple[Tensor, Tensor, Tensor]  # Disparity, validity and confidence, each (B, H, W).
+
+
+class Matched(NamedTuple):
+    maps: Maps
+    run: Run | None  # Tiles keep no network.
+    field: Field | None  # By which the right view's rows were moved.
 
 
 def match_whole(
@@ -24,17 +32,17 @@ def match_whole(
     solver: Solver | None = None,
     trace: bool = False,
     features: tuple[Array, Array] | None = None,
-) -> tuple[Maps, Run]:
+) -> Matched:
     """`method` is a preset. `features` replace its costs."""
     batch, _, height, width = pair.left.shape
     what = f"Matching {batch} x {width} x {height} pixels over {pair.labels} disparities in one piece"
     needed = (method if features is None else classic).working_memory(pair)
     require_memory(needed, pair.boundary.device, what, "Narrow the range, or set a lower `memory_budget`.")
-    left, right = View.of(pair.left.to(pair.boundary.device)), View.of(pair.right.to(pair.boundary.device))
+    left, right, field = corrected_views(pair)
     run = method.run if features is None else partial(learned.run, features)
     default = method.SOLVER if features is None else classic.SOLVER
     settled = run(pair, left, right, partial(settle, solver=solver or default, trace=trace))
     disparity, valid, confidence = refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low)
     if left.fill is not None:  # It might be data, such as a saturated lamp, so it keeps the value that was inferred.
         disparity = (settled.labels.float() + pair.low).where(left.fill, disparity)
-    return (disparity, valid, confidence), settled.run
+    return Matched((disparity, valid, confidence), settled.run, field)

@@ -37,6 +37,17 @@ def windows(height: int, width: int, most: float = math.inf) -> Iterator[tuple[r
     return product(spans(height, WINDOW[0]), spans(width, WINDOW[1]))
 
 
+def span(start: int, length: int, size: int) -> range:
+    """At least `length` of `size` pixels, from an even one that is as near to `start` as they fit."""
+    start = max(0, min(start, size - length))
+    return range(start - start % 2, start + length)
+
+
+def cut(image: Tensor, rows: range, columns: range) -> Tensor:
+    """A view of those rows and columns of (..., H, W)."""
+    return image[..., rows.start : rows.stop, columns.start : columns.stop]
+
+
 def shrunk(pair: Pair, factor: int) -> Pair:
     """The pair in grey. Each pixel is the sum over up to four rows of a square of side `factor`."""
     height = pair.left.shape[2]

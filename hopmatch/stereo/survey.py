@@ -12,8 +12,7 @@ from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.stereo.outliers import REACH, outliers
 from hopmatch.stereo.pair import Pair, check_range
 from hopmatch.stereo.pipeline import Maps, match_whole
-from hopmatch.stereo.shrinking import WINDOW, in_groups, shrunk, windows
-from hopmatch.stereo.tiles import cut
+from hopmatch.stereo.shrinking import WINDOW, cut, in_groups, shrunk, windows
 
 WIDTH = 400  # To which a pair is shrunk to be searched over the whole range.
 SURE = 0.5  # The confidence of a pixel that counts.

@@ -7,11 +7,12 @@ from itertools import product
 from types import ModuleType
 
 import torch
-from torch import Tensor
 
 from hopmatch.solvers.base import Solver
+from hopmatch.stereo.offsets import within
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import Maps, match_whole
+from hopmatch.stereo.shrinking import cut, span
 
 _MARGIN = 64  # Pixels, over which messages have faded.
 _LEAST_SIDE = 64
@@ -52,10 +53,6 @@ def plan(
     rows, columns = _evened_out(rows, len(all_rows)), _evened_out(columns, len(all_columns))
     tall, wide = window(rows, columns)
 
-    def span(start: int, length: int, size: int) -> range:
-        start = max(0, min(start, size - length))
-        return range(start - start % 2, start + length)
-
     tiles = []
     for y, x in product(all_rows[::rows], all_columns[::columns]):
         left = span(x - _MARGIN - labels, wide, width)
@@ -85,10 +82,11 @@ def plan_for(pair: Pair, method: ModuleType, budget: float) -> list[Tile]:
 
 
 def match_tile(windows: Pair, tile: Tile, method: ModuleType, solver: Solver | None = None) -> Maps:
-    """The maps of a tile, from a pair that holds its two windows and the whole image's range."""
+    """The maps of a tile, from a pair that holds its two windows, and the whole image's range and field."""
     shift = tile.left_columns.start - tile.right_columns.start
     top, side = tile.rows.start - tile.window_rows.start, tile.columns.start - tile.left_columns.start
-    maps = match_whole(replace(windows, low=windows.low - shift), method, solver)[0]
+    field = windows.field and within(windows.field, tile.window_rows.start, tile.right_columns.start)
+    maps = match_whole(replace(windows, low=windows.low - shift, field=field), method, solver).maps
     disparity, valid, confidence = (own[:, top : top + len(tile.rows), side : side + len(tile.columns)] for own in maps)
     return disparity + shift, valid, confidence
 
@@ -102,13 +100,8 @@ def match_tiled(pair: Pair, method: ModuleType, solver: Solver | None, budget: f
             cut(image[item, None], tile.window_rows, own)
             for image, own in [(pair.left, tile.left_columns), (pair.right, tile.right_columns)]
         )
-        for whole, part in zip(
-            maps, match_tile(replace(pair, left=left, right=right), tile, method, solver), strict=True
-        ):
+        field = pair.field and pair.field._replace(nodes=pair.field.nodes[item, None])
+        windows = replace(pair, left=left, right=right, field=field)
+        for whole, part in zip(maps, match_tile(windows, tile, method, solver), strict=True):
             cut(whole[item], tile.rows, tile.columns).copy_(part[0])
     return maps[0], maps[1], maps[2]
-
-
-def cut(image: Tensor, rows: range, columns: range) -> Tensor:
-    """A view of those rows and columns of (..., H, W)."""
-    return image[..., rows.start : rows.stop, columns.start : columns.stop]

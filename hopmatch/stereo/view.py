@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hopmatch_kernels import features, fills
 from hopmatch_kernels.features.reference import percentiles
+from hopmatch_kernels.resample import Field, resample
 
 _SAMPLES = 20  # Per axis, to find an image's levels. There may be up to twice as many.
 _CONTRAST = 200.0  # Steps of the guide from the 2nd to the 98th percentile of brightness.
@@ -19,13 +20,20 @@ class View:
     codes: Tensor  # (B, H, W) int32
     guide: Tensor  # (B, 1 or 3, H, W) uint8
     fill: Tensor | None  # (B, H, W) bool, where an unmarked fill was made a hole. None if it is known to be nowhere.
+    levels: Tensor  # (B, 2) float32, as `features.describe` takes them
 
     @staticmethod
     def of(image: Tensor) -> "View":
         """Each view is brought to its own levels, so a difference in exposure does not matter."""
         image, fill = without_fill(image)
         image = _three_bands(narrowed(image))
-        return View(image, *features.describe(image, features.levels(_samples(image), _CONTRAST)), fill)
+        levels = features.levels(_samples(image), _CONTRAST)
+        return View(image, *features.describe(image, levels), fill, levels)
+
+    def resampled(self, blur: Tensor, field: Field | None) -> "View":
+        """Blurred, and with its rows moved by a field."""
+        image = resample(self.image, blur, field)
+        return View(image, *features.describe(image, self.levels), self.fill, self.levels)
 
 
 def without_fill(image: Tensor) -> tuple[Tensor, Tensor | None]:

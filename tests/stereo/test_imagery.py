@@ -113,7 +113,7 @@ def test_tensors_of_sixteen_bits_are_checked_on_their_device(device):
         (REAL.right, REAL.left, None, "swapped"),
         (REAL.left, REAL.right, (0, 47), "clips"),
         (REAL.left, REAL.right, (20, 63), "clips"),
-        (REAL.left, np.roll(REAL.right, 4, 0), (0, 63), "unrectified"),
+        (REAL.left, np.roll(REAL.right, 14, 0), (0, 63), "unrectified"),
         (REAL.left, REAL.right[::-1], (0, 63), "unrectified"),
     ],
 )

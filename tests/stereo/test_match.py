@@ -107,12 +107,19 @@ def test_classic_costs_are_correlation_coefficients():
         lambda image: image[..., 1],
         lambda image: image[..., ::-1],
         lambda image: np.dstack([image, image]),
-        lambda image: image[..., 1] > ndimage.uniform_filter(image[..., 1], 5),
         lambda image: torch.tensor(image).permute(2, 0, 1).bfloat16().requires_grad_(),
     ],
 )
 def test_any_real_dtype_and_range_of_values(convert):
     assert bad2(hm.match_stereo(convert(SCENE.left), convert(SCENE.right), SCENE.disparities).disparity) < 3
+
+
+def test_images_of_one_bit():
+    errors = []
+    for scene in (stereo.generated(90, 131, 24, seed=seed) for seed in range(3)):
+        left, right = (image[..., 1] > ndimage.uniform_filter(image[..., 1], 5) for image in (scene.left, scene.right))
+        errors.append(bad2(hm.match_stereo(left, right, scene.disparities).disparity, scene))
+    assert np.mean(errors) < 4
 
 
 @given(

@@ -2,83 +2,101 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.cross_check import NONE
+from hopmatch_kernels.cross_check import NONE, Demands
 from hopmatch_kernels.features import FLAT, HOLE
-from hopmatch_kernels.numba_tools import Array, draw, empty, helper, kernel, run_parallel
+from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
-from hopmatch_kernels.numba_tools.vector import WORDS
+from hopmatch_kernels.numba_tools.vector import BYTES, WORDS, Lanes
 from hopmatch_kernels.paths import Peaks
 
-_ROWS = 16  # Rows of cells per work item.
+_ROWS = 32  # Rows of cells per work item.
+_SPAN = BYTES // 2  # A register of labels.
 
 
 def cross_check(
-    left: Peaks, right_labels: Tensor, left_codes: Tensor, right_codes: Tensor, low: int, cell: int, backing: int
+    left: Peaks, right_labels: Tensor, left_codes: Tensor, right_codes: Tensor, low: int, cell: int, demands: Demands
 ) -> tuple[Tensor, Tensor]:
-    state, support = empty(left_codes.shape, np.int16), empty(left.margin.shape, np.uint8)
+    kept = empty(left.label.shape, np.int16)
+    support = empty(left.label.shape, np.uint8)
     inputs = (tensor.numpy() for tensor in (left.label, left.margin, right_labels, left_codes, right_codes))
-    items = -(-support.shape[0] * support.shape[1] // _ROWS)
-    run_parallel(_cross_check, items, 3 * support.size, *inputs, low, cell, backing, state, support)
-    return torch.from_numpy(state), torch.from_numpy(support)
+    items = len(kept) * -(-kept.shape[1] // _ROWS)
+    run_parallel(_cross_check, items, kept.size, *inputs, low, cell, tuple(demands), kept, support)
+    return torch.from_numpy(kept), torch.from_numpy(support)
 
 
 @kernel
 def _cross_check(
     queue: Array, label: Array, margin: Array, right_label: Array, own: Array, other: Array,
-    low: int, cell: int, backing: int, state: Array, support: Array,
+    low: int, cell: int, demands: tuple[int, int, int], kept: Array, support: Array,
 ) -> None:  # fmt: skip
-    batch, rows, columns = label.shape
-    filled, backed = np.empty(columns + WORDS, np.int16), np.empty(columns, np.int16)
+    rows, columns = label.shape[1:]
+    bands = -(-rows // _ROWS)
+    # The labels and agreed margins of the last three rows, with an empty cell at each end.
+    labels = np.zeros((3, columns + 2 + _SPAN), np.int16)
+    margins = np.zeros((3, columns + 2 + _SPAN), np.int16)
+    answers = np.empty(own.shape[2], np.int16)
     for item in draw(queue):
-        for row in range(item * _ROWS, min((item + 1) * _ROWS, batch * rows)):
-            b, y = row // rows, row % rows
-            codes = own[b, y * cell], other[b, y * cell]
-            backed[:] = -backing
-            for near in range(max(y - 1, 0), min(y + 2, rows)):
-                _add_backing(label[b, y], label[b, near], margin[b, near], backed)
-            _check_row(label[b, y], margin[b, y], right_label[b, y], codes, low, cell, backed, filled, support[b, y])
-            _fill_row(label[b, y], filled, cell, state[b], y * cell)
-
-
-@helper
-def _add_backing(label: Array, near_label: Array, near_margin: Array, backed: Array) -> None:
-    for shift in range(-1, 2):
-        first, near_first = np.uint64(shift < 0), np.uint64(shift > 0)
-        for step in range(np.uint64(len(label) - abs(shift))):
-            alike = np.uint16(near_label[near_first + step] - label[first + step] + 1) <= 2
-            backed[first + step] += near_margin[near_first + step] * alike
-
-
-@helper
-def _check_row(
-    label: Array, margin: Array, right_label: Array, codes: tuple[Array, Array], low: int, cell: int,
-    backed: Array, filled: Array, support: Array,
-) -> None:  # fmt: skip
-    own, other = codes
-    for column in range(len(label)):
-        x = column * cell - low - label[column]
-        inside = min(max(x, 0), len(own) - 1)
-        code = own[np.uint64(column * cell)]
-        agreed = (abs(right_label[np.uint64(inside >> (cell - 1))] - label[column]) <= 1) & (backed[column] >= 0)
-        kept = agreed & (margin[column] > 0) & (code != HOLE) & (inside == x) & (other[np.uint64(inside)] != HOLE)
-        filled[column] = label[column] if kept else NONE
-        support[column] = margin[column] * (kept & (code != FLAT))
-
-
-@helper
-def _fill_row(label: Array, filled: Array, cell: int, state: Array, y: int) -> None:
-    columns, start = len(label), 0
-    for column in range(columns + 1):
-        if column == columns or filled[column] != NONE:
-            if start < column:
-                nearest = min(filled[start - 1] if start else NONE, filled[column] if column < columns else NONE)
-                for gap in range(start, column):
-                    filled[gap] = label[gap] if nearest == NONE else nearest
-            start = column + 1
-    for row in range(y, min(y + cell, len(state))):
-        for column in range(0, columns, WORDS):
-            labels = v.load(filled, column, WORDS)
-            if cell == 2:
-                v.store_clipped(state[row], 2 * column, v.interleave(labels, labels))
+        b = item // bands
+        top = item % bands * _ROWS
+        for y in range(top - 1, min(top + _ROWS, rows) + 1):
+            if 0 <= y < rows:
+                _set_answers(right_label[b, y], other[b, y * cell], cell, answers)
+                _agree(label[b, y], margin[b, y], own[b, y * cell], answers, low, cell, labels[y % 3], margins[y % 3])
             else:
-                v.store_clipped(state[row], column, labels)
+                margins[y % 3] = 0
+            if y > top:
+                _judge(labels, margins, (y - 1) % 3, demands, kept[b, y - 1], support[b, y - 1])
+                _drop_flat(own[b, (y - 1) * cell], cell, support[b, y - 1])
+
+
+@helper
+def _set_answers(right_label: Array, codes: Array, cell: int, answers: Array) -> None:
+    """The right view's label at each pixel of a row, or NONE on a hole."""
+    for x in range(0, len(codes), WORDS):
+        answer = v.load_padded(right_label, x >> (cell - 1), WORDS, 0)
+        if cell == 2:
+            answer = v.pick(v.interleave(answer, answer), 0, 1, WORDS)
+        v.store_clipped(answers, x, v.where(v.load_padded(codes, x, WORDS, 0) == HOLE, NONE, answer))
+
+
+@inline
+def _first_codes(codes: Array, column: int, cell: int) -> Lanes:
+    if cell == 2:
+        return v.pick(v.load_padded(codes, 2 * column, _SPAN, HOLE), 0, 2, WORDS)
+    return v.load_padded(codes, column, WORDS, HOLE)
+
+
+@helper
+def _agree(
+    label: Array, margin: Array, codes: Array, answers: Array, low: int, cell: int, labels: Array, margins: Array
+) -> None:
+    for column in range(0, len(label), WORDS):
+        own = v.load_padded(label, column, WORDS, 0)
+        x = (v.lane_numbers(np.int32, WORDS) + column) * cell - low - v.cast(own, np.int32)
+        agreed = (v.distance(v.gather(answers, x, NONE), own) <= 1) & (_first_codes(codes, column, cell) != HOLE)
+        v.store(labels, column + 1, own)
+        v.store(margins, column + 1, v.where(agreed, v.cast(v.load_padded(margin, column, WORDS, 0), np.int16), 0))
+
+
+@helper
+def _judge(labels: Array, margins: Array, middle: int, demands: tuple[int, ...], kept: Array, support: Array) -> None:
+    backing_to_keep, backing_to_support, margin_to_support = demands
+    pitch = labels.shape[1]
+    for column in range(0, len(kept), _SPAN):
+        label = v.load(labels, middle * pitch + column + 1, _SPAN)
+        margin = v.load(margins, middle * pitch + column + 1, _SPAN)
+        backing = v.splat(np.int16(0), _SPAN)
+        for row in range(3):
+            for beside in range(3):
+                at = row * pitch + column + beside
+                backing += v.where(v.distance(v.load(labels, at, _SPAN), label) <= 1, v.load(margins, at, _SPAN), 0)
+        measured = (margin >= margin_to_support) & (backing >= backing_to_support)
+        v.store_clipped(kept, column, v.where((margin > 0) & (backing >= backing_to_keep), label, NONE))
+        v.store_clipped(support, column, v.cast(v.where(measured, margin, 0), np.uint8))
+
+
+@helper
+def _drop_flat(codes: Array, cell: int, support: Array) -> None:
+    for column in range(0, len(support), WORDS):
+        own = v.load_padded(support, column, WORDS, 0)
+        v.store_clipped(support, column, v.where(_first_codes(codes, column, cell) == FLAT, 0, own))

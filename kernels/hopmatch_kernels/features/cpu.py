@@ -50,11 +50,17 @@ def _insert(ordered: Array, value: float) -> None:
         ordered[at] = value
 
 
-def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
+def rows_of(image: Tensor) -> Array:
+    """(B, C, H, W) as a contiguous array, or as (B, 1, H, 3 W) if it has three bands that are interleaved."""
     batch, channels, height, width = image.shape
     interleaved = channels == 3 and image.stride(1) == 1
     pixels = np.ascontiguousarray(image.numpy().transpose(0, 2, 3, 1) if interleaved else image.numpy())
-    rows = pixels.reshape(batch, -1, height, 3 * width if interleaved else width)
+    return pixels.reshape(batch, -1, height, 3 * width if interleaved else width)
+
+
+def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
+    batch, channels, height, width = image.shape
+    rows = rows_of(image)
     codes = empty((batch, height, width), np.int32)
     guide = empty((batch, 3 if channels == 3 else 1, height, width), np.uint8)
     bands = batch * -(-height // _BAND)

@@ -11,6 +11,7 @@ GRADIENT_SHIFT = tl.constexpr(features.GRADIENT_SHIFT)
 ZERO_GRADIENT = tl.constexpr(features.ZERO_GRADIENT)
 GUIDE_BLACK = tl.constexpr(features.GUIDE_BLACK)
 TAIL = tl.constexpr(features.TAIL)
+FLAT = tl.constexpr(features.FLAT)
 HOLE = tl.constexpr(features.HOLE)
 
 

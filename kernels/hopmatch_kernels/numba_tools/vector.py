@@ -259,6 +259,10 @@ def _lowest(builder: Any, dtype: Any, vector: Any) -> Any:
     return builder.extract_element(vector, _I32(0))
 
 
+def _total(builder: Any, dtype: Any, vector: Any) -> Any:
+    return call(builder, "vector.reduce.add", vector.type, vector.type.element, vector)
+
+
 def _bits(builder: Any, dtype: Any, mask: Any) -> Any:
     return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), _I64)
 
@@ -271,6 +275,7 @@ subtract_saturated = _binary(_named("usub.sat"))
 popcount = _unary(lambda vector: vector, _named("ctpop"))
 sqrt = _unary(lambda vector: vector, _named("sqrt"))
 lowest = _unary(lambda vector: vector.dtype, _lowest)  # The smallest lane.
+total = _unary(lambda vector: vector.dtype, _total)  # The sum of integer lanes, in their own type.
 bits = _unary(lambda vector: types.int64, _bits)  # A mask as an integer, lane 0 in the lowest bit.
 
 

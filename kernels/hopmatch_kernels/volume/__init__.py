@@ -14,7 +14,7 @@ class Census(NamedTuple):
 
     Label z pairs pixel x of `own` with pixel `x + sign * (low + z)` of `other`. The cost is the number of census bits
     that differ plus the difference in gradient, up to `gradient_cap`. It is `blind` where either pixel is a hole or
-    lies outside the image.
+    lies outside the image, but 0 if `own` is flat: else a blank wall would favour the disparities that keep it in view.
     """
 
     own: Tensor  # (B, H, W) int32 codes

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.features import GRADIENT_SHIFT, HOLE
+from hopmatch_kernels.features import FLAT, GRADIENT_SHIFT, HOLE
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import BYTES, WORDS, Lanes
@@ -74,7 +74,7 @@ def costs(own: Array, planes: Array, terms: Terms, x: int, z: int) -> Lanes:
     own_gradient = v.splat(np.uint8(code >> GRADIENT_SHIFT), BYTES)
     total = v.popcount(v.load(planes, at, BYTES) ^ code) + v.popcount(v.load(planes, at + pitch, BYTES) ^ (code >> 8))
     total += v.minimum(v.distance(gradient, own_gradient), gradient_cap)
-    return v.where((gradient | own_gradient) > 127, blind, total)
+    return v.where((gradient | own_gradient) > 127, blind * (code != FLAT), total)
 
 
 @inline

@@ -4,7 +4,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import volume as interface
-from hopmatch_kernels.features.cuda import GRADIENT_SHIFT, HOLE
+from hopmatch_kernels.features.cuda import FLAT, GRADIENT_SHIFT, HOLE
 from hopmatch_kernels.triton_tools import kernel, launch, row_tile
 from hopmatch_kernels.volume import Census
 
@@ -37,7 +37,7 @@ def costs(own: tl.tensor, other: tl.tensor, gradient_cap: tl.tensor, blind: tl.t
     count = (count & 0x33333333) + ((count >> 2) & 0x33333333)
     count = (((count + (count >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24
     gradient = tl.minimum(tl.abs((own >> GRADIENT_SHIFT) - (other >> GRADIENT_SHIFT)), gradient_cap)
-    return tl.where((own == HOLE) | (other == HOLE), blind, count.to(tl.int32) + gradient)
+    return tl.where((own == HOLE) | (other == HOLE), tl.where(own == FLAT, 0, blind), count.to(tl.int32) + gradient)
 
 
 @kernel

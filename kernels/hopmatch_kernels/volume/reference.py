@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from hopmatch_kernels.features import GRADIENT_SHIFT, HOLE
+from hopmatch_kernels.features import FLAT, GRADIENT_SHIFT, HOLE
 from hopmatch_kernels.volume import Census
 
 
@@ -35,4 +35,5 @@ def _cost(census: Census, own: Tensor, other: Tensor, x: Tensor) -> Tensor:
     for shift, mask in (1, 0x5555), (2, 0x3333), (4, 0x0F0F), (8, 0x00FF):
         count = (count & mask) + (count >> shift & mask)
     gradient = ((own >> GRADIENT_SHIFT) - (other >> GRADIENT_SHIFT)).abs().clamp(max=census.gradient_cap)
-    return (count + gradient).masked_fill((own == HOLE) | (other == HOLE), census.blind).to(torch.uint8)
+    is_blind = (own == HOLE) | (other == HOLE)
+    return torch.where(is_blind, census.blind * (own != FLAT), count + gradient).to(torch.uint8)

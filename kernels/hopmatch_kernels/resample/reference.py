@@ -1,0 +1,46 @@
+import torch
+from torch import Tensor
+
+from hopmatch_kernels.resample import BLUR_STEPS, NODE_STEPS, PHASES, RUN, SPACING, Field
+from hopmatch_kernels.resample.algebra import between, taps
+
+
+def resample(image: Tensor, blur: Tensor, field: Field | None) -> Tensor:
+    batch, _, height, width = image.shape
+    values = image.float()
+    y = torch.arange(height, device=image.device)[:, None]
+    x = torch.arange(width, device=image.device)
+    phases = y.new_zeros((batch, 1, 1, 1)) if field is None else _phases(field, y, x // RUN * RUN + RUN // 2)
+    nearest = (phases + PHASES // 2) // PHASES
+    past = phases - nearest * PHASES
+    blur = blur[:, None, None, None] / BLUR_STEPS
+
+    def row(steps: int) -> Tensor:
+        rows = y + nearest + steps * torch.where(past < 0, -1, 1)
+        return values.gather(2, rows.clamp(0, height - 1).expand_as(values))
+
+    behind, ahead, beyond = taps(past.abs() / PHASES, blur)
+    own = row(0)
+    own = own + (_rise(row(-1), own) * behind + _rise(row(1), own) * ahead + _rise(row(2), own) * beyond)
+    own = own + (_rise(own[..., (x - 1).clamp(min=0)], own) + _rise(own[..., (x + 1).clamp(max=width - 1)], own)) * blur
+    if image.is_floating_point():
+        return own
+    return (own + 0.5).clamp(0, torch.iinfo(image.dtype).max).int().to(image.dtype)
+
+
+def _phases(field: Field, y: Tensor, x: Tensor) -> Tensor:
+    """(B, 1, H, W): the offsets in PHASES."""
+    y = y - field.top
+    x = (x - field.side).clamp(max=(field.nodes.shape[2] - 1) * SPACING - 1)
+
+    def column(at: Tensor) -> Tensor:
+        return between(field.nodes[:, y // SPACING, at], field.nodes[:, y // SPACING + 1, at], y % SPACING, SPACING)
+
+    unit = SPACING * SPACING * NODE_STEPS // PHASES
+    return ((between(column(x // SPACING), column(x // SPACING + 1), x % SPACING, SPACING) + unit // 2) // unit)[
+        :, None
+    ]
+
+
+def _rise(other: Tensor, own: Tensor) -> Tensor:
+    return (other - own).nan_to_num(0, 0, 0)
