@@ -24,9 +24,14 @@ def sweep(rows: list[Row], unit: str) -> str:
 
 
 def convergence(rows: list[Row]) -> str:
-    """One case's energies against iterations and against time."""
+    """One case's energies against iterations and against time, and its errors if the curves have them."""
     figure = Figure((10.5, 3.4), layout="constrained")
-    by_iteration, by_time = figure.subplots(1, 2, sharey=True)
+    with_errors = [row.curve["error"] for row in rows if row.curve and "error" in row.curve]
+    by_iteration, by_time, *by_error = figure.subplots(1, 2 + bool(with_errors))
+    by_time.sharey(by_iteration)
+    for errors in with_errors:
+        by_error[0].plot(errors, ".-")
+        by_error[0].set(xlabel="iterations", ylabel="error")
     for row in rows:
         if row.curve:
             energy = row.curve["energy"]

@@ -33,7 +33,7 @@ class Contender:
     device: str = "cpu"
     transfer: Callable[[Any], Any] | None = None  # Given a result, copies the inputs to the device and it back.
     traffic: float | None = None  # The bytes that its method must move through memory.
-    curve: Callable[[Any], dict[str, list[float]]] | None = None  # "energy" and "seconds" per iteration.
+    curve: Callable[[Any], dict[str, list[float]]] | None = None  # "energy", "seconds" and maybe "error".
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
-"""The accurate preset with each of its stages left out in turn, the range found by itself, tiling, and how well the
-confidence ranks errors: "top 50%" and "top 80%" are the bad-2 among the most confident pixels. The stages were
-chosen on the public scenes. The others were in view during development too, so none is truly held out.
+"""The accurate preset, the same pipeline with no settling, the range found by itself, tiling, and how well the
+confidence ranks errors: "top 50%" and "top 80%" are the bad-2 among the most confident pixels. Constants were chosen on
+the even public scenes. The settling curve gives the energy, per pixel, and the error after each number of rounds.
 """
 
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,13 @@ from benchmarks.problems import stereo
 from benchmarks.suites.stereo import filled, opencv
 from hopmatch.io.images import read_disparity, read_image
 from hopmatch.scores import disparity_errors
-from hopmatch.stereo import accurate, fast
+from hopmatch.stereo import accurate
 
 _COMMAND = """import sys, resource; from hopmatch.cli import main
 try: main(sys.argv[1:])
 finally: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"""
+_UNSETTLED = hm.Hopfield(iterations=0)
+_MOST_ROUNDS = 6
 
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
@@ -43,13 +45,17 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
 def cases(settings: Settings) -> Iterator[Case]:
     groups = {"generated": [stereo.generated(300, 400, 48, seed=seed) for seed in range(1 if settings.quick else 3)]}
     if settings.data:
-        groups["public scenes"] = list(stereo.public(settings.data))[:: 5 if settings.quick else 1]
+        public = list(stereo.public(settings.data))
+        step = 10 if settings.quick else 2
+        groups |= {"even public scenes": public[::step], "odd public scenes": public[1::step]}
         for truth in settings.data.rglob("satellite-truth.tif"):
             left, right = (read_image(truth.with_name(f"satellite-{side}.tif")) for side in ("left", "right"))
             groups["satellite"] = [stereo.Scene("satellite", left, right, read_disparity(truth), (-16, 15))]
     for group, scenes in groups.items():
         for at, scene in enumerate(scenes):
             yield Case(f"accurate, {group}", f"{at}: {scene.name}", list(_contenders(settings, scene)))
+    scenes = groups.get("odd public scenes") or groups["generated"]
+    yield Case("settling of the planes", "an iteration is a round, and the error is bad-2", [_settling(scenes)])
     for side in () if settings.quick else (5000, 20_000)[: 2 if settings.data else 1]:
         with tempfile.TemporaryDirectory() as folder:
             command = Contender(
@@ -75,25 +81,42 @@ def _contenders(settings: Settings, scene: stereo.Scene) -> Iterator[Contender]:
             f"top {share}%": 100 * ranked[: len(ranked) * share // 100].mean() for share in (50, 80)
         }
 
-    def variant(name: str, role: Any, without: str = "", device: str = "cpu", **options: Any) -> Contender:
+    def variant(name: str, role: Any, device: str = "cpu", **options: Any) -> Contender:
         options.setdefault("disparities", scene.disparities)
 
         def call(seed: int) -> hm.StereoMatch:
-            with patch.object(accurate, without, lambda *arguments: arguments[-1]) if without else nullcontext():
-                return hm.match_stereo(scene.left, scene.right, **options, device=device)
+            return hm.match_stereo(scene.left, scene.right, **options, device=device)
 
         return Contender(name, role, ready(call), score, device)
 
     yield from (variant(f"accurate, {device}", "ours", device=device, preset="accurate") for device in settings.devices)
     yield Contender("OpenCV SGBM", "peer", lambda: opencv(scene, 1), lambda raw, _: errors(filled(raw, scene)))
-    yield variant("without visibility", "stage", "refilled", preset="accurate")
-    yield variant("without slopes", "stage", "with_slopes", preset="accurate")
-    yield variant("without the second sweep", "stage", preset="accurate", solver=fast.SOLVER)
+    yield variant("planes unsettled", "stage", preset="accurate", solver=_UNSETTLED)
     yield variant("fast", "stage")
     yield variant("fast, range found", "stage", disparities=None)
     yield variant(
         "fast, in tiles", "stage", memory_budget=known.size * (40 + 0.2 * (np.ptp(scene.disparities) + 65)) * 0.95
     )
+
+
+def _settling(scenes: list[stereo.Scene]) -> Contender:
+    """Means over the scenes, after each number of rounds."""
+
+    def after(rounds: int, scene: stereo.Scene) -> tuple[float, float, float]:
+        solver, started = None if rounds else _UNSETTLED, time.perf_counter()
+        with patch.object(accurate, "ROUNDS", max(rounds, 1)):
+            match = hm.match_stereo(scene.left, scene.right, scene.disparities, "accurate", solver=solver, device="cpu")
+        seconds = time.perf_counter() - started
+        return match.network.energy / scene.truth.size, disparity_errors(match.disparity, scene.truth)["bad-2"], seconds
+
+    def call(seed: int) -> dict[str, list[float]]:
+        means = np.mean([[after(rounds, scene) for rounds in range(_MOST_ROUNDS + 1)] for scene in scenes], 0)
+        return dict(zip(("energy", "error", "seconds"), means.T.tolist(), strict=True))
+
+    def score(curve: dict[str, list[float]], seed: int) -> dict[str, float]:
+        return {"unsettled bad-2": curve["error"][0], "settled bad-2": curve["error"][-1]}
+
+    return Contender("accurate", "ours", ready(call), score, curve=lambda curve: curve)
 
 
 def _streamed(folder: Path, side: int) -> Call:

@@ -1,74 +1,59 @@
-"""The fast preset with more spent on what it cannot see: occlusions, and the strip outside the other view."""
+"""A network whose neurons are planes, which carry a surface across blank, hidden and unseen parts of a view."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from hopmatch._statistics import median
+from hopmatch.solvers.hopfield import Hopfield
+from hopmatch.solvers.loop import settle as settle_with
 from hopmatch.stereo import fast
-from hopmatch.stereo.fast import CELL, PENALTIES, TRUNCATION, Start
+from hopmatch.stereo.costs import Costs
 from hopmatch.stereo.pair import Pair
+from hopmatch.stereo.plane_maps import Pixels, PlaneRun
+from hopmatch.stereo.planes import PlaneNetwork
 from hopmatch.stereo.preset import Settle, Settled
 from hopmatch.stereo.view import View
-from hopmatch_kernels import paths
-from hopmatch_kernels.visibility import Sight, recost
-from hopmatch_kernels.volume import volume
+from hopmatch_kernels.cross_check import NONE
 
-SOLVER = replace(fast.SOLVER, iterations=2)
-_IN_FRONT = 8
-_TRUSTED = 20  # The least support of a cell from which a slope is taken.
-_RUN, _ROWS = 20, 31  # Cells along a row that give its slope, and rows whose slopes are pooled.
+SOLVER = Hopfield(step=1, iterations=2)
+ROUNDS = 4  # Each takes a tenth of the time. Further ones gain less than 0.05 of bad-2.
+
+# These were chosen with the constants of the planes.
+_SURE = 10  # A cell with a greater margin than this keeps its own label ...
+_OFF_PLANE = 1.5  # ... if that is further than this from its superpixel's plane.
+_ON_PLANE = 3.0  # A pixel this near to its plane is placed between it and the measurement ...
+_MOST_MEASURED = 0.5  # ... at most this far towards the measurement.
 
 
 def working_memory(pair: Pair) -> float:
     """Bytes, at most."""
-    return fast.working_memory(pair) + pair.pixels * (
-        30 + pair.labels * (0.4 if pair.boundary.device.type == "cpu" else 1.3)
-    )
+    return fast.working_memory(pair) + pair.pixels * (60 + (pair.labels + 64) / 4)
 
 
-def run(pair: Pair, left: View, right: View, settle: Settle) -> Settled:
-    """The same network as in the fast preset, from a better start."""
-    start = fast.begin(pair, left, right)
-    cells = with_slopes(start, refilled(start, left.guide, start.labels[:, ::CELL, ::CELL].contiguous()))
-    rows = torch.stack([cells] * CELL, 3).flatten(2)[..., : start.labels.shape[2]]
-    labels = torch.stack([rows] * CELL, 2).flatten(1, 2)[:, : start.labels.shape[1]]
-    return fast.finish(pair, left, replace(start, labels=labels.contiguous()), settle)
+def run(pair: Pair, left: View, right: View, costs: Costs, settle: Settle) -> Settled:
+    """Settle the planes from the fast preset's start. One sweep of that preset's network then fits their edges."""
+    start = fast.begin(pair, left, right, costs)
+    network = PlaneNetwork(pair, left.guide, start, costs.of_cells())
+    pixels = Pixels(network.sites.owner, start.labels.shape[1:], pair.labels)
+    settled = PlaneRun.of(list(islice(network.rounds(settle), ROUNDS)), pixels)
+    cells, surface = pixels.surface(settled.planes())
+    labels = _with_fine_structure(start, pixels, cells, surface)
+    edges = fast.finish(pair, left, costs, replace(start, labels=labels), partial(settle_with, solver=fast.SOLVER))
+    return Settled(settled, edges.labels, edges.evidence, surface)
 
 
-def refilled(start: Start, guide: Tensor, cells: Tensor) -> Tensor:
-    """Pass messages again, with the costs of unconfirmed cells replaced by what visibility allows.
-
-    So gaps fill from every side, along the image's edges, and not from their row alone.
-    """
-    census, cost = start.census, volume(start.census, CELL)
-    sizes = census.low, census.labels, guide.shape[3]
-    recost(cost, Sight(cells, start.support, start.right_labels, *sizes, TRUNCATION, _IN_FRONT))
-    return cells.where(start.support > 0, paths.strongest(cost, paths.cell_guide(guide, CELL), PENALTIES).label)
+def on_planes(measured: Tensor, confidence: Tensor, planar: Tensor) -> Tensor:
+    """Draw disparities towards their planes, the further the less confident they are. All are (B, H, W)."""
+    off = measured - planar
+    return torch.where(off.abs() <= _ON_PLANE, planar + off * confidence.clamp(max=_MOST_MEASURED), measured)
 
 
-def with_slopes(start: Start, cells: Tensor) -> Tensor:
-    """Let the surfaces at both ends of each row run on with their slope, where the right view does not show them."""
-    measured = (torch.cat([own, own.flip(2)]) for own in (start.peaks.position, start.support))
-    at_left, at_right = _rise_to_edge(*measured).chunk(2)
-    return (cells + at_left + at_right.flip(2)).clamp_(0, start.census.labels - 1)
-
-
-def _rise_to_edge(position: Tensor, support: Tensor) -> Tensor:
-    """(B, h, w) int16: what to add to the cells before a row's first measured one, so that its surface runs on."""
-    trusted = support > _TRUSTED
-    first = trusted.byte().argmax(2, keepdim=True)
-    along = torch.arange(_RUN, device=position.device)
-    run = (first + along).clamp(max=position.shape[2] - 1)
-    height = position.gather(2, run) - position.gather(2, first)
-    weight = trusted.gather(2, run) & (height.abs() <= 1 + along / 4) & (run == first + along)
-    centred = weight * (along - (weight * along).sum(2, keepdim=True) / weight.sum(2, keepdim=True).clamp(min=1))
-    slope = (centred * height).sum(2) / (centred.square().sum(2) + _RUN**3 / 48)  # Short runs count as level.
-    slope = median(pad(slope, (_ROWS // 2, _ROWS // 2)).unfold(1, _ROWS, 1), 2)[..., None]
-    return (
-        (slope * (torch.arange(position.shape[2], device=position.device) - first.float()).clamp_(max=0))
-        .round_()
-        .short()
-    )
+def _with_fine_structure(start: fast.Start, pixels: Pixels, cells: Tensor, surface: Tensor) -> Tensor:
+    """(B, H, W) the planes' labels, except on poles, wires and openings that are narrower than a superpixel."""
+    is_sure = (start.checked.labels != NONE) & (start.peaks.margin > _SURE)
+    stands_out = is_sure & ((start.peaks.position - cells).abs() > _OFF_PLANE)
+    kept = pixels.at_pixels(start.peaks.label.masked_fill(~stands_out, -1))
+    return torch.where(kept < 0, surface.round().short(), kept).contiguous()

@@ -1,7 +1,5 @@
 """The network of Nagura, Matsui and Ogiyama (1998): correlation costs, and potentials that start from them alone."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
@@ -9,7 +7,9 @@ from torch.nn.functional import avg_pool2d, pad
 from hopmatch.energies.grid import GridEnergy
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run
+from hopmatch.stereo.costs import Costs
 from hopmatch.stereo.fast import PRICES
+from hopmatch.stereo.learned import FeatureCosts
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.preset import Settle, Settled
 from hopmatch.stereo.view import View
@@ -21,7 +21,6 @@ from hopmatch_kernels.refine import Evidence
 
 SOLVER = Hopfield(iterations=40)
 
-EnergyOf = Callable[[int], tuple[GridEnergy, Tensor | None]]  # With its start, for the left view (-1) or the right.
 _PATCH = 5  # Over which the correlation is taken.
 _WINDOW = 5  # Over which heights are compared.
 _SMOOTHNESS = 0.06  # W2 / W1
@@ -34,19 +33,19 @@ def working_memory(pair: Pair) -> float:
     return pair.pixels * (100 + 16 * pair.labels)
 
 
-def run(pair: Pair, left: View, right: View, settle: Settle) -> Settled:
+def run(pair: Pair, left: View, right: View, costs: Costs, settle: Settle) -> Settled:
+    """Settle a network on correlations for each view. The right one only serves to find occlusions."""
     grey = [brightness(left.image), brightness(right.image)]
 
     def energy_of(sign: int) -> tuple[GridEnergy, Tensor]:
-        own, other = grey[::-sign]
-        cost = correlation(own, other, [sign * (pair.low + label) for label in range(pair.labels)]).neg_()
+        """With its start, for the left view (-1) or the right."""
+        if isinstance(costs, FeatureCosts):
+            cost = costs.cosines(sign).neg_()
+        else:
+            own, other = grey[::-sign]
+            cost = correlation(own, other, [sign * (pair.low + label) for label in range(pair.labels)]).neg_()
         return GridEnergy(cost, smoothness=_SMOOTHNESS, truncation=_TRUNCATION, window=_WINDOW), cost.argmin(-1).short()
 
-    return from_both_views(pair, left, right, settle, energy_of)
-
-
-def from_both_views(pair: Pair, left: View, right: View, settle: Settle, energy_of: EnergyOf) -> Settled:
-    """Settle a network on costs from -1 to 1 for each view. The right one only serves to find occlusions."""
     right_labels = settle(*energy_of(1)).state
     settled, peaks = _settle_left(pair, *energy_of(-1), settle)
     checked = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, 1, Demands(0, 0, 0))

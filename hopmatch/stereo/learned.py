@@ -1,5 +1,7 @@
 """Costs from feature maps that the caller computed, and may be training."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,14 +11,17 @@ from hopmatch._arrays import Array, Boundary, Device
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import flatten_batch
-from hopmatch.energies.grid import GridEnergy
-from hopmatch.stereo.classic import from_both_views
+from hopmatch.energies.grid import GUIDED_WEIGHT, GridEnergy
+from hopmatch.stereo.costs import BLIND, CELL, Costs
 from hopmatch.stereo.pair import Pair, check_range
-from hopmatch.stereo.preset import Settle, Settled
-from hopmatch.stereo.view import View
+from hopmatch_kernels import paths
+from hopmatch_kernels.resample import Field, resample
+from hopmatch_kernels.sweep import Offsets
 
 _SMOOTHNESS = 0.08  # Suits costs from -1 to 1.
 _RUN = 32
+_BEST, _WRONG, _WORST = 2, 12, 23  # The census costs of a typical best match, a typical wrong one, and the worst.
+_SAMPLED_ROWS = 32
 
 
 @public
@@ -44,20 +49,68 @@ def stereo_energy(
     return energy
 
 
-def run(features: tuple[Array, Array], pair: Pair, left: View, right: View, settle: Settle) -> Settled:
-    """The default network on those costs, with the images as its guide."""
-    maps = [flatten_batch(own.detach().float(), 3) for own in _take(pair.boundary, *features)]
-    if (len(maps[0]), *maps[0].shape[2:]) != tuple(left.codes.shape):
-        raise ValueError(
-            f"`features` must have the images' batch and size {tuple(left.codes.shape)}. Upsample them first."
+class FeatureCosts(Costs):
+    """The cosines between the caller's feature maps, brought to the scale of census costs and stored."""
+
+    def __init__(self, features: tuple[Array, Array], pair: Pair, field: Field | None) -> None:
+        left, right = (flatten_batch(maps.detach().float(), 3) for maps in _take(pair.boundary, *features))
+        if pair.vertical:
+            left, right = left.mT, right.mT
+        size = len(pair.left), *pair.left.shape[2:]
+        if (len(left), *left.shape[2:]) != size:
+            raise ValueError("`features` must have the images' batch and size. Upsample them first.")
+        if field is not None:
+            unblurred = torch.zeros(len(right), dtype=torch.int32, device=right.device)
+            right = normalize(resample(right.contiguous(), unblurred, field), dim=1)
+        self._maps, self._pair = (left, right), pair
+
+    def cosines(self, sign: int) -> Tensor:
+        """(B, H, W, Z) for the left view (-1) or the right. They are 0 outside the other view, and for NaN."""
+        own, other = self._maps[::-sign]
+        return _costs(own, other, sign, self._pair.low, self._pair.labels).nan_to_num(0).neg_()
+
+    def of_cells(self) -> Tensor:
+        return _over_cells(self._left)
+
+    def pass_messages(self, guides: tuple[Tensor, Tensor], penalties: paths.Penalties) -> tuple[paths.Peaks, Tensor]:
+        left, right = (
+            paths.strongest(_over_cells(cost), paths.cell_guide(guide, CELL), penalties)
+            for cost, guide in zip((self._left, self._in_bits(1)), guides, strict=True)
         )
+        return left, right.label
 
-    def energy_of(sign: int) -> tuple[GridEnergy, None]:
-        (own, other), guide = maps[::-sign], (left if sign < 0 else right).guide
-        cost = _costs(own, other, sign, pair.low, pair.labels).nan_to_num(0)
-        return GridEnergy(cost, smoothness=2 * _SMOOTHNESS, guide=guide.movedim(1, -1)), None
+    def energy(self, pair: Pair, guide: Tensor, offsets: Offsets, truncation: int) -> GridEnergy:
+        energy = GridEnergy(
+            self._left, smoothness=GUIDED_WEIGHT, truncation=truncation, window=offsets, guide=guide.movedim(1, -1)
+        )
+        energy.boundary, energy.batch_shape = pair.boundary, pair.batch_shape
+        return energy
 
-    return from_both_views(pair, left, right, settle, energy_of)
+    @cached_property
+    def _left(self) -> Tensor:
+        return self._in_bits(-1)
+
+    def _in_bits(self, sign: int) -> Tensor:
+        """(B, H, W, Z) uint8, in which typical best and wrong matches cost what they do in census bits."""
+        cosine, pair = self.cosines(sign), self._pair
+        x, label = (torch.arange(size, device=cosine.device) for size in cosine.shape[2:])
+        landing = x[:, None] + sign * (pair.low + label)
+        is_outside = (landing < 0) | (landing >= len(x))
+        sample = cosine[:, :: cosine.shape[1] // _SAMPLED_ROWS | 1].masked_fill(is_outside, torch.nan)
+        wrong = sample.nanmean((1, 2, 3), keepdim=True)
+        best = sample.nan_to_num(-torch.inf).amax(3, keepdim=True)
+        best = best.where(best >= -1, torch.nan).nanmean((1, 2), keepdim=True)
+        gain = (_WRONG - _BEST) / (best - wrong).clamp(min=1e-6)
+        bits = cosine.sub_(best).mul_(-gain).add_(_BEST).round_().clamp_(0, _WORST)
+        return bits.nan_to_num_(BLIND).masked_fill_(is_outside, BLIND).byte()
+
+
+def _over_cells(cost: Tensor) -> Tensor:
+    """The sums over the diagonals of the cells of (B, H, W, Z). Edge pixels repeat to fill a cell."""
+    rows, columns = (
+        torch.arange(1, size + 1, CELL, device=cost.device).clamp(max=size - 1) for size in cost.shape[1:3]
+    )
+    return cost[:, ::CELL, ::CELL] + cost[:, rows[:, None], columns]
 
 
 def _take(boundary: Boundary, left: Array, right: Array) -> tuple[Tensor, Tensor]:

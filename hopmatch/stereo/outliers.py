@@ -15,6 +15,7 @@ from torch import Tensor
 
 from hopmatch.stereo import fast
 from hopmatch.stereo.correction import corrected_views
+from hopmatch.stereo.costs import CensusCosts
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.shrinking import PIXELS_AT_ONCE, shrunk
 from hopmatch.stereo.view import View
@@ -154,9 +155,10 @@ def _wins(pair: Pair, left: View, right: View, disparity: int, known: tuple[int,
     """Whether the fast preset's start gives a surface that disparity, when it may choose the `known` ones too."""
     low = min(known[0], disparity - _RIVALS)
     high = max(known[1], disparity + _RIVALS)
-    start = fast.begin(replace(pair, low=low, labels=high - low + 1), left, right)
+    pair = replace(pair, low=low, labels=high - low + 1)
+    start = fast.begin(pair, left, right, CensusCosts(pair, left, right))
     chosen = start.peaks.label.numpy(force=True) + low
-    support = start.support.numpy(force=True).clip(max=fast.FULL_SUPPORT)
+    support = start.checked.support.numpy(force=True).clip(max=fast.FULL_SUPPORT)
 
     inside = (known[0] <= chosen) & (chosen <= known[1])
     agreeing = abs(chosen - disparity) <= 1

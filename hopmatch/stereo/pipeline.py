@@ -10,8 +10,10 @@ from hopmatch._arrays import Array
 from hopmatch._memory import require_memory
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import Run, settle
-from hopmatch.stereo import accurate, classic, fast, learned
+from hopmatch.stereo import accurate, classic, fast
 from hopmatch.stereo.correction import corrected_views
+from hopmatch.stereo.costs import CensusCosts
+from hopmatch.stereo.learned import FeatureCosts
 from hopmatch.stereo.pair import Pair
 from hopmatch_kernels.refine import refine
 from hopmatch_kernels.resample import Field
@@ -36,13 +38,14 @@ def match_whole(
     """`method` is a preset. `features` replace its costs."""
     batch, _, height, width = pair.left.shape
     what = f"Matching {batch} x {width} x {height} pixels over {pair.labels} disparities in one piece"
-    needed = (method if features is None else classic).working_memory(pair)
+    needed = method.working_memory(pair) + (0 if features is None else classic.working_memory(pair))
     require_memory(needed, pair.boundary.device, what, "Narrow the range, or set a lower `memory_budget`.")
     left, right, field = corrected_views(pair)
-    run = method.run if features is None else partial(learned.run, features)
-    default = method.SOLVER if features is None else classic.SOLVER
-    settled = run(pair, left, right, partial(settle, solver=solver or default, trace=trace))
+    costs = CensusCosts(pair, left, right) if features is None else FeatureCosts(features, pair, field)
+    settled = method.run(pair, left, right, costs, partial(settle, solver=solver or method.SOLVER, trace=trace))
     disparity, valid, confidence = refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low)
+    if settled.surface is not None:
+        disparity = accurate.on_planes(disparity, confidence, settled.surface + pair.low)
     if left.fill is not None:  # It might be data, such as a saturated lamp, so it keeps the value that was inferred.
         disparity = (settled.labels.float() + pair.low).where(left.fill, disparity)
     return Matched((disparity, valid, confidence), settled.run, field)

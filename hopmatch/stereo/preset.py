@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from hopmatch.energies.grid import GridEnergy
+from hopmatch.energies.base import Energy
 from hopmatch.solvers.loop import Run
 from hopmatch_kernels.refine import Evidence
 
-Settle = Callable[[GridEnergy, Tensor | None], Run]  # Runs the caller's solver from a start.
+Settle = Callable[[Energy, Tensor | None], Run]  # Runs the caller's solver from a start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,3 +19,4 @@ class Settled:
     run: Run
     labels: Tensor  # (B, H, W) int16
     evidence: Evidence
+    surface: Tensor | None = None  # (B, H, W) float32: the labels of the planes, if the preset has any

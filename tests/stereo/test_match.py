@@ -11,7 +11,7 @@ from scipy import ndimage
 import hopmatch as hm
 from benchmarks.problems import stereo
 from hopmatch.scores import disparity_errors
-from hopmatch.stereo import classic, fast
+from hopmatch.stereo import classic, costs, fast
 from hopmatch_kernels.numba_tools import buffers
 
 SCENE = stereo.generated(90, 131, 24)
@@ -154,7 +154,7 @@ def test_nan_stays_where_it_was(preset):
 
 
 def test_a_batch_of_tensors_equals_its_pairs(device, monkeypatch):
-    monkeypatch.setattr(fast, "_NEURONS_AT_ONCE", {device: 600_000})
+    monkeypatch.setattr(costs, "_NEURONS_AT_ONCE", {device: 600_000})
     scenes = [stereo.generated(90, 131, 24, seed=seed) for seed in range(3)]
     left, right = (torch.tensor(np.stack([getattr(scene, view) for scene in scenes])) for view in ("left", "right"))
     match = hm.match_stereo(left.permute(0, 3, 1, 2).to(device), right.permute(0, 3, 1, 2).to(device), (0, 23))
