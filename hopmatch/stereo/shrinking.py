@@ -37,10 +37,10 @@ def windows(height: int, width: int, most: float = math.inf) -> Iterator[tuple[r
     return product(spans(height, WINDOW[0]), spans(width, WINDOW[1]))
 
 
-def span(start: int, length: int, size: int) -> range:
-    """At least `length` of `size` pixels, from an even one that is as near to `start` as they fit."""
+def span(start: int, length: int, size: int, step: int = 2) -> range:
+    """At least `length` of `size` pixels, from a multiple of `step` that is as near to `start` as they fit."""
     start = max(0, min(start, size - length))
-    return range(start - start % 2, start + length)
+    return range(start - start % step, start + length)
 
 
 def cut(image: Tensor, rows: range, columns: range) -> Tensor:

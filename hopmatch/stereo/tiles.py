@@ -9,13 +9,16 @@ from types import ModuleType
 import torch
 
 from hopmatch.solvers.base import Solver
+from hopmatch.stereo.costs import CELL
 from hopmatch.stereo.offsets import within
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import Maps, match_whole
 from hopmatch.stereo.shrinking import cut, span
+from hopmatch_kernels.superpixels import SIDE
 
 _MARGIN = 64  # Pixels, over which messages have faded.
 _LEAST_SIDE = 64
+_ALIGNMENT = CELL * SIDE  # Windows start at multiples of this, so that all tiles have the same cells and superpixels.
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,14 @@ class Tile:
 def plan(
     height: int, width: int, low: int, labels: int, fits: Callable[[int, int], bool], part: Tile | None = None
 ) -> list[Tile]:
-    """The fewest tiles whose windows `fits(height, width)`, over an image or a `part` of it.
-
-    They start on even pixels, as the cells do.
-    """
+    """The fewest tiles whose windows `fits(height, width)`, over an image or a `part` of it."""
     all_rows, all_columns = (range(height), range(width)) if part is None else (part.rows, part.columns)
     rows, columns = _even(len(all_rows)), _even(len(all_columns))
 
     def window(rows: int, columns: int) -> tuple[int, int]:
         return min(height, rows + 2 * _MARGIN), min(width, columns + 2 * _MARGIN + _even(labels))
 
-    while not fits(*window(rows, columns)):
+    while not fits(*window(rows + _ALIGNMENT, columns + _ALIGNMENT)):
         if max(rows, columns) <= _LEAST_SIDE:
             raise MemoryError(
                 f"Not even a small tile with {labels} disparities fits `memory_budget`. Raise it, or narrow the range."
@@ -55,10 +55,10 @@ def plan(
 
     tiles = []
     for y, x in product(all_rows[::rows], all_columns[::columns]):
-        left = span(x - _MARGIN - labels, wide, width)
+        left = span(x - _MARGIN - labels, wide, width, _ALIGNMENT)
         right = max(0, min(x - _MARGIN - labels - low, width - len(left)))
         core = range(y, min(y + rows, all_rows.stop)), range(x, min(x + columns, all_columns.stop))
-        tiles.append(Tile(*core, span(y - _MARGIN, tall, height), left, range(right, right + len(left))))
+        tiles.append(Tile(*core, span(y - _MARGIN, tall, height, _ALIGNMENT), left, range(right, right + len(left))))
     return tiles
 
 

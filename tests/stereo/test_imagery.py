@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import hopmatch as hm
 from benchmarks.problems import stereo
@@ -64,7 +65,8 @@ def test_holes_neither_match_nor_spread(preset, form):
     )
     assert np.array_equal(np.isnan(match.disparity), holes[0])
     y, x = match.valid.nonzero()
-    assert not holes[1, y, x - match.network.state[y, x]].any() or preset == "classic"
+    assert not ndimage.binary_erosion(holes[1])[y, x - match.disparity[y, x].round().astype(int)].any()
+    assert preset != "fast" or not holes[1, y, x - match.network.state[y, x]].any()
     assert (np.abs(match.disparity - SCENE.truth)[match.valid] > 2).mean() < (0.04 if preset == "classic" else 0.02)
 
 

@@ -74,5 +74,9 @@ def refit(planes: Tensor, moments: Tensor, centres: Tensor, pooling: Pooling) ->
 
 
 def costs(planes: Tensor, members: Tensor, measured: Measured, prices: Prices) -> Tensor:
-    """(B, H, W, NEURONS) float32: the sum over each site's members of what planes (B, 3, H, W, NEURONS) pay."""
+    """(B, H, W, NEURONS) float32: the sum over each site's members of what planes (B, 3, H, W, NEURONS) pay.
+
+    A cell's matching costs are interpolated, after a shift by the fraction of its measured position. Without that,
+    they would be lowest at whole labels and draw the planes there.
+    """
     return dispatch(__name__, "costs", planes.device, planes, members, measured, prices)

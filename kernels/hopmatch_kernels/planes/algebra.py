@@ -60,7 +60,7 @@ def price(
     Args:
         label: The plane's label there.
         inside: The nearest label within the range.
-        matching: The matching cost of `inside`.
+        matching: The matching cost there.
         cell: Its position, its weight, and the right view's label where it lands: -1 if unknown, and huge outside.
         prices: The fields of a Prices.
         low: The back end's minimum.

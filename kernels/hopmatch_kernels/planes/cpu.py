@@ -159,10 +159,12 @@ def _site_costs(
         y, x = cell_of(member, row, column)
         label = a * x + b * y + c
         inside = v.minimum(v.maximum(label, 0), labels - 1)
-        below = v.cast(inside, np.int32)
+        fraction = position[y, x] - np.floor(position[y, x] + np.float32(0.5))
+        read = v.minimum(v.maximum(label - fraction, 0), labels - 1)
+        below = v.cast(read, np.int32)
         first = v.cast(v.gather(cost[y, x], below, 0), np.float32)
         second = v.cast(v.gather(cost[y, x], below + 1, 0), np.float32)
-        matching = first + (second - first) * (inside - v.cast(below, np.float32))
+        matching = first + (second - first) * (read - v.cast(below, np.float32))
         landing = ((2 * x - lowest + 1) - v.cast(inside + 0.5, np.int32)) >> 1
         cell = position[y, x], np.float32(weight[y, x]), v.gather(right[y], landing, OUTSIDE)
         paid = _price(label, inside, matching, cell, prices, low, high, _where)

@@ -143,14 +143,17 @@ def _costs(
     y, x = cell_of(member, row, column)
     line = (item * height + y) * width
     label = a * x.to(tl.float32) + b * y.to(tl.float32) + c
-    inside = tl.minimum(tl.maximum(label, 0.0), (labels - 1).to(tl.float32))
-    below = inside.to(tl.int32)
+    measured = tl.load(position + line + x, mask=exists, other=0.0)
+    last = tl.cast(labels - 1, tl.float32)
+    inside = tl.minimum(tl.maximum(label, 0.0), last)
+    read = tl.minimum(tl.maximum(label - (measured - tl.floor(measured + 0.5)), 0.0), last)
+    below = read.to(tl.int32)
     first = tl.load(cost + (line + x) * pitch + below, mask=exists, other=0).to(tl.float32)
     second = tl.load(cost + (line + x) * pitch + tl.minimum(below + 1, labels - 1), mask=exists, other=0).to(tl.float32)
-    matching = first + (second - first) * (inside - below.to(tl.float32))
+    matching = first + (second - first) * (read - below.to(tl.float32))
     landing = (2 * x - lowest + 1 - (inside + 0.5).to(tl.int32)) >> 1
     cell = (
-        tl.load(position + line + x, mask=exists, other=0.0),
+        measured,
         tl.load(weight + line + x, mask=exists, other=0).to(tl.float32),
         tl.load(right + line + landing, mask=exists & (landing >= 0) & (landing < width), other=OUTSIDE),
     )

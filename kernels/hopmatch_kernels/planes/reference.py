@@ -46,15 +46,17 @@ def costs(planes: Tensor, members: Tensor, measured: Measured, prices: Prices) -
     for member, y, x in zip(*(part.split(1, 3) for part in (members, *cells_of(members))), strict=True):
         label = a * x + b * y + c
         inside = label.clamp(0, measured.labels - 1)
-        below = inside.long()
+        position = measured.position[item, y, x]
+        read = (label - (position - (position + 0.5).floor())).clamp(0, measured.labels - 1)
+        below = read.long()
         first, second = (
             measured.cost[item, y, x, z].float() for z in (below, (below + 1).clamp(max=measured.labels - 1))
         )
-        matching = first + (second - first) * (inside - below)
+        matching = first + (second - first) * (read - below)
         landing = (2 * x - measured.low - (inside + 0.5).long() + 1) >> 1
         right = measured.right[item, y, landing.clamp(0, width - 1)]
         right = right.masked_fill((landing < 0) | (landing >= width), OUTSIDE)
-        cell = measured.position[item, y, x], measured.weight[item, y, x].float(), right
+        cell = position, measured.weight[item, y, x].float(), right
         paid = algebra.price(label, inside, matching, cell, prices, torch.clamp_max, torch.clamp_min, torch.where)
         total += (paid * COST_STEPS).int() * (member != NOBODY)
     return total / COST_STEPS

@@ -17,7 +17,7 @@ def assign(features: Tensor, centres: Tensor, weights: tuple[float, ...]) -> Ten
         gaps = (features - centres[:, :, y, x]).unbind(1)
         distance = sum(gap * gap * weight for gap, weight in zip(gaps, weights, strict=True))
         owner = torch.where(distance < least, (y * columns + x).int(), owner)
-        least = least.minimum(distance)
+        least = least.clamp(max=distance)
     return owner
 
 
