@@ -39,10 +39,10 @@ class Outcome:
 class InMemory:
     def __init__(self, left: Path, right: Path, options: Options) -> None:
         self._left, self.options = left, options
-        images = _read(left), _read(right)
+        first, second = _read(left), _read(right)
         settings = options.nodata, options.device, options.align, options.vertical
-        self.pair = take_pair(*images, options.disparities, None, *settings)
-        self.height, self.width = images[0].shape[:2]
+        self.pair = take_pair(first, second, options.disparities, None, *settings)
+        self.height, self.width = first.shape[:2]
 
     def match(self, out: Path, rig: StereoRig | None) -> Outcome:
         with working("Matching"):

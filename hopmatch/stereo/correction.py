@@ -50,7 +50,9 @@ def corrected_views(pair: Pair) -> Corrected:
     left, right = plain_views(pair)
     found = measure(pair, left, right, lattice_over(*pair.left.shape[2:]))
     if found is None:
-        return Corrected(left, right, None)
+        if pair.field:
+            right = right.resampled(right.codes.new_zeros(len(right.codes)), pair.field)
+        return Corrected(left, right, pair.field)
     field = pair.field or (Field(found.nodes, 0, 0) if pair.align else None)
     on_host = found.blur.is_cpu  # Elsewhere, to look would be to wait.
     is_clean = on_host and not found.blur.numpy().any()

@@ -19,7 +19,7 @@ from hopmatch_kernels.volume import Census
 # Every link spans an odd number of rows, so all even rows update together, and then all odd ones.
 OFFSETS = with_opposites([(1, 2), (1, -2), (3, 0), (1, 6), (7, 3), (5, -6)])
 TRUNCATION = 3
-SOLVER = Hopfield(step=1, iterations=1, dissent=4)
+SOLVER = Hopfield(step=1, iterations=1, dissent=5)
 
 CELL = 2  # Messages pass between squares of this many pixels, at full resolution in disparity.
 _GRADIENT_CAP = 7

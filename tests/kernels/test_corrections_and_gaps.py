@@ -9,12 +9,14 @@ from torch.testing import assert_close
 from hopmatch.stereo import correction, fast
 from hopmatch.stereo.view import View
 from hopmatch_kernels import features
+from hopmatch_kernels.backends import use_backend
 from hopmatch_kernels.calibrate import Lattice, calibrate
 from hopmatch_kernels.cross_check import NONE, Checked, Demands, cross_check
 from hopmatch_kernels.gaps import fill_gaps
-from hopmatch_kernels.paths import Peaks
+from hopmatch_kernels.paths import Peaks, strongest_in_both_views
 from hopmatch_kernels.probes import Probes, Search, probe
 from hopmatch_kernels.resample import BLUR_STEPS, NODE_STEPS, SPACING, Field, resample
+from hopmatch_kernels.volume import Census
 
 
 def same(first, second, tolerance=0):
@@ -159,3 +161,15 @@ def check_gaps(elsewhere, cell, bands, rows, columns):
         ]
 
     same(run("cpu"), elsewhere(run))
+
+
+@pytest.mark.parametrize(("height", "width", "low", "labels"), [(1, 1, 0, 1), (19, 75, -140, 300), (26, 9, 3, 17)])
+def test_messages_in_both_views_equal_the_reference(height, width, low, labels):
+    codes = integers(0, 126 << 16, (2, 2, height, width), torch.int32)
+    codes = codes.masked_fill(codes % 20 == 0, features.HOLE).masked_fill(codes % 20 == 1, features.FLAT)
+    guides = tuple(integers(0, 60, (2, 2, 1, height, width), torch.uint8))
+    arguments = Census(*codes, -1, low, labels, 7, 11), guides, 2, fast.PENALTIES
+    peaks, right_labels = strongest_in_both_views(*arguments)
+    with use_backend("reference"):
+        plain_peaks, plain_labels = strongest_in_both_views(*arguments)
+    same((*peaks, right_labels), (*plain_peaks, plain_labels))

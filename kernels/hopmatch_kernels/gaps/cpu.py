@@ -6,12 +6,13 @@ from hopmatch_kernels.cross_check import NONE, Checked
 from hopmatch_kernels.gaps import Prices
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
-from hopmatch_kernels.numba_tools.vector import BYTES, WORDS, Lanes
+from hopmatch_kernels.numba_tools.vector import BYTES, WORDS
 
 _BANDS = 4  # Work items per image. Each scans all rows for the sources above and below its own.
 _NEVER = 2**30  # The price of a source that does not exist.
 _LABEL_BITS = 16
 _LABEL = 2**_LABEL_BITS - 1
+_NO_OFFER = _NEVER * 4 << _LABEL_BITS | NONE
 Cells = tuple[Array, Array, Array]  # Of one item: labels, support and the guide.
 
 
@@ -90,7 +91,7 @@ def _fill_row(
             if own[np.uint64(x)] != NONE:
                 continue
             gap = y, x, background
-            best = _NEVER << 2 + _LABEL_BITS | NONE
+            best = _NO_OFFER
             best = min(best, _offer(cells, right_labels, gap, (y, start - 1), 0, low, cell, prices))
             best = min(best, _offer(cells, right_labels, gap, (y, after), 1, low, cell, prices))
             best = min(best, _offer(cells, right_labels, gap, (np.int64(above[np.uint64(x)]), x), 2, low, cell, prices))
@@ -112,8 +113,8 @@ def _offer(
     row, column = source
     per_cell, vertical, per_step, most_contrast, nearness, most_nearness, hiding = prices
     if row < 0 or column < 0:
-        return _NEVER << 2 + _LABEL_BITS | NONE
-    label = np.int64(labels[np.uint64(row), np.uint64(column)])
+        return _NO_OFFER
+    label: int = np.int64(labels[np.uint64(row), np.uint64(column)])
     contrast = 0
     for band in 0, len(guide) // 2, len(guide) - 1:
         here = np.int64(guide[np.uint64(band), np.uint64(y * cell), np.uint64(x * cell)])
@@ -144,7 +145,7 @@ def _spread(filled: Array, cell: int, state: Array, y: int) -> None:
     """From a row of cells to its pixels."""
     for row in range(y, min(y + cell, len(state))):
         for column in range(0, len(filled) - WORDS, WORDS):
-            labels: Lanes = v.load(filled, column, WORDS)
+            labels = v.load(filled, column, WORDS)
             if cell == 2:
                 v.store_clipped(state[row], 2 * column, v.interleave(labels, labels))
             else:

@@ -15,6 +15,7 @@ _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model"
 # Without the reference counter (`_nrt`), taking a view of an array costs no atomic operation. Neither may allocate.
 helper = numba.njit(_nrt=False, **_INTERNAL)
 inline = numba.njit(_nrt=False, forceinline=True, **_INTERNAL)
+allocator = numba.njit(**_INTERNAL)  # For a function that gives a kernel its scratch.
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hopmatch_kernels.numba_tools.compiling import inline
+from hopmatch_kernels.numba_tools.compiling import allocator, inline
 from hopmatch_kernels.numba_tools.vector_type import (
     Emit,
     Vector,
@@ -42,7 +42,7 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@allocator
 def aligned_bytes(size: int) -> Any:
     """Inside a kernel: scratch bytes that start at a multiple of BYTES."""
     memory = np.empty(size + BYTES, np.uint8)
@@ -198,6 +198,17 @@ def cast(typing: Any, vector: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def reinterpret(typing: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits, as lanes of another integer type."""
+    result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), generate
+
+
+@intrinsic
 def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
     """`yes` in the lanes of `mask`, else `no`. One of the two may be a scalar."""
     vector = common_type(yes, no)
@@ -286,12 +297,19 @@ def first_bit(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def opaque(typing: Any, number: Any) -> Any:
+    """`number`, hidden from LLVM. A loop with such a bound is not unrolled, which would slow one of a few rounds."""
+    identity = ir.FunctionType(_I64, [_I64])
+    return types.int64(types.int64), lambda context, builder, _, args: builder.asm(identity, "", "=r,0", args, True)
+
+
+@intrinsic
 def count_bits(typing: Any, number: Any) -> Any:
     """How many bits are set."""
     return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
 
 
-def _shuffle(choose: Callable[[int], Any]) -> Any:
+def shuffle(choose: Callable[[int], Any]) -> Any:
     """A function that takes the lanes `choose(lanes)` from two vectors laid end to end."""
 
     def define(typing: Any, first: Any, second: Any) -> Any:
@@ -303,9 +321,9 @@ def _shuffle(choose: Callable[[int], Any]) -> Any:
 
 
 # For neighbouring blocks (first, second) of a longer run:
-lanes_before = _shuffle(lambda lanes: range(lanes - 1, 2 * lanes - 1))  # What precedes each lane of `second`.
-lanes_after = _shuffle(lambda lanes: range(1, lanes + 1))  # What follows each lane of `first`.
-interleave = _shuffle(lambda lanes: [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)])
+lanes_before = shuffle(lambda lanes: range(lanes - 1, 2 * lanes - 1))  # What precedes each lane of `second`.
+lanes_after = shuffle(lambda lanes: range(1, lanes + 1))  # What follows each lane of `first`.
+interleave = shuffle(lambda lanes: [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)])
 
 
 @_literal

@@ -4,36 +4,75 @@ import numpy as np
 
 from hopmatch_kernels.numba_tools import Array, helper, inline
 from hopmatch_kernels.numba_tools import vector as v
-from hopmatch_kernels.numba_tools.vector import BYTES, WORDS
-from hopmatch_kernels.paths import FRACTIONS, RIVAL_DISTANCE
+from hopmatch_kernels.numba_tools.vector import BYTES, WORDS, Lanes
+from hopmatch_kernels.paths import FRACTIONS, RIVAL_DISTANCE, quads
+from hopmatch_kernels.paths.quads import CELLS
 from hopmatch_kernels.volume import ABSENT
 
-
-def slope_mask(depth: int) -> Array:
-    """From index `depth - z` on: ABSENT on the labels that lie on the slope of a winner z, else 0."""
-    mask = np.zeros(2 * depth + RIVAL_DISTANCE, np.uint8)
-    mask[depth + 1 - RIVAL_DISTANCE : depth + RIVAL_DISTANCE] = ABSENT
-    return mask
+_STRETCH = 128  # Labels that are numbered in bytes, from the stretch's first.
 
 
 @helper
-def measure(total: Array, label: Array, own_slope: Array, around: Array, position: Array, margin: Array) -> None:
-    """Fill `position` and `margin` for a row of totals (width, depth). `around` is scratch for three rows."""
-    width, depth = total.shape
-    for x in range(width):
-        z, row = np.int64(label[x]), total[x]
-        rivals = v.splat(np.uint8(ABSENT), BYTES)
-        for block in range(0, depth, BYTES):
-            rivals = v.minimum(rivals, v.load(row, block, BYTES) | v.load(own_slope, depth - z + block, BYTES))
-        margin[x] = v.lowest(rivals) - row[np.uint64(z)]
-        around[0, x] = row[np.uint64(z - 1)] if z > 0 else ABSENT
-        around[1, x] = row[np.uint64(z)]
-        around[2, x] = row[np.uint64(z + 1)] if z + 1 < depth else ABSENT
-    for x in range(0, width, WORDS):
+def find_labels(total: Array, labels: Array) -> None:
+    """Set `labels` (columns, CELLS) to the first of the lowest in a band of quads (columns, depth)."""
+    columns, depth = total.shape
+    for x in range(columns):
+        least = quads.filled(ABSENT)
+        z = 0
+        while z < v.opaque(depth):
+            least = v.minimum(least, quads.load(total, x * depth + z))
+            z += WORDS
+        least = quads.lowest(least)
+        found = v.splat(np.int16(depth), CELLS)
+        for start in range(0, depth, _STRETCH):
+            first = quads.filled(_STRETCH)
+            numbers = quads.label_numbers()
+            z = start
+            while z < v.opaque(min(start + _STRETCH, depth)):
+                first = v.where(quads.load(total, x * depth + z) == least, v.minimum(first, numbers), first)
+                numbers += WORDS
+                z += WORDS
+            place = v.cast(v.pick(quads.lowest(first), 0, 1, CELLS), np.int16)
+            found = v.where(place < _STRETCH, v.minimum(found, place + start), found)
+        v.store(labels, x * CELLS, found)
+
+
+@helper
+def find_rivals(total: Array, labels: Array, rivals: Array) -> None:
+    """Set `rivals` (columns, CELLS) to the lowest totals that do not lie on the slope of their cell's label."""
+    columns, depth = total.shape
+    for x in range(columns):
+        least = quads.filled(ABSENT)
+        for start in range(0, depth, _STRETCH):
+            slope = v.load(labels, x * CELLS, CELLS) - (start + RIVAL_DISTANCE - 1)
+            slope = v.minimum(v.maximum(slope, -2 * RIVAL_DISTANCE), _STRETCH)
+            past = quads.label_numbers() - quads.from_cells(v.cast(slope, np.uint8))  # Those before it wrap round.
+            z = start
+            while z < v.opaque(min(start + _STRETCH, depth)):
+                lower = v.minimum(least, quads.load(total, x * depth + z))
+                least = v.where(past < 2 * RIVAL_DISTANCE - 1, least, lower)
+                past += WORDS
+                z += WORDS
+        v.store(rivals, x * CELLS, v.pick(quads.lowest(least), 0, 1, CELLS))
+
+
+@helper
+def measure(total: Array, row: int, label: Array, rivals: Array, around: Array, position: Array, margin: Array) -> None:
+    """Fill `position` and `margin` for a row of a band (columns, depth, CELLS). `around` is scratch for three rows."""
+    depth = total.shape[1]
+    cell = np.uint64(row)
+    for at in range(np.uint64(len(label))):
+        z = np.int64(label[at])
+        least = total[at, np.uint64(z), cell]
+        margin[at] = rivals[at, cell] - least
+        around[0, at] = total[at, np.uint64(z - 1), cell] if z > 0 else ABSENT
+        around[1, at] = least
+        around[2, at] = total[at, np.uint64(z + 1), cell] if z + 1 < depth else ABSENT
+    for x in range(0, len(label), WORDS):
         before, after = v.load_floats(around[0], x), v.load_floats(around[2], x)
-        least = v.load_floats(around[1], x)
+        best: Lanes = v.load_floats(around[1], x)
         steeper = v.maximum(before, after)
-        slope = v.maximum(steeper - least + v.distance(before, after) * 2, 1)
+        slope = v.maximum(steeper - best + v.distance(before, after) * 2, 1)
         fraction = v.cast((before - after) * (3 * FRACTIONS // 2) / slope, np.int32)
         offset = v.where(steeper < ABSENT, v.cast(fraction, np.float32) * (1 / FRACTIONS), 0)
         v.store_clipped(position, x, v.load_floats(label, x) + offset)

@@ -42,7 +42,7 @@ def _probe(
 ) -> None:  # fmt: skip
     """One program seeks one patch."""
     patch = tl.program_id(0)
-    plane = height.to(tl.int64) * width
+    plane = tl.cast(height, tl.int64) * width
     b = patch // (rows * columns)
     y = _place((patch // columns % rows).to(tl.int64), rows, height - HEIGHT)
     x = _place(patch % columns, columns, width - WIDTH)

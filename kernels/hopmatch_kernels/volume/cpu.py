@@ -54,14 +54,27 @@ def volume_row(own: Array, other: Array, terms: Terms, cell: int, y: int, planes
 @helper
 def unpack(codes: Array, terms: Terms, planes: Array) -> None:
     """Split a row of codes into three planes of bytes, laid so that each pixel's labels are consecutive."""
-    sign, low = terms[:2]
     for at in range(0, planes.shape[1] - WORDS, WORDS):
-        if sign > 0:
-            words = v.load_padded(codes, low + at, WORDS, HOLE)
-        else:
-            words = v.pick(v.load_padded(codes, len(codes) - low - at - WORDS, WORDS, HOLE), -1, -1, WORDS)
+        words = landing(codes, terms, at)
         for plane in range(3):
             v.store(planes[plane], at, v.cast(words >> 8 * plane, np.uint8))
+
+
+@inline
+def landing(codes: Array, terms: Terms, at: int) -> Lanes:
+    """WORDS codes of a row of the other view from place `at`, in the order in which labels meet them."""
+    sign, low = terms[:2]
+    if sign > 0:
+        return v.load_padded(codes, low + at, WORDS, HOLE)
+    return v.pick(v.load_padded(codes, len(codes) - low - at - WORDS, WORDS, HOLE), -1, -1, WORDS)
+
+
+@inline
+def compare(own: tuple[Lanes, ...], other: tuple[Lanes, ...], gradient_cap: Lanes) -> Lanes:
+    """The cost of pairing codes, from their three bytes. `own` ends with its blind cost."""
+    total = v.popcount(own[0] ^ other[0]) + v.popcount(own[1] ^ other[1])
+    total += v.minimum(v.distance(own[2], other[2]), gradient_cap)
+    return v.where((own[2] | other[2]) > 127, own[3], total)
 
 
 @inline
@@ -70,11 +83,8 @@ def costs(own: Array, planes: Array, terms: Terms, x: int, z: int) -> Lanes:
     sign, _, _, gradient_cap, blind = terms
     code, pitch = own[np.uint64(x)], planes.shape[1]
     at = z + (x if sign > 0 else len(own) - 1 - x)
-    gradient = v.load(planes, at + 2 * pitch, BYTES)
-    own_gradient = v.splat(np.uint8(code >> GRADIENT_SHIFT), BYTES)
-    total = v.popcount(v.load(planes, at, BYTES) ^ code) + v.popcount(v.load(planes, at + pitch, BYTES) ^ (code >> 8))
-    total += v.minimum(v.distance(gradient, own_gradient), gradient_cap)
-    return v.where((gradient | own_gradient) > 127, blind * (code != FLAT), total)
+    other = v.load(planes, at, BYTES), v.load(planes, at + pitch, BYTES), v.load(planes, at + 2 * pitch, BYTES)
+    return compare((code, code >> 8, np.uint8(code >> GRADIENT_SHIFT), blind * (code != FLAT)), other, gradient_cap)
 
 
 @inline
