@@ -18,7 +18,7 @@ from hopmatch_kernels.refine import Evidence
 # Every link spans an odd number of rows, so all even rows update together, and then all odd ones.
 OFFSETS = with_opposites([(1, 2), (1, -2), (3, 0), (1, 6), (7, 3), (5, -6)])
 TRUNCATION = 3
-SOLVER = Hopfield(step=1, iterations=1, dissent=4)
+SOLVER = Hopfield(step=1, iterations=1, dissent=5)
 
 PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)
 # These two were chosen on nine public scenes and on blank, noisy walls, where chance matches have a backing near 100.
