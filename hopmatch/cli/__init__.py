@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import warnings
 from collections.abc import Iterator
 
 import typer
@@ -57,7 +58,9 @@ def main(arguments: list[str] | None = None) -> None:
         gc.freeze()
         atexit.register(gc.freeze)
     try:
-        app(arguments, prog_name="hopmatch")
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(arguments, prog_name="hopmatch")
     except (Exception, KeyboardInterrupt) as error:
         # Libraries wrap what they catch: Ctrl-C in a compiled function arrives as the cause of a SystemError.
         for cause in _chain(error):

@@ -19,7 +19,7 @@ from hopmatch.cli.inputs import (
     table_contents,
 )
 from hopmatch.cli.names import PairNames
-from hopmatch.cli.stereo_cameras import FisheyeOption, Views, warnings_printed
+from hopmatch.cli.stereo_cameras import FisheyeOption, Views
 from hopmatch.io.calibrations.read import read_camera
 from hopmatch.io.files import check_outputs
 from hopmatch.io.tables import GEOMETRY, Layout, read_table, write_table

@@ -29,6 +29,8 @@ def stereo(
         Literal["fast", "accurate", "classic"], typer.Option(help="classic is the published network.")
     ] = "fast",
     nodata: Annotated[float | None, typer.Option(help="Pixels of this value are holes, as are a file's own.")] = None,
+    align: Annotated[bool, typer.Option(help="Correct rows that are up to 8 pixels off.")] = True,
+    vertical: Annotated[bool, typer.Option("--vertical", help="LEFT is the upper camera, RIGHT the lower.")] = False,
     picture: PictureOption = None,
     calibration: Annotated[
         list[Path] | None,
@@ -67,7 +69,7 @@ def stereo(
     GeoTIFFs and large TIFFs are streamed by window and keep their georeferencing. If such a job is interrupted, the
     same command resumes it.
     """
-    options = Options(disparities, preset, nodata, memory_budget * 1e9, device)
+    options = Options(disparities, preset, nodata, memory_budget * 1e9, device, align, vertical)
     given = Cameras(calibration or [], rig, cameras, fisheye, views)
     plan = Plan(options, given, scheduler, None if dense_cloud else min_confidence, scale)
     outputs = Outputs(out, picture, depth, cloud, valid, confidence, left_view)

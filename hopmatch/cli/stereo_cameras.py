@@ -1,8 +1,7 @@
 """The cameras of `hopmatch stereo`: which rig its options describe, and whether the views are raw."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
@@ -54,8 +53,7 @@ class Cameras:
         if not self.files:
             self.views = "rectified"
             return
-        with warnings_printed():
-            calibration = read_calibration(self.files, self.numbers, self.fisheye)
+        calibration = read_calibration(self.files, self.numbers, self.fisheye)
         with naming(self.files):
             calibration.rig()  # What is missing is said before any image is read.
             if self.views == "raw" and not calibration.takes_raw:
@@ -84,14 +82,6 @@ class Cameras:
         return self._rigs.get(size)
 
 
-@contextmanager
-def warnings_printed() -> Iterator[None]:
-    """Print the warnings of a block in the command's own form."""
-    with warnings.catch_warnings(record=True, action="always", category=StereoWarning) as caught:
-        yield
-    warn(list(dict.fromkeys(str(own.message) for own in caught)))
-
-
 def check_order(rig: StereoRig, images: Images, options: Options) -> None:
     """Refuse raw views that match far better through one another's lenses."""
     if images[0].shape != images[1].shape:
@@ -117,7 +107,7 @@ def _views_of(images: Images, size: Size, calibration: Calibration, options: Opt
     if all(np.allclose(new, old, 0.01, equal_nan=True) for new, old in zip(rectified, images, strict=True)):
         return "rectified"
     as_raw = _quality(rectified, options)
-    as_rectified = _quality(images, options)
+    as_rectified = _quality(images, options, options.vertical)
     if as_raw > _CLEAR_LEAD * as_rectified:
         return "raw"
     if as_rectified > _CLEAR_LEAD * as_raw:
@@ -126,9 +116,16 @@ def _views_of(images: Images, size: Size, calibration: Calibration, options: Opt
     return usual
 
 
-def _quality(images: Images, options: Options) -> float:
-    """The mean confidence of the pixels that have data."""
+def _quality(images: Images, options: Options, vertical: bool = False) -> float:
+    """The mean confidence of the pixels that have data, with the rows as they are."""
     with warnings.catch_warnings(action="ignore"), suppress(ValueError):  # No range is found if nothing matches.
-        match = match_stereo(*images, nodata=options.nodata, memory_budget=options.memory_budget, device=options.device)
+        match = match_stereo(
+            *images,
+            nodata=options.nodata,
+            memory_budget=options.memory_budget,
+            align=False,
+            vertical=vertical,
+            device=options.device,
+        )
         return float(match.confidence[np.isfinite(match.disparity)].mean())
     return 0.0

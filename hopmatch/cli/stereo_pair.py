@@ -1,6 +1,6 @@
 """What `hopmatch stereo` does with one pair of views: rectify, match, and write what was asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,7 @@ class Plan:
         """Write the `outputs`, and give the facts that the command reports. `frame` names a pair among many."""
         work, rig = self._work(left, right, outputs)
         try:
-            outcome = work.match(outputs.out, frame)
+            outcome = work.match(outputs.out, rig, frame)
         except ValueError:  # If no range is found, swapped views are the likeliest cause.
             self._check_order(rig, left, right)
             raise
@@ -110,8 +110,8 @@ class Plan:
         _check_fits(width * height * bool(needs_whole))
         rig = self.cameras.rig((width, height), images, self.options)
         if rig and self.cameras.views == "raw":
-            rectified = rig.rectify(*images, nodata=self.options.nodata)
-            return InMemory(rectified, self.options, dtype=images[0].dtype), rig
+            rectified = rig.rectify(*images, nodata=self.options.nodata)  # Side by side, whatever the rig's layout.
+            return InMemory(rectified, replace(self.options, vertical=False), dtype=images[0].dtype), rig
         is_placed = find_spec("rasterio") and _is_tiff(outputs.out or left) and is_survey_raster(left)
         return InMemory(images, self.options, place=left if is_placed else None), rig
 

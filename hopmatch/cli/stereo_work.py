@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hopmatch.cameras.rig import StereoRig
 from hopmatch.cli.common import timed, working
 from hopmatch.io.images import TIFF, check_disparity_fits, is_survey_raster, read_image, write_disparity
 from hopmatch.stereo.diagnosis import surveyed
@@ -27,6 +28,8 @@ class Options:
     nodata: float | None
     memory_budget: float  # Bytes.
     device: str | None
+    align: bool
+    vertical: bool
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,15 @@ class InMemory:
         self._left, self.options = images[0], options
         self._place = place
         self._dtype = images[0].dtype if dtype is None else dtype
-        self.pair = take_pair(*images, options.disparities, None, options.nodata, options.device)
-        self.height, self.width = self.pair.left.shape[2:]
+        self.pair = take_pair(
+            *images, options.disparities, None, options.nodata, options.device, options.align, options.vertical
+        )
+        self.height, self.width = images[0].shape[:2]
 
-    def match(self, out: Path | None, frame: str | None = None) -> Outcome:
+    def match(self, out: Path | None, rig: StereoRig | None, frame: str | None = None) -> Outcome:
         """A `frame`, which is one of many, shows no progress of its own and is named in its warnings."""
         with nullcontext() if frame else working("Matching"):
-            pair, notes = surveyed(self.pair, self.options.disparities is not None)
+            pair, notes = surveyed(self.pair, self.options.disparities is not None, rig and rig.depth)
             warn([f"{frame}: {note}" for note in notes] if frame else notes)
             if out:
                 check_disparity_fits(out, *pair.disparities)
@@ -61,8 +66,8 @@ class InMemory:
 
     def _maps(self, pair: Pair) -> list[NDArray[Any]]:
         """Disparity, validity and confidence. On a GPU, the time is only right once they are back."""
-        maps, _ = match_pair(pair, self.options.preset, self.options.memory_budget)
-        return [pair.export(own) for own in maps]
+        maps = match_pair(pair, self.options.preset, self.options.memory_budget).maps
+        return [pair.layout.export(own) for own in maps]
 
     def left_view(self) -> NDArray[Any]:
         view = np.ma.getdata(self._left)
@@ -85,19 +90,18 @@ class Streamed:
         from hopmatch.rasters.job import Job
 
         settings = options.disparities, options.preset, options.nodata, options.memory_budget
-        self.job, self.device, self.scheduler = (
-            Job(left.resolve(), right.resolve(), *settings),
-            options.device,
-            scheduler,
-        )
-        _, self.height, self.width = self.job.shape
+        self.job = Job(left.resolve(), right.resolve(), *settings, align=options.align, vertical=options.vertical)
+        self.device = options.device
+        self.scheduler = scheduler
+        _, rows, columns = self.job.shape
+        self.height, self.width = (columns, rows) if options.vertical else (rows, columns)
 
-    def match(self, out: Path | None, frame: str | None = None) -> Outcome:
+    def match(self, out: Path | None, rig: StereoRig | None, frame: str | None = None) -> Outcome:
         from hopmatch.rasters.stream import stream
 
         assert out
         with working("Surveying"):
-            job, notes = self.job.surveyed(None if self.scheduler else self.device)
+            job, notes = self.job.surveyed(None if self.scheduler else self.device, rig and rig.depth)
         warn(notes)
         ranges: list[tuple[int, int]] = []
         with working("Matching", counted=True) as progress:

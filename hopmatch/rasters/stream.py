@@ -33,7 +33,7 @@ def stream(
         for tile, matched in results:
             valid_counts.append(matched.valid)
             searched(matched.disparities)
-            yield _window(tile), matched.disparity
+            yield _piece(tile, matched.disparity, job.vertical)
 
     def write(path: Path, results: Iterator[tuple[Tile, Matched]]) -> None:
         write_geotiff(path, place_of(job.left), pieces(results))
@@ -56,5 +56,6 @@ def read_overview(path: Path, most: int) -> NDArray[np.float32]:
         return raster.read(1, out_shape=tuple(max(1, size // step) for size in raster.shape))
 
 
-def _window(tile: Tile) -> Window:
-    return Window(tile.columns.start, tile.rows.start, len(tile.columns), len(tile.rows))
+def _piece(tile: Tile, disparity: NDArray[np.float32], vertical: bool) -> Piece:
+    rows, columns = (tile.columns, tile.rows) if vertical else (tile.rows, tile.columns)
+    return Window(columns.start, rows.start, len(columns), len(rows)), disparity.T if vertical else disparity

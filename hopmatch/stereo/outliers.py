@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 
 from hopmatch.stereo import fast
+from hopmatch.stereo.correction import corrected_views
+from hopmatch.stereo.costs import CensusCosts
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.shrinking import PIXELS_AT_ONCE, shrunk
 from hopmatch.stereo.view import View
@@ -65,7 +67,7 @@ def _strips(pair: Pair, factor: int) -> Iterator[Pair]:
 def _in_strip(pair: Pair, known: tuple[int, int]) -> Iterator[int]:
     if pair.left.shape[2] < patches.HEIGHT or pair.left.shape[3] < _WINDOW:
         return
-    left, right = (View.of(image.to(pair.boundary.device)) for image in (pair.left, pair.right))
+    left, right, _ = corrected_views(replace(pair, low=known[0], labels=known[1] - known[0] + 1))
     failures = [0] * len(pair.left)
     for item, row, column, disparity in _best_supported(_patch_matches(left, right, known), left.codes.shape):
         if known[0] <= disparity <= known[1] or failures[item] == _PATIENCE:
@@ -153,9 +155,10 @@ def _wins(pair: Pair, left: View, right: View, disparity: int, known: tuple[int,
     """Whether the fast preset's start gives a surface that disparity, when it may choose the `known` ones too."""
     low = min(known[0], disparity - _RIVALS)
     high = max(known[1], disparity + _RIVALS)
-    start = fast.begin(replace(pair, low=low, labels=high - low + 1), left, right)
+    pair = replace(pair, low=low, labels=high - low + 1)
+    start = fast.begin(pair, left, right, CensusCosts(pair, left, right))
     chosen = start.peaks.label.numpy(force=True) + low
-    support = start.support.numpy(force=True).clip(max=fast.FULL_SUPPORT)
+    support = start.checked.support.numpy(force=True).clip(max=fast.FULL_SUPPORT)
 
     inside = (known[0] <= chosen) & (chosen <= known[1])
     agreeing = abs(chosen - disparity) <= 1

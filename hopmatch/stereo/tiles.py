@@ -7,14 +7,18 @@ from itertools import product
 from types import ModuleType
 
 import torch
-from torch import Tensor
 
 from hopmatch.solvers.base import Solver
+from hopmatch.stereo.costs import CELL
+from hopmatch.stereo.offsets import within
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.pipeline import Maps, match_whole
+from hopmatch.stereo.shrinking import cut, span
+from hopmatch_kernels.superpixels import SIDE
 
 _MARGIN = 64  # Pixels, over which messages have faded.
 _LEAST_SIDE = 64
+_ALIGNMENT = CELL * SIDE  # Windows start at multiples of this, so that all tiles have the same cells and superpixels.
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,14 @@ class Tile:
 def plan(
     height: int, width: int, low: int, labels: int, fits: Callable[[int, int], bool], part: Tile | None = None
 ) -> list[Tile]:
-    """The fewest tiles whose windows `fits(height, width)`, over an image or a `part` of it.
-
-    They start on even pixels, as the cells do.
-    """
+    """The fewest tiles whose windows `fits(height, width)`, over an image or a `part` of it."""
     all_rows, all_columns = (range(height), range(width)) if part is None else (part.rows, part.columns)
     rows, columns = _even(len(all_rows)), _even(len(all_columns))
 
     def window(rows: int, columns: int) -> tuple[int, int]:
         return min(height, rows + 2 * _MARGIN), min(width, columns + 2 * _MARGIN + _even(labels))
 
-    while not fits(*window(rows, columns)):
+    while not fits(*window(rows + _ALIGNMENT, columns + _ALIGNMENT)):
         if max(rows, columns) <= _LEAST_SIDE:
             raise MemoryError(
                 f"Not even a small tile with {labels} disparities fits `memory_budget`. Raise it, or narrow the range."
@@ -52,16 +53,12 @@ def plan(
     rows, columns = _evened_out(rows, len(all_rows)), _evened_out(columns, len(all_columns))
     tall, wide = window(rows, columns)
 
-    def span(start: int, length: int, size: int) -> range:
-        start = max(0, min(start, size - length))
-        return range(start - start % 2, start + length)
-
     tiles = []
     for y, x in product(all_rows[::rows], all_columns[::columns]):
-        left = span(x - _MARGIN - labels, wide, width)
+        left = span(x - _MARGIN - labels, wide, width, _ALIGNMENT)
         right = max(0, min(x - _MARGIN - labels - low, width - len(left)))
         core = range(y, min(y + rows, all_rows.stop)), range(x, min(x + columns, all_columns.stop))
-        tiles.append(Tile(*core, span(y - _MARGIN, tall, height), left, range(right, right + len(left))))
+        tiles.append(Tile(*core, span(y - _MARGIN, tall, height, _ALIGNMENT), left, range(right, right + len(left))))
     return tiles
 
 
@@ -85,10 +82,11 @@ def plan_for(pair: Pair, method: ModuleType, budget: float) -> list[Tile]:
 
 
 def match_tile(windows: Pair, tile: Tile, method: ModuleType, solver: Solver | None = None) -> Maps:
-    """The maps of a tile, from a pair that holds its two windows and the whole image's range."""
+    """The maps of a tile, from a pair that holds its two windows, and the whole image's range and field."""
     shift = tile.left_columns.start - tile.right_columns.start
     top, side = tile.rows.start - tile.window_rows.start, tile.columns.start - tile.left_columns.start
-    maps = match_whole(replace(windows, low=windows.low - shift), method, solver)[0]
+    field = windows.field and within(windows.field, tile.window_rows.start, tile.right_columns.start)
+    maps = match_whole(replace(windows, low=windows.low - shift, field=field), method, solver).maps
     disparity, valid, confidence = (own[:, top : top + len(tile.rows), side : side + len(tile.columns)] for own in maps)
     return disparity + shift, valid, confidence
 
@@ -102,13 +100,8 @@ def match_tiled(pair: Pair, method: ModuleType, solver: Solver | None, budget: f
             cut(image[item, None], tile.window_rows, own)
             for image, own in [(pair.left, tile.left_columns), (pair.right, tile.right_columns)]
         )
-        for whole, part in zip(
-            maps, match_tile(replace(pair, left=left, right=right), tile, method, solver), strict=True
-        ):
+        field = pair.field and pair.field._replace(nodes=pair.field.nodes[item, None])
+        windows = replace(pair, left=left, right=right, field=field)
+        for whole, part in zip(maps, match_tile(windows, tile, method, solver), strict=True):
             cut(whole[item], tile.rows, tile.columns).copy_(part[0])
     return maps[0], maps[1], maps[2]
-
-
-def cut(image: Tensor, rows: range, columns: range) -> Tensor:
-    """A view of those rows and columns of (..., H, W)."""
-    return image[..., rows.start : rows.stop, columns.start : columns.stop]

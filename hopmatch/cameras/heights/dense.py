@@ -43,7 +43,7 @@ def matched(
 ) -> tuple[Tensor, Tensor]:
     """Disparity and validity. This is `match_stereo` without its advice, which is about pairs that users rectify."""
     pair = take_pair(left.numpy(), right.numpy(), disparities, None, None, device)
-    disparity, valid, _ = match_pair(pair, preset, memory_budget)[0]
+    disparity, valid, _ = match_pair(pair, preset, memory_budget).maps
     return disparity[0].cpu(), valid[0].cpu()
 
 

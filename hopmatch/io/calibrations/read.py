@@ -13,7 +13,7 @@ from hopmatch.cameras.rig import StereoRig
 from hopmatch.io.calibrations import formats
 from hopmatch.io.calibrations.documents import Fields, fields_of, read_fields
 from hopmatch.io.files import reading
-from hopmatch.io.tables import read_table
+from hopmatch.io.tables import GEOMETRY, read_table
 
 Name = str | os.PathLike[str]
 _KIND = "a calibration"
@@ -98,7 +98,7 @@ def read_camera(path: Path, number: int | None, fisheye: bool | None, rectified:
     with reading(path, _KIND):
         fields = read_fields(path)
     if fields is None:
-        return Camera(read_table(path).values, np.zeros(0), False, None)
+        return Camera(read_table(path, GEOMETRY).values, np.zeros(0), False, None)
     calibration = read_calibration([path], None if number is None else [number], fisheye)
     sensor = calibration.sensors[0]
     if rectified is None:
@@ -137,7 +137,7 @@ def _document(path: Path) -> Fields:
     with reading(path, _KIND):
         fields = read_fields(path)
     if fields is None:
-        values = read_table(path).values
+        values = read_table(path, GEOMETRY).values
         if values.shape != (4, 4):
             raise ValueError(f"{path} is a table of the shape {values.shape}, and a Q matrix is 4 x 4.")
         return {"q": values}
