@@ -1,6 +1,6 @@
 """Stereo on rigs that are not perfect, beside OpenCV's grey SGBM: rows that are off, a rolled camera, noise, and two
 satellite tiles, whose coarse truth is scored at 3 pixels. OpenCV's block is 3, and 7 on noisy pairs, which is its best
-there. Constants were chosen on the even-numbered public scenes, so the odd ones are a group of their own.
+there. Most constants were chosen on the even-numbered public scenes, so the odd ones are a group of their own.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,7 +1,7 @@
 """Measures how far a pair's rows are off and how noisy it is, and mends both before it is matched.
 
-The constants were chosen on nine public scenes, moved, rolled and made noisy, and checked on eight more and two
-satellite tiles.
+The constants were chosen on nine public scenes, moved, rolled and made noisy, and on the satellite tiles and three
+other scenes that showed faults.
 """
 
 import math

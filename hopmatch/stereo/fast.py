@@ -38,7 +38,8 @@ def working_memory(pair: Pair) -> float:
     pixels, batch, device = pair.pixels, pair.left.shape[0], pair.boundary.device
     at_once = pixels / batch * min(batch, _items_at_once(pixels // batch * pair.labels, device))
     view = pair.left.numel() * pair.left.itemsize
-    held = pixels * 34 + 2 * view  # Codes, guides, cells and results, and both views once they are resampled.
+    # Codes, guides, cells and results, and both views once they are resampled. Each counts as three bytes or more.
+    held = pixels * 34 + 2 * max(view, 3 * pixels)
     if device.type == "cpu":
         return held + at_once * (pair.labels + 64) * 0.2
     copies = 3 * view  # A view as it arrives, without its fill, and rescaled.
