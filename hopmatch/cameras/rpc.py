@@ -13,7 +13,7 @@ from rasterio.errors import CRSError, TransformWarning
 from rasterio.rpc import RPC
 from rasterio.transform import RPCTransformer
 
-Points = NDArray[np.float64]
+Points = NDArray[Any]  # Of float64.
 
 _WGS84 = "EPSG:4326"
 _UTM_LATITUDES = -80, 84  # Beyond them the polar stereographic maps take over.

@@ -55,7 +55,7 @@ class InMemory:
     def match(self, out: Path | None, rig: StereoRig | None, frame: str | None = None) -> Outcome:
         """A `frame`, which is one of many, shows no progress of its own and is named in its warnings."""
         with nullcontext() if frame else working("Matching"):
-            pair, notes = surveyed(self.pair, self.options.disparities is not None, rig and rig.depth)
+            pair, notes = surveyed(self.pair, self.options.disparities is not None, rig.depth if rig else None)
             warn([f"{frame}: {note}" for note in notes] if frame else notes)
             if out:
                 check_disparity_fits(out, *pair.disparities)
@@ -101,7 +101,7 @@ class Streamed:
 
         assert out
         with working("Surveying"):
-            job, notes = self.job.surveyed(None if self.scheduler else self.device, rig and rig.depth)
+            job, notes = self.job.surveyed(None if self.scheduler else self.device, rig.depth if rig else None)
         warn(notes)
         ranges: list[tuple[int, int]] = []
         with working("Matching", counted=True) as progress:

@@ -162,8 +162,8 @@ def take_pair(
     masks: tuple[Array | None, Array | None] | None,
     nodata: float | None,
     device: Device,
-    align: bool,
-    vertical: bool,
+    align: bool = True,
+    vertical: bool = False,
 ) -> Pair:
     """The checked pair with its holes, unless its result cannot fit in memory."""
     pair = Pair.of(left, right, disparities, device, align, vertical).with_holes(masks, nodata)
