@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -128,8 +127,6 @@ def match_stereo(
         found = survey(pair)
         sure = found.sure
         pair = with_range(pair, found.disparities)
-    if vertical and features is not None:
-        features = _transposed(features[0]), _transposed(features[1])
     maps, run, offsets = match_pair(pair, preset, memory_budget, solver, trace, features)
     if sure is not None or (pair.left.is_cpu and len(pair.left) == 1):  # Otherwise, looking would wait for a GPU.
         for note in after_matching(pair, maps, sure):
@@ -191,13 +188,6 @@ def match_pair(
     if is_whole:
         return match_whole(pair, method, solver, trace, features)
     return Matched(match_tiled(pair, method, solver, budget), None, pair.field)
-
-
-def _transposed(features: Array) -> Array:
-    """Maps of too few axes are left to be refused where they are checked."""
-    if np.ndim(features) < 3:
-        return features
-    return features.mT if isinstance(features, Tensor) else np.swapaxes(features, -3, -2)
 
 
 @torch.library.custom_op("hopmatch::match_stereo", mutates_args=())
