@@ -12,7 +12,8 @@ from torch import Tensor
 
 from hopmatch_kernels.backends import gpu_is_usable, map_tensors
 
-Array: TypeAlias = Any  # A torch tensor or a NumPy array: results are of the kind that came in.
+Array: TypeAlias = NDArray[Any] | Tensor  # Results are of the kind that came in ...
+ArrayT = TypeVar("ArrayT", NDArray[Any], Tensor)  # ... and this says so, in a call that takes the arrays itself.
 Floats: TypeAlias = NDArray[np.float64]
 Device: TypeAlias = str | torch.device | None
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Boundary:
         """`value` as a real tensor on the computing device. It may share the caller's memory: never write to it."""
         return as_tensor(value, name).to(self.device)
 
-    def give(self, tensor: Tensor) -> Array:
+    def give(self, tensor: Tensor) -> Any:
         """`tensor` in the caller's form."""
         return tensor.numpy(force=True)[()] if self.home is None else tensor.to(self.home)
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,7 +46,7 @@ class Energy(ABC):
         """The energy of `state`, in float64, with the batch's shape."""
         return self.export(self.evaluate(self.import_state(state, "state")))
 
-    def export(self, tensor: Tensor) -> Array:
+    def export(self, tensor: Tensor) -> Any:
         """Give (B, ...) back to the caller with the batch's shape."""
         return self.boundary.give(tensor.reshape(self.batch_shape + tuple(tensor.shape[1:])))
 
