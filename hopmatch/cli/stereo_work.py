@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from hopmatch.cameras.rig import StereoRig
 from hopmatch.cli.common import timed, working
 from hopmatch.io.images import TIFF, check_disparity_fits, is_survey_raster, read_image, write_disparity
-from hopmatch.stereo.diagnosis import surveyed
-from hopmatch.stereo.match import Preset, match_pair, take_pair
-from hopmatch.stereo.pair import Pair
-from hopmatch.stereo.survey import required, spanning
+from hopmatch.stereo.diagnosis import before_matching
+from hopmatch.stereo.pair import Pair, take_pair
+from hopmatch.stereo.pipeline import Preset, match_pair
+from hopmatch.stereo.survey import required, spanning, with_range
 
 Images = tuple[NDArray[Any], NDArray[Any]]
 
@@ -55,7 +55,9 @@ class InMemory:
     def match(self, out: Path | None, rig: StereoRig | None, frame: str | None = None) -> Outcome:
         """A `frame`, which is one of many, shows no progress of its own and is named in its warnings."""
         with nullcontext() if frame else working("Matching"):
-            pair, notes = surveyed(self.pair, self.options.disparities is not None, rig.depth if rig else None)
+            surveyed = with_range(self.pair, range_is_given=self.options.disparities is not None)
+            pair = surveyed.pair
+            notes = before_matching(surveyed, rig.depth if rig else None)
             warn([f"{frame}: {note}" for note in notes] if frame else notes)
             if out:
                 check_disparity_fits(out, *pair.disparities)

@@ -16,8 +16,7 @@ from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
 from hopmatch.io.files import check_outputs
 from hopmatch.io.images import TIFF
-from hopmatch.stereo.match import Preset
-from hopmatch.stereo.pipeline import PRESETS
+from hopmatch.stereo.pipeline import PRESETS, Preset
 
 _ROUND = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10])  # A resolution is one of these times a power of ten.
 _FINEST = 0.25  # The least resolution, in pixels of the images ...

@@ -125,7 +125,8 @@ class Job:
             return job, []
         rows, columns = max(sure, key=lambda window: len(sure[window]))
         richest = self._pair(rows, columns, columns, disparities, device)
-        return job, diagnose(richest, torch.cat(list(sure.values())), self.disparities is not None, depth)
+        every_sure = torch.cat(list(sure.values()))
+        return job, diagnose(richest, every_sure, range_is_given=self.disparities is not None, depth=depth)
 
     def _sure_in_samples(self, device: Device) -> dict[tuple[range, range], Tensor]:
         """By rows and columns. If a range is needed and no sample gives one, other windows are tried until one does."""

@@ -23,7 +23,7 @@ SOLVER = Hopfield(iterations=40)
 
 _PATCH = 5  # Over which the correlation is taken.
 _WINDOW = 5  # Over which heights are compared.
-_SMOOTHNESS = 0.06  # W2 / W1
+_SMOOTHNESS = 0.06  # The paper's W2 / W1. Its value was not available, so this and the truncation are rough choices.
 _TRUNCATION = 3
 _FULL_SUPPORT = 100  # A correlation of 1.
 
@@ -42,8 +42,8 @@ def run(pair: Pair, left: View, right: View, costs: Costs, settle: Settle) -> Se
         if isinstance(costs, FeatureCosts):
             cost = costs.cosines(sign).neg_()
         else:
-            own, other = grey[::-sign]
-            cost = correlation(own, other, [sign * (pair.low + label) for label in range(pair.labels)]).neg_()
+            view, other = grey[::-sign]
+            cost = correlation(view, other, [sign * (pair.low + label) for label in range(pair.labels)]).neg_()
         return GridEnergy(cost, smoothness=_SMOOTHNESS, truncation=_TRUNCATION, window=_WINDOW), cost.argmin(-1).short()
 
     right_labels = settle(*energy_of(1)).state
@@ -54,7 +54,7 @@ def run(pair: Pair, left: View, right: View, costs: Costs, settle: Settle) -> Se
 
 
 def _settle_left(pair: Pair, energy: GridEnergy, start: Tensor | None, settle: Settle) -> tuple[Run, Peaks]:
-    cost = energy.cost
+    cost = torch.as_tensor(energy.cost)
     energy.boundary, energy.batch_shape = pair.boundary, pair.batch_shape
     settled = settle(energy, start)
     label = settled.state.long()[..., None]
@@ -65,12 +65,13 @@ def _settle_left(pair: Pair, energy: GridEnergy, start: Tensor | None, settle: S
     return settled, Peaks(settled.state, settled.state + vertex * inner, support)
 
 
-def correlation(own: Tensor, other: Tensor, shifts: list[int]) -> Tensor:
-    """(B, H, W, Z) the correlation coefficient of the patch at x in `own` with that at x + shift in `other`.
+def correlation(view: Tensor, other: Tensor, shifts: list[int]) -> Tensor:
+    """(B, H, W, Z) the correlation coefficient of the patch at x in `view` with that at x + shift in `other`.
 
     It is 0 where either patch is flat, holds a hole or lies outside its image.
     """
-    width, reach = own.shape[2], _PATCH // 2
+    width = view.shape[2]
+    reach = _PATCH // 2
 
     def mean(padded: Tensor) -> Tensor:
         return avg_pool2d(avg_pool2d(padded, (_PATCH, 1), 1), (1, _PATCH), 1)
@@ -81,8 +82,9 @@ def correlation(own: Tensor, other: Tensor, shifts: list[int]) -> Tensor:
         variance = power - centre * centre
         return padded, centre, torch.where(variance > 1e-13 * power, variance.rsqrt(), 0)
 
-    (first, first_mean, first_gain), (second, second_mean, second_gain) = moments(own), moments(other)
-    layers = own.new_zeros((len(own), len(shifts), *own.shape[1:]))
+    first, first_mean, first_gain = moments(view)
+    second, second_mean, second_gain = moments(other)
+    layers = view.new_zeros((len(view), len(shifts), *view.shape[1:]))
     for label, shift in enumerate(shifts):
         start, stop = max(0, -shift), min(width, width - shift)
         if start < stop:

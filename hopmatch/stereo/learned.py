@@ -1,5 +1,6 @@
 """Costs from feature maps that the caller computed, and may be training."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -19,9 +20,9 @@ from hopmatch_kernels.resample import Field, resample
 from hopmatch_kernels.sweep import Offsets
 
 _SMOOTHNESS = 0.08  # Suits costs from -1 to 1.
-_RUN = 32
+_RUN = 32  # Pixels per matrix product. Longer runs compute more that is thrown away.
 _BEST, _WRONG, _WORST = 2, 12, 23  # The census costs of a typical best match, a typical wrong one, and the worst.
-_SAMPLED_ROWS = 32
+_SAMPLED_ROWS = 32  # From which those are measured.
 
 
 @public
@@ -41,6 +42,21 @@ def stereo_energy(
         disparities: (low, high). Label z stands for the disparity low + z.
         smoothness: As for GridEnergy.
         device: Where to compute.
+
+    Returns:
+        An energy over (..., H, W) pixels with a label for each disparity. Costs are 0 outside the right view.
+
+    Raises:
+        ValueError: If the maps differ in shape, or the range is empty.
+        MemoryError: If the cost volume cannot fit.
+
+    Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
+        >>> left = np.random.default_rng(0).normal(size=(8, 40, 16))
+        >>> energy = hm.stereo_energy(left, np.roll(left, -3, 1), (0, 7))
+        >>> int(hm.minimize(energy).state[4, 20])
+        3
     """
     (low, high), boundary = check_range(disparities), Boundary.of(left, right, device=device, work=0)
     first, second = _take(boundary, left, right)
@@ -66,8 +82,8 @@ class FeatureCosts(Costs):
 
     def cosines(self, sign: int) -> Tensor:
         """(B, H, W, Z) for the left view (-1) or the right. They are 0 outside the other view, and for NaN."""
-        own, other = self._maps[::-sign]
-        return _costs(own, other, sign, self._pair.low, self._pair.labels).nan_to_num(0).neg_()
+        view, other = self._maps[::-sign]
+        return _costs(view, other, sign, self._pair.low, self._pair.labels).nan_to_num(0).neg_()
 
     def of_cells(self) -> Tensor:
         return _over_cells(self._left)
@@ -118,22 +134,26 @@ def _take(boundary: Boundary, left: Array, right: Array) -> tuple[Tensor, Tensor
         raise ValueError(
             f"Feature maps must both be (..., C, H, W), got {tuple(np.shape(left))} and {tuple(np.shape(right))}."
         )
-    maps = [boundary.take(own, "features").movedim(-3 if isinstance(own, Tensor) else -1, -3) for own in (left, right)]
+    maps = [
+        boundary.take(given, "features").movedim(-3 if isinstance(given, Tensor) else -1, -3) for given in (left, right)
+    ]
     dtype = torch.float64 if torch.float64 in (maps[0].dtype, maps[1].dtype) else torch.float32
-    first, second = (normalize(own.to(dtype), dim=-3) for own in maps)
+    first, second = (normalize(features.to(dtype), dim=-3) for features in maps)
     return first, second
 
 
-def _costs(own: Tensor, other: Tensor, sign: int, low: int, labels: int) -> Tensor:
+def _costs(view: Tensor, other: Tensor, sign: int, low: int, labels: int) -> Tensor:
     """(..., H, W, Z), and 0 outside the other view."""
-    require_memory(16 * labels * own[..., 0, :, :].numel(), own.device, "That cost volume", "Narrow the range.")
+    require_memory(16 * labels * view[..., 0, :, :].numel(), view.device, "That cost volume", "Narrow the range.")
     if sign < 0:
-        return _costs(own.flip(-1), other.flip(-1), 1, low, labels).flip(-2)
+        return _costs(view.flip(-1), other.flip(-1), 1, low, labels).flip(-2)
     # Each run of pixels is multiplied with all that it can reach in the other view, and a band of that is kept.
-    width, run = own.shape[-1], min(labels, _RUN)
-    runs, shift = -(-width // run), max(-width - labels, min(width, low))
-    own = pad(own, (0, runs * run - width)).movedim(-3, -1).unflatten(-2, (runs, run))
+    width = view.shape[-1]
+    run = min(labels, _RUN)
+    runs = math.ceil(width / run)
+    shift = max(-width - labels, min(width, low))  # A larger one, too, would only leave the image.
+    view = pad(view, (0, runs * run - width)).movedim(-3, -1).unflatten(-2, (runs, run))
     other = pad(pad(other, (max(0, -shift), 0))[..., max(0, shift) :], (0, run + labels + width))
     reached = other[..., : runs * run + labels - 1].movedim(-3, -1).unfold(-2, run + labels - 1, run)
-    products = own.neg() @ reached
+    products = view.neg() @ reached
     return products.flatten(-2).unfold(-1, labels, run + labels).flatten(-3, -2)[..., :width, :]

@@ -1,36 +1,29 @@
 """The public stereo calls."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Generic, cast
 
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Device
+from hopmatch._arrays import Array, ArrayT, Device
 from hopmatch._calls import public
-from hopmatch._checks import positive_number, require_one_of
-from hopmatch._memory import require_memory
+from hopmatch._checks import require_one_of
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
-from hopmatch.stereo.blocks import field_of
-from hopmatch.stereo.diagnosis import StereoWarning, after_matching, surveyed
+from hopmatch.stereo.diagnosis import StereoWarning, after_matching, before_matching
 from hopmatch.stereo.offsets import row_offset
-from hopmatch.stereo.pair import Layout, Pair
-from hopmatch.stereo.pipeline import PRESETS, Matched, match_whole
-from hopmatch.stereo.survey import survey, with_range
-from hopmatch.stereo.tiles import match_tiled
+from hopmatch.stereo.pair import Layout, Pair, take_pair
+from hopmatch.stereo.pipeline import PRESETS, Preset, match_pair
+from hopmatch.stereo.survey import with_range
 from hopmatch_kernels.resample import Field
-
-Preset = Literal["fast", "accurate", "classic"]
-_BUDGETS = {"cpu": 2e9, "cuda": 8e9}
-_ONE_FIT = 2304  # Pixels a side, three blocks, up to which one quadratic describes the row offsets.
 
 
 @dataclass(frozen=True, eq=False)
-class StereoMatch:
+class StereoMatch(Generic[ArrayT]):
     """What `match_stereo` found. Maps are (H, W) for NumPy images, and (1, H, W) or (B, 1, H, W) for tensors.
 
     Attributes:
@@ -40,15 +33,15 @@ class StereoMatch:
         disparities: The range that was searched.
     """
 
-    disparity: Array
-    valid: Array
-    confidence: Array
+    disparity: ArrayT
+    valid: ArrayT
+    confidence: ArrayT
     disparities: tuple[int, int]
     _run: Run | None = field(repr=False)
     _rows: tuple[Field | None, Layout] | None = field(default=None, repr=False)
 
     @cached_property
-    def row_offset(self) -> Array:
+    def row_offset(self) -> ArrayT:
         """y_right - y_left, as it was corrected: float32 pixels, laid out like `disparity` and NaN where that is.
 
         It is 0 if the rows were in line, if too little matches to tell, and with `align=False`. For a vertical pair it
@@ -69,8 +62,8 @@ class StereoMatch:
 
 @public
 def match_stereo(
-    left: Array,
-    right: Array,
+    left: ArrayT,
+    right: ArrayT,
     disparities: tuple[int, int] | None = None,
     preset: Preset = "fast",
     *,
@@ -83,7 +76,7 @@ def match_stereo(
     align: bool = True,
     vertical: bool = False,
     device: Device = None,
-) -> StereoMatch:
+) -> StereoMatch[ArrayT]:
     """Find the disparity of every pixel of the left view of a rectified pair.
 
     Args:
@@ -104,6 +97,15 @@ def match_stereo(
     Returns:
         A dense map of disparities, with what was measured and how surely.
 
+    Raises:
+        ValueError: If the views differ in shape or have their channels on the wrong axis, if the range is empty or
+            past the limit, or if too little matches to find one.
+        TypeError: If one view is a tensor and the other is not.
+        MemoryError: If the result, or even a small tile, cannot fit.
+
+    Warns:
+        StereoWarning: If the views look swapped or unrectified, or the range clips the scene.
+
     Example:
         >>> import numpy as np
         >>> import hopmatch as hm
@@ -113,23 +115,18 @@ def match_stereo(
         (5, 2)
     """
     require_one_of(preset, "preset", PRESETS)
-    plain = masks is None and nodata is None and features is None and solver is None and memory_budget is None
-    if torch.compiler.is_compiling() and plain and disparities is not None and device is None and not trace:
+    is_plain = all(option is None for option in (masks, nodata, features, solver, memory_budget, device)) and not trace
+    if torch.compiler.is_compiling() and is_plain and disparities is not None and isinstance(left, Tensor):
         low, high = disparities
-        disparity, valid, confidence = _match_stereo_op(
-            left.detach(), right.detach(), low, high, preset, align, vertical
-        )
-        return StereoMatch(disparity, valid, confidence, (low, high), None)
+        maps = _match_stereo_op(left.detach(), right.detach(), low, high, preset, align, vertical)
+        return StereoMatch(maps[0], maps[1], maps[2], (low, high), None)
 
-    pair = take_pair(left, right, disparities, masks, nodata, device, align, vertical)
-    sure = None
-    if disparities is None:
-        found = survey(pair)
-        sure = found.sure
-        pair = with_range(pair, found.disparities)
+    taken = take_pair(left, right, disparities, masks, nodata, device, align, vertical)
+    surveyed = with_range(taken, range_is_given=disparities is not None)
+    pair = surveyed.pair
     maps, run, offsets = match_pair(pair, preset, memory_budget, solver, trace, features)
-    if sure is not None or (pair.left.is_cpu and len(pair.left) == 1):  # Otherwise, looking would wait for a GPU.
-        for note in after_matching(pair, maps, sure):
+    if disparities is None or (pair.left.is_cpu and len(pair.left) == 1):  # Otherwise, looking would wait for a GPU.
+        for note in after_matching(surveyed, maps):
             warnings.warn(note, StereoWarning, stacklevel=3)
     disparity, valid, confidence = map(pair.layout.export, maps)
     return StereoMatch(disparity, valid, confidence, pair.disparities, run, (offsets, pair.layout))
@@ -144,57 +141,42 @@ def check_stereo(
     vertical: bool = False,
     device: Device = None,
 ) -> list[str]:
-    """Say whether the views look swapped or unrectified, or the range clips the scene. Empty if all is well.
+    """Say whether the views look swapped or unrectified, or the range clips the scene.
 
     The views are judged as they are, so it also tells of rows that `match_stereo` would correct.
+
+    Args:
+        left: As for `match_stereo`.
+        right: The other view.
+        disparities: The range (low, high) to check. Left out, only the views are.
+        vertical: `left` is the upper camera and `right` the lower.
+        device: Where to compute.
+
+    Returns:
+        A sentence for each thing that looks wrong, so nothing if all is well.
+
+    Raises:
+        ValueError: As `match_stereo` does.
+
+    Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
+        >>> left = np.random.default_rng(0).random((96, 128))
+        >>> right = np.roll(left, -5, 1)
+        >>> hm.check_stereo(left, right)
+        []
+        >>> hm.check_stereo(right, left)[0][:22]
+        'The views look swapped'
     """
-    return surveyed(Pair.of(left, right, disparities, device, False, vertical), disparities is not None)[1]
-
-
-@public
-def take_pair(
-    left: Array,
-    right: Array,
-    disparities: tuple[int, int] | None,
-    masks: tuple[Array | None, Array | None] | None,
-    nodata: float | None,
-    device: Device,
-    align: bool = True,
-    vertical: bool = False,
-) -> Pair:
-    """The checked pair with its holes, unless its result cannot fit in memory."""
-    pair = Pair.of(left, right, disparities, device, align, vertical).with_holes(masks, nodata)
-    require_memory(
-        9 * pair.pixels, pair.left.device, f"A result of {pair.pixels:,} pixels", "Stream it with `hopmatch stereo`."
-    )
-    return pair
-
-
-@public
-def match_pair(
-    pair: Pair,
-    preset: Preset,
-    memory_budget: float | None,
-    solver: Solver | None = None,
-    trace: bool = False,
-    features: tuple[Array, Array] | None = None,
-) -> Matched:
-    """In one piece, or past the budget in tiles, which keep no network."""
-    budget = _BUDGETS.get(pair.boundary.device.type, 2e9) if memory_budget is None else memory_budget
-    method, budget = PRESETS[preset], positive_number(budget, "memory_budget")
-    is_whole = features is not None or trace or method.working_memory(pair) <= budget
-    if pair.align and (not is_whole or max(pair.left.shape[2:]) > _ONE_FIT):
-        pair = replace(pair, field=field_of(pair))
-    if is_whole:
-        return match_whole(pair, method, solver, trace, features)
-    return Matched(match_tiled(pair, method, solver, budget), None, pair.field)
+    pair = Pair.of(left, right, disparities, device, align=False, vertical=vertical)
+    return before_matching(with_range(pair, range_is_given=disparities is not None))
 
 
 @torch.library.custom_op("hopmatch::match_stereo", mutates_args=())
 def _match_stereo_op(
     left: Tensor, right: Tensor, low: int, high: int, preset: str, align: bool = True, vertical: bool = False
 ) -> tuple[Tensor, Tensor, Tensor]:
-    match = match_stereo(left, right, (low, high), preset, align=align, vertical=vertical)  # type: ignore[arg-type]
+    match = match_stereo(left, right, (low, high), cast(Preset, preset), align=align, vertical=vertical)
     return match.disparity.contiguous(), match.valid.contiguous(), match.confidence.contiguous()
 
 

@@ -67,7 +67,7 @@ def _strips(pair: Pair, factor: int) -> Iterator[Pair]:
 def _in_strip(pair: Pair, known: tuple[int, int]) -> Iterator[int]:
     if pair.left.shape[2] < patches.HEIGHT or pair.left.shape[3] < _WINDOW:
         return
-    left, right, _ = corrected_views(replace(pair, low=known[0], labels=known[1] - known[0] + 1))
+    left, right, _ = corrected_views(pair.over(known))
     failures = [0] * len(pair.left)
     for item, row, column, disparity in _best_supported(_patch_matches(left, right, known), left.codes.shape):
         if known[0] <= disparity <= known[1] or failures[item] == _PATIENCE:
@@ -86,19 +86,19 @@ def _patch_matches(left: View, right: View, known: tuple[int, int]) -> _Matches:
     low, high = known
     lowest = max(low - _BEYOND, min(low, -int(REACH * width)))
     highest = min(high + _BEYOND, max(high, int(REACH * width)))
-    own, other = (gradients(view.codes).flatten(0, 1) for view in (left, right))
+    first, second = (gradients(view.codes).flatten(0, 1) for view in (left, right))
     rows, columns = _lattice(left.codes)
 
-    within = patches.search(own, other, rows, columns, -high, -low)
+    within = patches.search(first, second, rows, columns, -high, -low)
     unexplained = (within.texture >= _LEAST_TEXTURE) & (within.cost > _EXPLAINED * within.texture)
     chosen = unexplained.nonzero()[:, 0]
 
-    far = patches.search(own, other, rows[chosen], columns[chosen], -highest, -lowest)
+    far = patches.search(first, second, rows[chosen], columns[chosen], -highest, -lowest)
     better = far.cost < _BETTER * within.cost[chosen]
     chosen = chosen[better]
     disparity = -far.shift[better].long()
 
-    back = patches.search(other, own, rows[chosen], columns[chosen] - disparity, lowest, highest)
+    back = patches.search(second, first, rows[chosen], columns[chosen] - disparity, lowest, highest)
     # A patch that the right view may not show at all is matched with whatever looks like it.
     in_view = (columns[chosen] >= high) & (columns[chosen] < width + low - patches.COLUMNS)
     mutual = in_view & ((back.shift - disparity).abs() <= 1)
@@ -155,7 +155,7 @@ def _wins(pair: Pair, left: View, right: View, disparity: int, known: tuple[int,
     """Whether the fast preset's start gives a surface that disparity, when it may choose the `known` ones too."""
     low = min(known[0], disparity - _RIVALS)
     high = max(known[1], disparity + _RIVALS)
-    pair = replace(pair, low=low, labels=high - low + 1)
+    pair = pair.over((low, high))
     start = fast.begin(pair, left, right, CensusCosts(pair, left, right))
     chosen = start.peaks.label.numpy(force=True) + low
     support = start.checked.support.numpy(force=True).clip(max=fast.FULL_SUPPORT)

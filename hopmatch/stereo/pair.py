@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Device, as_tensor
+from hopmatch._calls import public
+from hopmatch._memory import require_memory
 from hopmatch.energies.grid import MOST_LABELS
 from hopmatch_kernels.resample import Field
 
@@ -26,7 +28,7 @@ class Layout:
     batch_shape: tuple[int, ...]
     vertical: bool
 
-    def export(self, maps: Tensor) -> Array:
+    def export(self, maps: Tensor) -> Any:
         """Give (B, H, W) back in the layout that goes with the caller's images."""
         maps = maps.mT.contiguous() if self.vertical else maps
         channel = () if self.boundary.home is None else (1,)
@@ -79,7 +81,7 @@ class Pair:
         pair = Pair(first, second, low, labels, boundary, batch_shape, bool(align), None, bool(vertical))
         if not isinstance(left, np.ma.MaskedArray) and not isinstance(right, np.ma.MaskedArray):
             return pair
-        known = [~_channels_first(np.ma.getmaskarray(image), "mask").all(1) for image in (left, right)]
+        known = [~_channels_first(np.ma.getmaskarray(np.asanyarray(image)), "mask").all(1) for image in (left, right)]
         return pair.with_holes(known, None)
 
     def with_holes(self, masks: Sequence[Array | None] | None, nodata: float | None) -> "Pair":
@@ -106,6 +108,11 @@ class Pair:
             images.append(image.mT if self.vertical else image)
         return replace(self, left=images[0], right=images[1])
 
+    def over(self, disparities: tuple[int, int]) -> "Pair":
+        """The pair with the range (low, high)."""
+        low, high = disparities
+        return replace(self, low=low, labels=high - low + 1)
+
     @property
     def pixels(self) -> int:
         return self.left.numel() // self.left.shape[1]
@@ -117,6 +124,25 @@ class Pair:
     @property
     def layout(self) -> Layout:
         return Layout(self.boundary, self.batch_shape, self.vertical)
+
+
+@public
+def take_pair(
+    left: Array,
+    right: Array,
+    disparities: tuple[int, int] | None,
+    masks: tuple[Array | None, Array | None] | None,
+    nodata: float | None,
+    device: Device,
+    align: bool = True,
+    vertical: bool = False,
+) -> Pair:
+    """The checked pair with its holes, unless its result cannot fit in memory."""
+    pair = Pair.of(left, right, disparities, device, align, vertical).with_holes(masks, nodata)
+    require_memory(
+        9 * pair.pixels, pair.left.device, f"A result of {pair.pixels:,} pixels", "Stream it with `hopmatch stereo`."
+    )
+    return pair
 
 
 def _channels_first(image: Array, name: str) -> Tensor:

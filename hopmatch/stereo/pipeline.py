@@ -1,51 +1,43 @@
-"""From a checked pair to its maps, in one piece."""
+"""Matches a pair whose range is known: whole, or in tiles."""
 
-from functools import partial
-from types import ModuleType
-from typing import NamedTuple
-
-from torch import Tensor
+from dataclasses import replace
+from typing import Literal
 
 from hopmatch._arrays import Array
-from hopmatch._memory import require_memory
+from hopmatch._calls import public
+from hopmatch._checks import positive_number
 from hopmatch.solvers.base import Solver
-from hopmatch.solvers.loop import Run, settle
 from hopmatch.stereo import accurate, classic, fast
-from hopmatch.stereo.correction import corrected_views
-from hopmatch.stereo.costs import CensusCosts
-from hopmatch.stereo.learned import FeatureCosts
+from hopmatch.stereo.blocks import field_of
 from hopmatch.stereo.pair import Pair
-from hopmatch_kernels.refine import refine
-from hopmatch_kernels.resample import Field
+from hopmatch.stereo.tiles import match_tiled
+from hopmatch.stereo.whole import Matched, match_whole
 
+Preset = Literal["fast", "accurate", "classic"]
 PRESETS = {"fast": fast, "accurate": accurate, "classic": classic}
-Maps = tuple[Tensor, Tensor, Tensor]  # Disparity, validity and confidence, each (B, H, W).
+
+_CPU_BUDGET = 2e9  # Bytes that a laptop can spare ...
+_GPU_BUDGET = 8e9  # ... and half of a small server card.
+_ONE_FIT = 2304  # Pixels a side, three blocks, up to which one quadratic describes the row offsets.
 
 
-class Matched(NamedTuple):
-    maps: Maps
-    run: Run | None  # Tiles keep no network.
-    field: Field | None  # By which the right view's rows were moved.
-
-
-def match_whole(
+@public
+def match_pair(
     pair: Pair,
-    method: ModuleType = fast,
+    preset: Preset,
+    memory_budget: float | None,
     solver: Solver | None = None,
     trace: bool = False,
     features: tuple[Array, Array] | None = None,
 ) -> Matched:
-    """`method` is a preset. `features` replace its costs."""
-    batch, _, height, width = pair.left.shape
-    what = f"Matching {batch} x {width} x {height} pixels over {pair.labels} disparities in one piece"
-    needed = method.working_memory(pair) + (0 if features is None else classic.working_memory(pair))
-    require_memory(needed, pair.boundary.device, what, "Narrow the range, or set a lower `memory_budget`.")
-    left, right, field = corrected_views(pair)
-    costs = CensusCosts(pair, left, right) if features is None else FeatureCosts(features, pair, field)
-    settled = method.run(pair, left, right, costs, partial(settle, solver=solver or method.SOLVER, trace=trace))
-    disparity, valid, confidence = refine(settled.labels, settled.evidence, left.codes, right.codes, pair.low)
-    if settled.surface is not None:
-        disparity = accurate.on_planes(disparity, confidence, settled.surface + pair.low)
-    if left.fill is not None:  # It might be data, such as a saturated lamp, so it keeps the value that was inferred.
-        disparity = (settled.labels.float() + pair.low).where(left.fill, disparity)
-    return Matched((disparity, valid, confidence), settled.run, field)
+    """In one piece, or past the budget in tiles, which keep no network."""
+    if memory_budget is None:
+        memory_budget = _GPU_BUDGET if pair.boundary.device.type == "cuda" else _CPU_BUDGET
+    budget = positive_number(memory_budget, "memory_budget")
+    method = PRESETS[preset]
+    is_whole = features is not None or trace or method.working_memory(pair) <= budget
+    if pair.align and (not is_whole or max(pair.left.shape[2:]) > _ONE_FIT):
+        pair = replace(pair, field=field_of(pair))
+    if is_whole:
+        return match_whole(pair, method, solver, trace, features)
+    return Matched(match_tiled(pair, method, solver, budget), None, pair.field)

@@ -1,18 +1,23 @@
-"""Finds which disparities a pair has: those of large surfaces on a shrunk copy, and then those that it hides."""
+"""Finds which disparities a pair has: those of large surfaces on a shrunk copy, and then those that it hides.
+
+The constants are rough choices, with which the range holds the truth of every public scene.
+"""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from hopmatch._calls import public
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.stereo.outliers import REACH, outliers
 from hopmatch.stereo.pair import Pair, check_range
-from hopmatch.stereo.pipeline import Maps, match_whole
 from hopmatch.stereo.shrinking import WINDOW, cut, in_groups, shrunk, windows
+from hopmatch.stereo.whole import Maps, match_whole
 
 WIDTH = 400  # To which a pair is shrunk to be searched over the whole range.
 SURE = 0.5  # The confidence of a pixel that counts.
@@ -37,25 +42,40 @@ class Survey:
     disparities: tuple[int, int] | None
 
 
+class Surveyed(NamedTuple):
+    """A pair whose range is known.
+
+    Attributes:
+        pair: With that range.
+        sure: Its `sure_disparities` if the range was found from them, and None if the caller gave it.
+    """
+
+    pair: Pair
+    sure: Tensor | None
+
+
+@public
+def with_range(pair: Pair, range_is_given: bool) -> Surveyed:
+    """Find the pair's range, unless the caller gave one."""
+    if range_is_given:
+        return Surveyed(pair, None)
+    found = survey(pair)
+    return Surveyed(pair.over(required(found.disparities)), found.sure)
+
+
 def survey(pair: Pair, otherwise: tuple[int, int] | None = None) -> Survey:
     """Each item counts by itself. `otherwise` stands for the range of the large surfaces if none is found."""
     width = pair.left.shape[3]
     sure = _sure_by_item(pair, WIDTH)
     if otherwise is None and not any(map(len, sure)) and _factor(pair, WIDTH) > WINDOW[1] / WIDTH:
         sure = _sure_in_a_window(pair)
-    disparities = spanning(range_of(own, width) for own in sure if len(own)) or otherwise
+    disparities = spanning(range_of(item, width) for item in sure if len(item)) or otherwise
     if disparities is None:
         return Survey(torch.cat(sure), None)
     for factor in _finer_factors(_factor(pair, WIDTH)):
         for group in in_groups(pair):
             disparities = _widened(disparities, outliers(group, disparities, factor), factor)
     return Survey(torch.cat(sure), disparities)
-
-
-def with_range(pair: Pair, disparities: tuple[int, int] | None) -> Pair:
-    """The pair with the range of a `Survey`."""
-    low, high = required(disparities)
-    return replace(pair, low=low, labels=high - low + 1)
 
 
 def required(disparities: tuple[int, int] | None) -> tuple[int, int]:
@@ -67,8 +87,8 @@ def required(disparities: tuple[int, int] | None) -> tuple[int, int]:
 
 def spanning(ranges: Iterable[tuple[int, int] | None]) -> tuple[int, int] | None:
     """The least range that holds them all, or None if there is none."""
-    ends = [end for own in ranges if own is not None for end in own]
-    return (min(ends), max(ends)) if ends else None
+    every_end = [end for ends in ranges if ends is not None for end in ends]
+    return (min(every_end), max(every_end)) if every_end else None
 
 
 def sure_disparities(pair: Pair, width: int = WIDTH) -> Tensor:
@@ -78,13 +98,15 @@ def sure_disparities(pair: Pair, width: int = WIDTH) -> Tensor:
 
 def range_of(sure: Tensor, width: int) -> tuple[int, int]:
     """The range that holds some `sure_disparities` of an image this wide."""
-    least, most = (float(sure.topk(1 + int(_STRAY * len(sure)), largest=top).values[-1]) for top in (False, True))
+    rank = 1 + int(_STRAY * len(sure))
+    least = float(sure.topk(rank, largest=False).values[-1])
+    most = float(sure.topk(rank).values[-1])
     return _with_margin(least, most, math.ceil(width / WIDTH))
 
 
 def glance(pair: Pair) -> Maps:
     """The maps of the fast preset's starting point."""
-    return match_whole(pair, solver=_NO_SWEEP)[0]
+    return match_whole(pair, solver=_NO_SWEEP).maps
 
 
 def _widened(disparities: tuple[int, int], found: list[int], factor: int) -> tuple[int, int]:
@@ -99,10 +121,14 @@ def _widened(disparities: tuple[int, int], found: list[int], factor: int) -> tup
 def _with_margin(least: float, most: float, factor: int) -> tuple[int, int]:
     """For ends that were measured in a pair shrunk by `factor`. No margin makes a range negative."""
     margin = _MARGIN * (most - least) + 2 + factor
-    return math.floor(max(least - margin, 0) if least > -0.5 else least - margin), math.ceil(most + margin)
+    low = least - margin
+    if least > -0.5:
+        low = max(low, 0)
+    return math.floor(low), math.ceil(most + margin)
 
 
 def _factor(pair: Pair, width: int) -> int:
+    """That shrinks the pair to `width`, and to one and a half times as many rows."""
     return math.ceil(max(pair.left.shape[3], pair.left.shape[2] / 1.5) / width)
 
 
@@ -130,9 +156,8 @@ def _sure_by_item(pair: Pair, width: int) -> list[Tensor]:
     for group in in_groups(pair):
         small = shrunk(group, factor)
         reach = max(1, int(REACH * small.left.shape[3]))
-        disparity, _, confidence = (
-            own[:, ::2, ::2] for own in glance(replace(small, low=-reach, labels=2 * reach + 1))
-        )
+        maps = glance(small.over((-reach, reach)))
+        disparity, _, confidence = (values[:, ::2, ::2] for values in maps)
         # Repeated texture gives confident islands, so the surroundings must be confident too.
         sure = (confidence > SURE) & (avg_pool2d(confidence, 3, 1, 1) > SURE)
         with_data = disparity.isfinite().sum((1, 2), keepdim=True).clamp(min=int(_LEAST_DATA * sure[0].numel()))

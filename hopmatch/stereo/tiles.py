@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from itertools import product
 from types import ModuleType
 
+import numpy as np
 import torch
 
 from hopmatch.solvers.base import Solver
 from hopmatch.stereo.costs import CELL
 from hopmatch.stereo.offsets import within
 from hopmatch.stereo.pair import Pair
-from hopmatch.stereo.pipeline import Maps, match_whole
 from hopmatch.stereo.shrinking import cut, span
+from hopmatch.stereo.whole import Maps, match_whole
 from hopmatch_kernels.superpixels import SIDE
 
-_MARGIN = 64  # Pixels, over which messages have faded.
+_MARGIN = 64  # Pixels, over which the paths of semi-global matching have forgotten where they began.
 _LEAST_SIDE = 64
 _ALIGNMENT = CELL * SIDE  # Windows start at multiples of this, so that all tiles have the same cells and superpixels.
 
@@ -49,7 +50,10 @@ def plan(
             )
         # Tiles overlap more from side to side, so they are kept about twice as wide as high.
         narrower = columns > _LEAST_SIDE and (columns > 2 * rows or rows <= _LEAST_SIDE)
-        rows, columns = (rows, columns * 2 // 5 * 2) if narrower else (rows * 2 // 5 * 2, columns)
+        if narrower:
+            columns = _smaller(columns)
+        else:
+            rows = _smaller(rows)
     rows, columns = _evened_out(rows, len(all_rows)), _evened_out(columns, len(all_columns))
     tall, wide = window(rows, columns)
 
@@ -60,6 +64,11 @@ def plan(
         core = range(y, min(y + rows, all_rows.stop)), range(x, min(x + columns, all_columns.stop))
         tiles.append(Tile(*core, span(y - _MARGIN, tall, height, _ALIGNMENT), left, range(right, right + len(left))))
     return tiles
+
+
+def _smaller(side: int) -> int:
+    """An even side, about a fifth shorter."""
+    return side * 2 // 5 * 2
 
 
 def _even(size: int) -> int:
@@ -84,10 +93,12 @@ def plan_for(pair: Pair, method: ModuleType, budget: float) -> list[Tile]:
 def match_tile(windows: Pair, tile: Tile, method: ModuleType, solver: Solver | None = None) -> Maps:
     """The maps of a tile, from a pair that holds its two windows, and the whole image's range and field."""
     shift = tile.left_columns.start - tile.right_columns.start
-    top, side = tile.rows.start - tile.window_rows.start, tile.columns.start - tile.left_columns.start
+    top = tile.rows.start - tile.window_rows.start
+    side = tile.columns.start - tile.left_columns.start
     field = windows.field and within(windows.field, tile.window_rows.start, tile.right_columns.start)
     maps = match_whole(replace(windows, low=windows.low - shift, field=field), method, solver).maps
-    disparity, valid, confidence = (own[:, top : top + len(tile.rows), side : side + len(tile.columns)] for own in maps)
+    core = np.s_[:, top : top + len(tile.rows), side : side + len(tile.columns)]
+    disparity, valid, confidence = (values[core] for values in maps)
     return disparity + shift, valid, confidence
 
 
@@ -96,10 +107,8 @@ def match_tiled(pair: Pair, method: ModuleType, solver: Solver | None, budget: f
     shape = len(pair.left), *pair.left.shape[2:]
     maps = [pair.left.new_empty(shape, dtype=dtype) for dtype in (torch.float32, torch.bool, torch.float32)]
     for item, tile in product(range(len(pair.left)), plan_for(pair, method, budget)):
-        left, right = (
-            cut(image[item, None], tile.window_rows, own)
-            for image, own in [(pair.left, tile.left_columns), (pair.right, tile.right_columns)]
-        )
+        left = cut(pair.left[item, None], tile.window_rows, tile.left_columns)
+        right = cut(pair.right[item, None], tile.window_rows, tile.right_columns)
         field = pair.field and pair.field._replace(nodes=pair.field.nodes[item, None])
         windows = replace(pair, left=left, right=right, field=field)
         for whole, part in zip(maps, match_tile(windows, tile, method, solver), strict=True):

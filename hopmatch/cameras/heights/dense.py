@@ -14,7 +14,8 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from hopmatch.cameras.heights.refinement import refined, warped
 from hopmatch.cameras.heights.texture import blurred, texture
-from hopmatch.stereo.match import Preset, match_pair, take_pair
+from hopmatch.stereo.pair import take_pair
+from hopmatch.stereo.pipeline import Preset, match_pair
 
 Matcher = Callable[[Tensor, Tensor, tuple[int, int]], tuple[Tensor, Tensor]]  # Gives disparity and validity.
 

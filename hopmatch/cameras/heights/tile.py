@@ -15,7 +15,8 @@ from hopmatch.cameras.heights.pair import Heights, SatellitePair
 from hopmatch.cameras.heights.survey import DRIFT, Survey, with_slack
 from hopmatch.cameras.heights.ties import Ties, coarse_ties, find_ties
 from hopmatch.stereo import survey as ranges
-from hopmatch.stereo.match import Preset, take_pair
+from hopmatch.stereo.pair import take_pair
+from hopmatch.stereo.pipeline import Preset
 
 _MOST_SIDE = 1024  # Pixels, over which parallax keeps its direction well enough.
 _LEAST_SIDE = 128
