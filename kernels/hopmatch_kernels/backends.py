@@ -36,7 +36,8 @@ def choose_backend(device: torch.device) -> tuple[Backend, str]:
         return "cpu", "Numba kernels serve the CPU"
     if device.type != "cuda":
         return "reference", f"there are no kernels for {device.type}"
-    if obstacle := _obstacle_to_triton(torch.cuda.current_device() if device.index is None else device.index):
+    index = torch.cuda.current_device() if device.index is None else device.index
+    if obstacle := _obstacle_to_triton(index):
         return "reference", obstacle
     return "cuda", "Triton kernels serve CUDA"
 
@@ -104,7 +105,9 @@ def on_host(package: str, name: str) -> Callable[..., Any]:
 
     def run(*args: Any) -> Any:
         device = _first_tensor(args).device
-        return map_tensors(implementation(package, "cpu", name)(*map_tensors(args, torch.device("cpu"))), device)
+        host_args = map_tensors(args, torch.device("cpu"))
+        result = implementation(package, "cpu", name)(*host_args)
+        return map_tensors(result, device)
 
     return run
 
@@ -116,5 +119,6 @@ def _first_tensor(value: Any) -> torch.Tensor:
 def map_tensors(value: Any, device: torch.device) -> Any:
     """Move a tensor, or those in nested tuples."""
     if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map_tensors(item, device) for item in value)
+        make = getattr(value, "_make", tuple)  # A named tuple keeps its class.
+        return make(map_tensors(item, device) for item in value)
     return value.to(device) if isinstance(value, torch.Tensor) else value

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 
 _FORKED = 0x40  # Among a Linux process's flags: it has not started a program of its own.
-_SOFT_PAUSE = 1
+_SOFT_PAUSE = 1  # omp_pause_soft
 _LIBRARY = ctypes.CDLL(torch._C.__file__)  # Its symbols include those of what it links to.
 
 
@@ -29,7 +29,8 @@ class Runtime(NamedTuple):
 def _find_runtime() -> Runtime | None:
     """After a fork, OpenMP waits for ever for the parent's threads, unless they were ended just before it."""
     with suppress(OSError, AttributeError):
-        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+        after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2]
+        flags = int(after_name.split()[6])
         pause = _LIBRARY.omp_pause_resource_all
         functions = _LIBRARY.GOMP_parallel, _LIBRARY.omp_get_thread_num
         if not flags & _FORKED and not multiprocessing.parent_process():

@@ -65,7 +65,9 @@ def row_tile(height: int, width: int, BLOCK: tl.constexpr) -> tuple[tl.tensor, t
     """This program's batch item, row and columns, when programs tile the rows of (batch, height, width)."""
     tiles = tl.cdiv(width, BLOCK)
     row = tl.program_id(0) // tiles
-    return (row // height).to(tl.int64), row % height, tl.program_id(0) % tiles * BLOCK + tl.arange(0, BLOCK)
+    item = (row // height).to(tl.int64)
+    columns = tl.program_id(0) % tiles * BLOCK + tl.arange(0, BLOCK)
+    return item, row % height, columns
 
 
 @triton.jit

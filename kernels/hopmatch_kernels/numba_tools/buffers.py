@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-_KEPT_BYTES = 2**28  # The most memory that waits for reuse.
+_KEPT_BYTES = 2**28  # The most memory that waits for reuse ...
+_KEPT_BLOCKS = 64  # ... and the most blocks, which are searched one by one. Both are rough choices.
+_CACHE_LINE = 64  # Bytes.
 _SMALL = 2**16  # The C allocator reuses blocks this small by itself.
 _idle: deque[Any] = deque()  # Single operations on a deque need no lock, so finalisers and forks cannot deadlock.
 
@@ -18,7 +20,7 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Any:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < _SMALL:
         return np.empty(shape, dtype)
-    grain = 1 << (size.bit_length() - 4)
+    grain = 1 << (size.bit_length() - 4)  # Eight sizes to an octave, so that similar arrays can share a block.
     block = _idle_block(-(-size // grain) * grain)
     owner = np.frombuffer(block, dtype, math.prod(shape))  # Every view made of it keeps this one alive.
     weakref.finalize(owner, _keep, block).atexit = False
@@ -32,15 +34,16 @@ def _idle_block(size: int) -> Any:
             if len(block) == size:
                 return block
             _idle.appendleft(block)
-    memory = np.empty(size + 64, np.uint8)
-    return memory.data[-memory.ctypes.data % 64 :][:size]
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory.data[start : start + size]
 
 
 def _keep(block: Any) -> None:
     if len(block) <= _KEPT_BYTES:
         _idle.append(block)
     with suppress(IndexError):
-        while len(_idle) > 64 or sum(map(len, _idle.copy())) > _KEPT_BYTES:
+        while len(_idle) > _KEPT_BLOCKS or sum(map(len, _idle.copy())) > _KEPT_BYTES:
             _idle.popleft()
 
 

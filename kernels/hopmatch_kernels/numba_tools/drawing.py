@@ -30,8 +30,11 @@ def new_queue(items: int, threads: int, runtime: Runtime | None) -> Any:
 
 @lru_cache(maxsize=256)
 def _blank_queue(items: int, threads: int, runtime: Runtime) -> Any:
-    queue, ends = np.zeros((threads + 1, _PITCH), np.int64), np.arange(threads + 1) * items // threads
-    queue[0, :4], queue[1:, 0], queue[1:, 1] = (threads, threads, *runtime), ends[:-1], ends[1:]
+    edges = np.arange(threads + 1) * items // threads
+    queue = np.zeros((threads + 1, _PITCH), np.int64)
+    queue[0, :4] = threads, threads, runtime.parallel, runtime.thread_number
+    queue[1:, 0] = edges[:-1]
+    queue[1:, 1] = edges[1:]
     return queue
 
 
@@ -57,13 +60,16 @@ def draw(typing: Any, queue: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = context.make_array(queue)(context, builder, args[0]).data
-        stretches, to_start, parallel, number = (builder.gep(start, [_I64(place)]) for place in range(4))
-        run_on_team(context, builder, to_start, parallel)
-        stretches, stretch = builder.load(stretches), cgutils.alloca_once_value(builder, _I64(0))
+        stretches_at, threads_at, parallel_at, thread_number_at = (builder.gep(start, [_I64(at)]) for at in range(4))
+        run_on_team(context, builder, threads_at, parallel_at)
+        stretches = builder.load(stretches_at)
+        stretch = cgutils.alloca_once_value(builder, _I64(0))
         with builder.if_then(builder.icmp_signed(">", stretches, _I64(1))):
-            ask = builder.inttoptr(builder.load(number), ir.FunctionType(_I32, []).as_pointer())
-            builder.store(builder.zext(builder.call(ask, []), _I64), stretch)
-        return cgutils.make_anonymous_struct(builder, [start, stretch, builder.add(builder.load(stretch), stretches)])
+            signature = ir.FunctionType(_I32, [])
+            thread_number = builder.inttoptr(builder.load(thread_number_at), signature.as_pointer())
+            builder.store(builder.zext(builder.call(thread_number, []), _I64), stretch)
+        last = builder.add(builder.load(stretch), stretches)
+        return cgutils.make_anonymous_struct(builder, [start, stretch, last])
 
     return _Drawing()(queue), generate
 

@@ -17,6 +17,7 @@ from hopmatch_kernels import openmp
 from hopmatch_kernels.load import is_busy
 from hopmatch_kernels.numba_tools.drawing import close, new_queue
 
+# Rough choices, each of the order of the delay that it must make up for.
 _WORTH_SHARING = 15_000  # Nanoseconds of work, among threads that are likely to be awake ...
 _WORTH_WAKING = 60_000  # ... per thread that must first be woken ...
 _WORTH_QUEUING = 1_000_000  # ... and per thread that must also wait for a core.
@@ -29,7 +30,8 @@ def run_parallel(kernel: Any, items: int, nanoseconds: float, *args: Any) -> Non
     if threads == 1 or (openmp.RUNTIME and not busy):  # OpenMP ends the threads that a team leaves out, so all join.
         kernel(new_queue(items, threads, openmp.RUNTIME), *args)
         return
-    threads = int(min(threads, items, nanoseconds // (_WORTH_QUEUING if busy else _WORTH_WAKING)))
+    least_per_thread = _WORTH_QUEUING if busy else _WORTH_WAKING
+    threads = int(min(threads, items, nanoseconds // least_per_thread))
     queue = new_queue(items, threads, None)
     helpers = [_pool().submit(kernel, queue, *args) for _ in range(threads - 1)]
     try:

@@ -69,9 +69,9 @@ def _locate_whole(context: Any, builder: Any, signature: Any, args: Any, vector:
 
 def _whole_or_masked(builder: Any, index: Any, size: Any, lanes: int, whole: Emit, masked: Emit) -> None:
     """Emit `whole()` for a vector that lies inside the array, and `masked(lanes inside)` for one that does not."""
-    fits = builder.and_(
-        builder.icmp_signed(">=", index, _I64(0)), builder.icmp_signed("<=", builder.add(index, _I64(lanes)), size)
-    )
+    starts_inside = builder.icmp_signed(">=", index, _I64(0))
+    ends_inside = builder.icmp_signed("<=", builder.add(index, _I64(lanes)), size)
+    fits = builder.and_(starts_inside, ends_inside)
     with builder.if_else(fits, likely=True) as (inside, astride):
         with inside:
             whole()
@@ -109,14 +109,14 @@ def load_padded(typing: Any, array: Any, index: Any, lanes: Any, fill: Any) -> A
         filled = as_vector(context, builder, args[3], fill, vector)
         result = cgutils.alloca_once(builder, filled.type)
 
-        def masked(mask: Any) -> None:
-            builder.store(
-                call(builder, "masked.load", filled.type, filled.type, pointer, _I32(1), mask, filled), result
-            )
+        def whole() -> None:
+            builder.store(builder.load(pointer, align=1), result)
 
-        _whole_or_masked(
-            builder, index, size, vector.lanes, lambda: builder.store(builder.load(pointer, align=1), result), masked
-        )
+        def masked(mask: Any) -> None:
+            loaded = call(builder, "masked.load", filled.type, filled.type, pointer, _I32(1), mask, filled)
+            builder.store(loaded, result)
+
+        _whole_or_masked(builder, index, size, vector.lanes, whole, masked)
         return builder.load(result)
 
     return vector(array, index, lanes, fill), generate
@@ -262,9 +262,10 @@ def _distance(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
 
 def _lowest(builder: Any, dtype: Any, vector: Any) -> Any:
     if not isinstance(dtype, types.Float):
-        return call(builder, by_kind(dtype, "", "vector.reduce.smin", "vector.reduce.umin"), vector.type,
-                    vector.type.element, vector)  # fmt: skip
-    while (half := vector.type.count // 2) > 0:  # LLVM's own reduction would spend most of its time on NaN.
+        name = by_kind(dtype, "", "vector.reduce.smin", "vector.reduce.umin")
+        return call(builder, name, vector.type, vector.type.element, vector)
+    while vector.type.count > 1:  # LLVM's own reduction would spend most of its time on NaN.
+        half = vector.type.count // 2
         halves = (builder.shuffle_vector(vector, vector, constant(range(at, at + half))) for at in (0, half))
         vector = _smaller(builder, dtype, *halves)
     return builder.extract_element(vector, _I32(0))
@@ -343,7 +344,7 @@ def load_floats(array: Any, index: int) -> Lanes:
 @inline
 def decay(x: Lanes) -> Lanes:
     """exp(-x) for x in [0, 32], to 1e-12 in float64. LLVM's own would call the C library lane by lane."""
-    small = x * (-1 / 64)
+    small = x * (-1 / 64)  # exp(-x) = exp(small) ** 64: a Taylor series by Horner's rule, and then six squarings.
     value = small * (1 / 13) + 1
     for order in range(12, 0, -1):
         value = value * small * (1 / order) + 1

@@ -19,14 +19,16 @@ class Vector(types.Type):
     """`lanes` values of the scalar type `dtype`. Comparisons give vectors of booleans, called masks."""
 
     def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
+        self.dtype = dtype
+        self.lanes = lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+        lane_type = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane_type, vector.lanes))
 
 
 def by_kind(dtype: Any, floating: str, signed: str, unsigned: str) -> str:
