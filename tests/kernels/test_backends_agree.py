@@ -1,15 +1,24 @@
-"""Numba, Triton and the torch reference give the same answers, at awkward sizes."""
+"""Numba, Triton and the torch reference give the same answers, at awkward sizes.
+
+A sequential search has no torch form: its reference is Numba's. So it is compared with Triton, and with a plain loop
+or SciPy. Annealing and awkward assignments meet theirs in tests/solvers and tests/assignment.
+"""
 
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch.testing import assert_close
 
 import hopmatch as hm
 from benchmarks.problems import stereo
 from hopmatch.spatial.raster import Raster
-from hopmatch_kernels import features, paths, proximity, resection, volume
+from hopmatch_kernels import features, flips, paths, proximity, resection, volume
 from hopmatch_kernels.chains import Chains, Segment
+
+triton_only = pytest.mark.parametrize(
+    "elsewhere", ["interpreter", pytest.param("gpu", marks=pytest.mark.cuda)], indirect=True
+)
 
 
 def same(first, second, **tolerances):
@@ -143,12 +152,35 @@ def test_stereo(elsewhere, preset, height, width, labels):
     same(run("cpu"), elsewhere(run), atol=1e-5)
 
 
+def test_a_matching_sweep_makes_each_rows_best_swap(elsewhere):
+    size = 7
+    flow = torch.rand((size, size), generator=seeded(), dtype=torch.float64)
+    distance = torch.rand((size, size), generator=seeded(1), dtype=torch.float64)
+    start = torch.arange(size)
+
+    def swapped(state, row, other):
+        state = state.clone()
+        state[[row, other]] = state[[other, row]]
+        return state
+
+    expected = start
+    for row in range(size):
+        moves = [swapped(expected, row, other) for other in range(size)]
+        expected = min(moves, key=lambda state: (flow * distance[state][:, state]).sum())
+
+    def run(device):
+        energy = hm.MatchingEnergy.from_qap(flow, distance, device=device)
+        return hm.minimize(energy, hm.Hopfield(step=1, iterations=1), start=start).state
+
+    assert (expected != start).sum() > 2
+    assert elsewhere(run).tolist() == expected.tolist()
+
+
+@triton_only
 @pytest.mark.parametrize(("rows", "columns", "step"), [(6, 6, 1), (4, 7, 0.5), (7, 4, 1)])
 def test_matching_sweeps(elsewhere, rows, columns, step):
-    flow, distance = (
-        torch.rand((2, rows, rows), generator=seeded()),
-        torch.rand((columns, columns), generator=seeded(1)),
-    )
+    flow = torch.rand((2, rows, rows), generator=seeded())
+    distance = torch.rand((columns, columns), generator=seeded(1))
 
     def run(device):
         energy = hm.MatchingEnergy.from_qap(flow, distance, device=device)
@@ -158,9 +190,36 @@ def test_matching_sweeps(elsewhere, rows, columns, step):
     same(run("cpu"), elsewhere(run), atol=1e-9)
 
 
+@pytest.mark.parametrize("step", [1, 0.4])
+def test_a_binary_sweep_is_the_plain_loop(elsewhere, step):
+    size = 37
+    upper = torch.randn((size, size), generator=seeded(), dtype=torch.float64).triu(1)
+    weights = upper + upper.T
+    bias, potential = torch.randn((2, size), generator=seeded(1), dtype=torch.float64)
+    state = potential.sign()
+
+    expected_state = state.clone()
+    expected_potential = potential.clone()
+    for neuron in range(size):
+        field = weights[neuron] @ expected_state + bias[neuron]
+        expected_potential[neuron] += step * (field - expected_potential[neuron])
+        if expected_potential[neuron] * field > 0:
+            expected_state[neuron] = field.sign()
+
+    def run(device):
+        parts = torch.arange(size + 1) * size, torch.empty(0, dtype=torch.int32), weights.view(1, -1), bias[None]
+        network = flips.Network(*(part.to(device) for part in parts))
+        return flips.descend(network, state[None].int().to(device), potential[None].clone().to(device), step)[:2]
+
+    assert (expected_state != state).any()
+    same([expected_state[None].int(), expected_potential[None]], elsewhere(run), atol=1e-9)
+
+
+@triton_only
 @pytest.mark.parametrize(("step", "share"), [(1, 1), (0.4, 1), (1, 0.1), (1, 0)])
 def test_binary_sweeps(elsewhere, step, share):
-    weights, bias = torch.randn((37, 37), generator=seeded()), torch.randn((37, 2), generator=seeded(1)).T
+    weights = torch.randn((37, 37), generator=seeded())
+    bias = torch.randn((37, 2), generator=seeded(1)).T
     weights *= torch.rand((37, 37), generator=seeded(2)) < share
 
     def run(device):
@@ -183,6 +242,7 @@ def test_proximity(elsewhere):
     same(run("cpu"), elsewhere(run), atol=1e-5)
 
 
+@triton_only
 @pytest.mark.parametrize("gate", [None, 0.3, 1e20])
 @pytest.mark.parametrize("maximize", [False, True])
 def test_assignment(elsewhere, gate, maximize):
@@ -206,21 +266,23 @@ def test_assignment(elsewhere, gate, maximize):
 
 
 def test_assignment_of_integers_with_ties(elsewhere):
-    cost = torch.randint(0, 3, (3, 9, 9), generator=seeded())
-    cost[2] += 2**60
+    small = torch.randint(0, 3, (3, 9, 9), generator=seeded())
+    cost = small.clone()
+    cost[2] += 2**60  # The same optimum, in costs that float64 cannot tell apart.
 
-    def run(device):
-        found = hm.linear_assignment(cost, device=device)
-        return cost.gather(2, found.assignment[..., None]).remainder(8).sum(1), found.assignment.sort().values
+    assignment = elsewhere(lambda device: hm.linear_assignment(cost, device=device).assignment)
+    for matrix, columns in zip(small.numpy(), assignment.tolist(), strict=True):
+        assert sorted(columns) == list(range(9))
+        assert matrix[range(9), columns].sum() == matrix[linear_sum_assignment(matrix)].sum()
 
-    same(run("cpu"), elsewhere(run))
 
-
+@triton_only
 @pytest.mark.parametrize(("form", "size"), [("symmetric", 6), ("asymmetric", 35), ("dense", 6), ("sparse", 6)])
 def test_annealing_chains(elsewhere, form, size):
     """With the same noise, every back end makes the same moves."""
     first, second = (torch.randint(0, 2, (2, size, size), generator=seeded()) * 2 - 1) * (1 - torch.eye(size))
-    held, noise = torch.arange(size).expand(1, 2, size) % 7 >= 4, torch.rand(9000, generator=seeded()) * 3
+    held = torch.arange(size).expand(1, 2, size) % 7 >= 4
+    noise = torch.rand(9000, generator=seeded()) * 3
 
     def run(device):
         if form in ("dense", "sparse"):
@@ -231,7 +293,8 @@ def test_annealing_chains(elsewhere, form, size):
             distance = second.triu() + second.triu().T if form == "symmetric" else second
             search = hm.MatchingEnergy.from_qap(first, distance, unary=first * 0.37, device=device).search()
         start = search.state if form in ("dense", "sparse") else torch.arange(size, dtype=torch.int32, device=device)
-        state, heat = start.repeat(2, 1)[None], torch.full((1, 2), 4, dtype=torch.float64, device=device)
+        state = start.repeat(2, 1)[None]
+        heat = torch.full((1, 2), 4, dtype=torch.float64, device=device)
         chains = Chains(state, state.clone(), heat * torch.inf, heat)
         return search.advance(chains, Segment(held.to(device), noise.to(device), 24 // size + 1, 0.3, 0.9, 0.1, 7))
 
