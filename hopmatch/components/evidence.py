@@ -1,85 +1,143 @@
-"""The belief and disbelief that each component of an object is a given component of a model."""
+"""The belief and disbelief that each component of an object is a given component of a model.
+
+INST, DIM, RBV and RDBV are the paper's names.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hopmatch._arrays import Floats
-from hopmatch.components.net import Relation, SemanticNet
+from hopmatch.components.net import SemanticNet
 
-_AT_ONCE = 2**16  # Pairs of relations.
+_AT_ONCE = 2**16  # Pairs of relations, whose arrays of half a megabyte stay in the cache.
+_ROUNDING = 1e-12  # So that a dimension exactly at the tolerance agrees.
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """For one component of the model. Every array has an entry per component of the object."""
+    """For an object of n components, and a model of m components and R relations.
 
-    shape: Floats  # INST, and 0 where the shape is wrong
-    dimension: Floats  # DIM
-    relations: list[tuple[Relation, Floats, Floats]]  # Each of the model's relations with its RBV and RDBV.
+    Attributes:
+        shape: (m, n) INST: the certainty that the object's component has the shape of the model's.
+        dimension: (m, n) DIM: 1 where their dimensions agree, and 0.5 where they do not.
+        sources: (R,) the model's component at which each relation starts.
+        relation_belief: (R, n) RBV: how well the object's component bears the relation out.
+        relation_disbelief: (R, n) RDBV: how far it has the relation only towards other shapes.
+    """
 
-    @property
+    shape: Floats
+    dimension: Floats
+    sources: NDArray[np.int64]
+    relation_belief: Floats
+    relation_disbelief: Floats
+
     def belief(self) -> Floats:
-        total = self.shape + self.dimension + sum(belief for _, belief, _ in self.relations)
-        return np.where(self.shape > 0, total / (len(self.relations) + 2), 0)
+        """(n, m): the mean of INST, DIM and every RBV, or 0 where the shape is wrong."""
+        total = self.shape + self.dimension + self._sum_by_source(self.relation_belief)
+        return np.where(self.shape > 0, total / (self._relation_counts() + 2), 0).T.copy()
 
-    @property
     def disbelief(self) -> Floats:
-        return sum((disbelief for *_, disbelief in self.relations), 0 * self.shape) / max(len(self.relations), 1)
+        """(n, m): the mean RDBV."""
+        total = self._sum_by_source(self.relation_disbelief)
+        return (total / np.maximum(self._relation_counts(), 1)).T.copy()
+
+    def _relation_counts(self) -> NDArray[np.int64]:
+        return np.bincount(self.sources, minlength=len(self.shape))[:, None]
+
+    def _sum_by_source(self, values: Floats) -> Floats:
+        total = np.zeros(self.shape.shape)
+        for source, row in zip(self.sources.tolist(), values, strict=True):
+            total[source] += row
+        return total
 
 
-def weigh(found: SemanticNet, model: SemanticNet, tolerance: float) -> list[Evidence]:
-    """The evidence for each component of the model. Dimensions agree within the share `tolerance` of the model's."""
+class _Links(NamedTuple):
+    """The object's relations of one name, in the order of their sources."""
+
+    sources: NDArray[np.int64]
+    targets: NDArray[np.int64]
+    certainties: Floats
+
+
+def weigh(found: SemanticNet, model: SemanticNet, tolerance: float) -> Evidence:
+    """The evidence for every pair. Dimensions agree within the share `tolerance` of the model's."""
+    shape, dimension = _compare_components(found, model, tolerance)
+    ceiling = np.minimum(shape, dimension)
+    sources, targets = _ends(model)
+    belief, disbelief = np.zeros((2, len(sources), len(found.components)))
+    links = _links_by_name(found)
+    for name, numbers in _numbers_by_name(model).items():
+        if name not in links:
+            continue
+        step = max(1, _AT_ONCE // max(len(links[name].sources), len(found.components)))
+        for start in range(0, len(numbers), step):
+            chunk = numbers[start : start + step]
+            belief[chunk], disbelief[chunk] = _weigh_relations(
+                ceiling[sources[chunk]], ceiling[targets[chunk]], links[name]
+            )
+    return Evidence(shape, dimension, sources, belief, disbelief)
+
+
+def _compare_components(found: SemanticNet, model: SemanticNet, tolerance: float) -> tuple[Floats, Floats]:
+    """(m, n) each: INST and DIM."""
 
     @cache
-    def seen_as(shape: str) -> Floats:
-        return np.array([(own.shapes.get(shape, 0), own.dimensions.get(shape, np.nan)) for own in found.components]).T
+    def certainties(shape: str) -> Floats:
+        return np.array([part.shapes.get(shape, 0.0) for part in found.components])
 
-    shape, seen = np.stack([seen_as(part.shape) for part in model.components], 1)
+    @cache
+    def dimensions(shape: str) -> Floats:
+        return np.array([part.dimensions.get(shape, np.nan) for part in found.components])
+
+    shapes = [part.shape for part in model.components]
+    seen = np.stack([dimensions(shape) for shape in shapes])
     wanted = np.array([[part.dimensions.get(part.shape, np.nan)] for part in model.components])
-    dimension = np.where(np.isnan(wanted) | (abs(seen - wanted) <= (tolerance + 1e-12) * wanted), 1, 0.5)
-    ceiling, links = np.minimum(shape, dimension), _by_name(found)
-    weighed: dict[int, tuple[Floats, Floats]] = {}
-    for name, relations in _by_name(model).items():
-        seen_links = _table(found, [link for link in links[name] if link.certainty > 0])
-        step = max(1, _AT_ONCE // max(len(seen_links[0]), len(found.components)))
-        for some in (relations[first : first + step] for first in range(0, len(relations), step)):
-            sources, targets, _ = _table(model, some)
-            values = zip(*_weigh_relations(ceiling[sources], ceiling[targets], *seen_links), strict=True)
-            weighed.update(zip(map(id, some), values, strict=True))
-
-    evidence = [Evidence(*own, []) for own in zip(shape, dimension, strict=True)]
-    for relation in model.relations:
-        evidence[model.places[relation.source]].relations.append((relation, *weighed[id(relation)]))
-    return evidence
+    agrees = np.isnan(wanted) | (abs(seen - wanted) <= (tolerance + _ROUNDING) * wanted)
+    return np.stack([certainties(shape) for shape in shapes]), np.where(agrees, 1, 0.5)
 
 
-def _by_name(net: SemanticNet) -> dict[str, list[Relation]]:
-    """In the order of their sources."""
-    named = defaultdict(list)
-    for relation in sorted(net.relations, key=lambda relation: net.places[relation.source]):
-        named[relation.name].append(relation)
-    return named
+def _weigh_relations(at_source: Floats, at_target: Floats, links: _Links) -> tuple[Floats, Floats]:
+    """(R, n) each: RBV and RDBV of R relations of one name, given min(INST, DIM) at both of their ends."""
+    owners, starts = np.unique(links.sources, return_index=True)
+    near_end = at_source.take(links.sources, 1)
+    far_end = at_target.take(links.targets, 1)  # 0 for a link to another shape, which so adds nothing.
+    strength = np.minimum(np.minimum(near_end, links.certainties), far_end)
+    fitting_links = np.add.reduceat(np.sign(far_end), starts, 1)
 
-
-def _table(net: SemanticNet, relations: list[Relation]) -> tuple[NDArray[Any], NDArray[Any], Floats]:
-    """Their sources, targets and certainties."""
-    ends = np.array([(net.places[own.source], net.places[own.target]) for own in relations], int).reshape(-1, 2)
-    return ends[:, 0], ends[:, 1], np.array([own.certainty for own in relations])
-
-
-def _weigh_relations(own: Floats, other: Floats, source: Any, target: Any, certainty: Floats) -> tuple[Floats, Floats]:
-    """(R, n) each: RBV and RDBV of R relations, given min(INST, DIM) at both ends and the object's links."""
-    belief, disbelief = np.zeros((2, *own.shape))
-    if len(source):
-        # A link to a component of another type has 0 at its other end, and so adds nothing.
-        (owners, starts), other = np.unique(source, return_index=True), other.take(target, 1)
-        strength = np.add.reduceat(np.minimum(np.minimum(own.take(source, 1), certainty), other), starts, 1)
-        of_that_type = np.add.reduceat(np.sign(other), starts, 1)
-        belief[:, owners] = strength / np.maximum(of_that_type, 1)
-        disbelief[:, owners] = own.take(owners, 1) * (of_that_type == 0)
+    belief, disbelief = np.zeros((2, *at_source.shape))
+    belief[:, owners] = np.add.reduceat(strength, starts, 1) / np.maximum(fitting_links, 1)
+    disbelief[:, owners] = at_source.take(owners, 1) * (fitting_links == 0)
     return belief, disbelief
+
+
+def _links_by_name(net: SemanticNet) -> dict[str, _Links]:
+    """Without the relations of certainty 0."""
+    sources, targets = _ends(net)
+    certainties = np.array([relation.certainty for relation in net.relations])
+    links = {}
+    for name, numbers in _numbers_by_name(net).items():
+        kept = numbers[certainties[numbers] > 0]
+        kept = kept[sources[kept].argsort(kind="stable")]
+        if len(kept):
+            links[name] = _Links(sources[kept], targets[kept], certainties[kept])
+    return links
+
+
+def _numbers_by_name(net: SemanticNet) -> dict[str, NDArray[np.int64]]:
+    """The places in `net.relations` of the relations of each name."""
+    numbers = defaultdict(list)
+    for number, relation in enumerate(net.relations):
+        numbers[relation.name].append(number)
+    return {name: np.array(group) for name, group in numbers.items()}
+
+
+def _ends(net: SemanticNet) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """(R,) each: the component at which each relation starts, and the one at which it ends."""
+    sources = [net.places[relation.source] for relation in net.relations]
+    targets = [net.places[relation.target] for relation in net.relations]
+    return np.array(sources, np.int64), np.array(targets, np.int64)

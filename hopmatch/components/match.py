@@ -22,74 +22,135 @@ Net = SemanticNet | Regions
 
 @dataclass(frozen=True, eq=False)
 class ComponentMatch:
-    """How well an object of n components matches a model of m. Tables are NumPy arrays (n, m)."""
+    """How well an object of n components matches a model of m.
 
-    assignment: NDArray[np.int64]  # (n,) each component's place in the model, or -1
-    belief: float  # In [0, 1], as is `disbelief`.
+    Attributes:
+        assignment: (n,) each component's place in the model, or -1.
+        belief: From 0 to 1: the mean over the model's components. One that was not found counts as 0.
+        disbelief: From 0 to 1. Each component by which the object outnumbers the model counts as 1.
+        certainty: `belief - disbelief`, by which models are ranked.
+        belief_table: (n, m) the belief in each possible pair, which is 0 where the shape is wrong.
+        disbelief_table: (n, m) the disbelief in it.
+        certainty_table: (n, m) their difference.
+        index: The model's place among those given.
+        object: The net of the object, as it was given or derived from regions.
+        model: That of the model.
+    """
+
+    assignment: NDArray[np.int64]
+    belief: float
     disbelief: float
-    certainty: float  # belief - disbelief
+    certainty: float
     belief_table: Floats
     disbelief_table: Floats
     certainty_table: Floats
-    index: int  # The model's place among those given.
+    index: int
     object: SemanticNet = field(repr=False)
     model: SemanticNet = field(repr=False)
-    _evidence: list[Evidence] = field(repr=False)
+    _evidence: Evidence = field(repr=False)
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """The names of the paired components, the object's first."""
-        own, other = self.object.components, self.model.components
-        return [(own[i].name, other[k].name) for i, k in enumerate(self.assignment) if k >= 0]
+        found = self.object.components
+        model = self.model.components
+        return [(found[row].name, model[column].name) for row, column in enumerate(self.assignment) if column >= 0]
 
     def explain(self) -> str:
-        """Why each pair matched, and what was left over."""
-        lines = []
-        for i, (part, k) in enumerate(zip(self.object.components, self.assignment, strict=True)):
-            lines += self._reasons(i, k) if k >= 0 else [f"{part.name} ({part.shape}) has no counterpart"]
-        missing = (part for k, part in enumerate(self.model.components) if k not in self.assignment)
-        return "\n".join([*lines, *(f"The model's {part.name} ({part.shape}) was not found" for part in missing)])
+        """Say why each pair matched, and what was left over.
 
-    def _reasons(self, i: int, k: int) -> list[str]:
-        own, other, evidence = self.object.components[i], self.model.components[k], self._evidence[k]
-        values = f"belief {self.belief_table[i, k]:.2f}, disbelief {self.disbelief_table[i, k]:.2f}"
-        lines = [f"{own.name} -> {other.name}: {values}", f"  {other.shape} with certainty {evidence.shape[i]:.2f}"]
-        if wanted := other.dimensions.get(other.shape):
-            seen = own.dimensions.get(other.shape)
-            verb = "agrees with" if evidence.dimension[i] == 1 else "differs from"
-            lines.append(f"  dimension {f'{seen:.3g}' if seen else 'unknown'} {verb} {wanted:.3g}")
-        for relation, belief, disbelief in evidence.relations:
-            outcome = f"confirmed with {belief[i]:.2f}" if belief[i] else "not seen"
-            outcome = f"seen towards another shape, disbelief {disbelief[i]:.2f}" if disbelief[i] else outcome
+        Returns:
+            Text with a paragraph for each pair, and a line for each unpaired component.
+
+        Example:
+            >>> import hopmatch as hm
+            >>> net = hm.SemanticNet.from_dict({"components": {"wheel": {"shape": "circle"}}})
+            >>> print(hm.match_components(net, net).explain())
+            wheel -> wheel: belief 1.00, disbelief 0.00
+              circle with certainty 1.00
+        """
+        lines = []
+        for row, (part, column) in enumerate(zip(self.object.components, self.assignment, strict=True)):
+            if column >= 0:
+                lines += self._reasons(row, column)
+            else:
+                lines.append(f"{part.name} ({part.shape}) has no counterpart")
+        for column, part in enumerate(self.model.components):
+            if column not in self.assignment:
+                lines.append(f"The model's {part.name} ({part.shape}) was not found")
+        return "\n".join(lines)
+
+    def _reasons(self, row: int, column: int) -> list[str]:
+        part = self.object.components[row]
+        partner = self.model.components[column]
+        evidence = self._evidence
+        values = f"belief {self.belief_table[row, column]:.2f}, disbelief {self.disbelief_table[row, column]:.2f}"
+        lines = [
+            f"{part.name} -> {partner.name}: {values}",
+            f"  {partner.shape} with certainty {evidence.shape[column, row]:.2f}",
+        ]
+        if wanted := partner.dimensions.get(partner.shape):
+            seen = part.dimensions.get(partner.shape)
+            shown = f"{seen:.3g}" if seen else "unknown"
+            verb = "agrees with" if evidence.dimension[column, row] == 1 else "differs from"
+            lines.append(f"  dimension {shown} {verb} {wanted:.3g}")
+        for number in np.flatnonzero(evidence.sources == column):
+            relation = self.model.relations[number]
+            outcome = _outcome(evidence.relation_belief[number, row], evidence.relation_disbelief[number, row])
             lines.append(f"  {relation.name} {relation.target}: {outcome}")
         return lines
 
 
+def _outcome(belief: float, disbelief: float) -> str:
+    if disbelief:
+        return f"seen towards another shape, disbelief {disbelief:.2f}"
+    return f"confirmed with {belief:.2f}" if belief else "not seen"
+
+
 @overload
-@public
 def match_components(found: Net, model: Net, *, tolerance: float = ..., device: Device = ...) -> ComponentMatch: ...
 @overload
 def match_components(
     found: Net, model: Sequence[Net], *, tolerance: float = ..., device: Device = ...
 ) -> list[ComponentMatch]: ...
-def match_components(found: Net, model: Any, *, tolerance: float = 0.25, device: Device = None) -> Any:
+@public
+def match_components(
+    found: Net, model: Net | Sequence[Net], *, tolerance: float = 0.25, device: Device = None
+) -> ComponentMatch | list[ComponentMatch]:
     """Pair the components of an object with those of a model, by the evidence for and against each pair.
 
     A pair with the wrong shape is never made, and neither is one with more disbelief than belief.
 
     Args:
         found: The object. Regions are first turned into a net by `describe_regions`.
-        model: One model, or several. Several give a list of matches, the most certain first.
+        model: One model, or a list of them.
         tolerance: Relative dimensions agree within this share of the model's.
         device: Where the pairs are picked.
+
+    Returns:
+        The match. A list of models gives a list of matches, the most certain first.
+
+    Raises:
+        TypeError: If `found` or a model is neither a net nor regions.
+        ValueError: If `tolerance` is negative or not finite, or there are more than 2,000 regions.
+
+    Example:
+        >>> import hopmatch as hm
+        >>> disc, box = {"shape": "circle"}, {"shape": "rectangle"}
+        >>> seen = hm.SemanticNet.from_dict({"components": {"a": disc, "b": box}})
+        >>> cart = hm.SemanticNet.from_dict({"components": {"body": box, "wheel": disc}})
+        >>> hm.match_components(seen, cart).pairs
+        [('a', 'wheel'), ('b', 'body')]
     """
-    net, tolerance = _as_net(found, "found"), tolerance and positive_number(tolerance, "tolerance")
-    several = isinstance(model, list | tuple) and not is_layer(model)
+    net = _as_net(found, "found")
+    if tolerance:
+        tolerance = positive_number(tolerance, "tolerance")
+    if not isinstance(model, list | tuple) or is_layer(model):
+        return _match(net, _as_net(model, "model"), 0, tolerance, device)
     matches = [
-        _match(net, _as_net(own, "model"), at, tolerance, device)
-        for at, own in enumerate(model if several else [model])
+        _match(net, _as_net(candidate, "model"), index, tolerance, device) for index, candidate in enumerate(model)
     ]
-    return sorted(matches, key=lambda match: -match.certainty) if several else matches[0]
+    return sorted(matches, key=lambda match: -match.certainty)
 
 
 def _as_net(net: Any, name: str) -> SemanticNet:
@@ -102,12 +163,28 @@ def _as_net(net: Any, name: str) -> SemanticNet:
 
 def _match(found: SemanticNet, model: SemanticNet, index: int, tolerance: float, device: Device) -> ComponentMatch:
     evidence = weigh(found, model, tolerance)
-    belief, disbelief = (np.stack([getattr(own, name) for own in evidence], 1) for name in ("belief", "disbelief"))
-    certainty, (n, m) = belief - disbelief, belief.shape
-    allowed = np.where(belief > 0, certainty, -np.inf)
+    belief_table = evidence.belief()
+    disbelief_table = evidence.disbelief()
+    certainty_table = belief_table - disbelief_table
+    allowed = np.where(belief_table > 0, certainty_table, -np.inf)
     assignment = linear_assignment(allowed, maximize=True, unmatched_cost=0.0, device=device).assignment
-    pairs = np.flatnonzero(assignment >= 0), assignment[assignment >= 0]
+
+    rows = np.flatnonzero(assignment >= 0)
+    pairs = rows, assignment[rows]
+    n, m = belief_table.shape
     # A missing part is no evidence, and each extra one counts as a full disbelief.
-    final = float(belief[pairs].sum() / m), float((disbelief[pairs].sum() + max(n - m, 0)) / max(n, m))
-    tables = belief, disbelief, certainty
-    return ComponentMatch(assignment, *final, final[0] - final[1], *tables, index, found, model, evidence)
+    belief = float(belief_table[pairs].sum() / m)
+    disbelief = float((disbelief_table[pairs].sum() + max(n - m, 0)) / max(n, m))
+    return ComponentMatch(
+        assignment=assignment,
+        belief=belief,
+        disbelief=disbelief,
+        certainty=belief - disbelief,
+        belief_table=belief_table,
+        disbelief_table=disbelief_table,
+        certainty_table=certainty_table,
+        index=index,
+        object=found,
+        model=model,
+        _evidence=evidence,
+    )

@@ -1,16 +1,25 @@
 """How well an outline is a circle, a rectangle, an ellipse or a trapezoid."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hopmatch._arrays import Floats
 
-_GRID = 72  # Samples along each axis of a region.
-_NO_FIT, _FULL_FIT = 0.84, 0.97  # Overlaps of certainty 0 and 1. A square and a circle overlap by 0.83.
-_LEAST_CERTAINTY = 0.2
+# In a pair, the first value has certainty 0 and the second has certainty 1.
+_OVERLAP = 0.84, 0.97  # Intersection over union. A square and a circle overlap by 0.83.
+# The rest are rough choices.
+_GRID = 72  # Samples along each axis of a region ...
+_REACH = 1.25  # ... over so many times its extent, since an ideal shape may stick out ...
+_LEAST_INSIDE = 12  # ... of which so many must be inside it.
+_MOST_VERTICES = 400  # Of a ring, in tests of what is inside.
+_SIDES = 6  # The hull's longest, along which straight-sided shapes are tried.
+_LEAST_CERTAINTY = 0.2  # Of a shape that is listed.
+_NO_CIRCLE = 1, 1.2  # Length over width. A round ellipse keeps 0.7 of its certainty, so that the circle wins.
+_NO_RECTANGLE = 0.08, 0.25  # Taper: the change in a trapezoid's width, over its mean width.
+_NO_TRIANGLE = 1.9, 1.6  # A triangle's is 2.
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,20 @@ class Fit:
     width: float
 
 
+class _Candidates(NamedTuple):
+    """Ideal shapes of one kind, in D directions.
+
+    Attributes:
+        covered: (D, P) which samples each holds.
+        extents: (D, 2) along and across its direction.
+        clearness: How far it is of this kind and no other, from 0 to 1.
+    """
+
+    covered: NDArray[np.bool_]
+    extents: Floats
+    clearness: Floats | float
+
+
 def fit_shapes(ring: Floats, centroid: Floats, covariance: Floats) -> dict[str, Fit]:
     """The shapes that a region may have. Certainty grows with the overlap (over the union) of it and the ideal one."""
     from scipy.spatial import ConvexHull
@@ -29,58 +52,72 @@ def fit_shapes(ring: Floats, centroid: Floats, covariance: Floats) -> dict[str, 
     variances, axes = np.linalg.eigh(covariance)
     ring = (ring - centroid) @ axes
     hull = ring[ConvexHull(ring / abs(ring).max(0), qhull_options="QJ").vertices]
-    reach = 1.25 * abs(hull).max(0)
+    reach = _REACH * abs(hull).max(0)
     points = np.stack(np.meshgrid(*np.linspace(-reach, reach, _GRID).T), -1).reshape(-1, 2)
     inside = contains(ring, points)
-    if inside.sum() < 12:
+    if inside.sum() < _LEAST_INSIDE:
         return {}
 
-    def certainty(ideal: NDArray[Any]) -> Any:
-        return ramp((ideal & inside).sum(-1) / (ideal | inside).sum(-1), _NO_FIT, _FULL_FIT)
+    def certainty(ideal: NDArray[np.bool_]) -> Any:
+        return ramp((ideal & inside).sum(-1) / (ideal | inside).sum(-1), *_OVERLAP)
 
-    width, length = 4 * np.sqrt(abs(variances)) + 1e-9 * reach.max()
-    diameter, elongated = (length * width) ** 0.5, 0.7 + 0.3 * ramp(length / width, 1, 1.2)
-    ellipse = certainty(np.hypot(*(points / (width, length)).T) < 0.5)
+    width, length = 4 * np.sqrt(abs(variances)) + 1e-9 * reach.max()  # An ellipse's axes are 4 deviations long.
+    diameter = (length * width) ** 0.5
+    circle = np.hypot(*points.T) < diameter / 2
+    ellipse = np.hypot(*(points / (width, length)).T) < 0.5
+    is_no_circle = 0.7 + 0.3 * ramp(length / width, *_NO_CIRCLE)
     fits = {
-        "circle": Fit(certainty(np.hypot(*points.T) < diameter / 2), diameter, diameter),
-        "ellipse": Fit(ellipse * elongated, length, width),
+        "circle": Fit(certainty(circle), diameter, diameter),
+        "ellipse": Fit(certainty(ellipse) * is_no_circle, length, width),
     }
-    sides = np.roll(hull, 1, 0) - hull
-    longest = sides[np.argsort(-np.hypot(*sides.T))[:6]]
-    longest = longest[longest.any(1)]
-    directions = np.r_[[(0.0, 1.0)], longest / np.hypot(*longest.T)[:, None]]
-    for shape, (ideals, extents, clearness) in _straight_sided(directions, points, inside).items():
-        certainties = certainty(ideals) * clearness
+    for shape, candidates in _straight_sided(_side_directions(hull), points, inside).items():
+        certainties = certainty(candidates.covered) * candidates.clearness
         best = certainties.argmax()
-        fits[shape] = Fit(float(certainties[best]), extents[best].max(), extents[best].min())
+        extents = candidates.extents[best]
+        fits[shape] = Fit(float(certainties[best]), extents.max(), extents.min())
     return {shape: fit for shape, fit in fits.items() if fit.certainty >= _LEAST_CERTAINTY and fit.width > 0}
 
 
-def _straight_sided(directions: Floats, points: Floats, inside: NDArray[Any]) -> dict[str, tuple[Any, Floats, Any]]:
-    """The rectangles and trapezoids with the region's low moments and two sides along each of the `directions`.
+def _side_directions(hull: Floats) -> Floats:
+    """(D, 2) unit vectors along the long axis, and along the hull's longest sides."""
+    sides = np.roll(hull, 1, 0) - hull
+    longest = sides[np.argsort(-np.hypot(*sides.T))[:_SIDES]]
+    longest = longest[longest.any(1)]
+    return np.r_[[(0.0, 1.0)], longest / np.hypot(*longest.T)[:, None]]
 
-    For each shape: which points are in it, its two extents, and how clearly it is of that kind.
-    """
-    centred, across = points - points[inside].mean(0), directions[:, ::-1] * (-1, 1)
+
+def _straight_sided(along: Floats, points: Floats, inside: NDArray[np.bool_]) -> dict[str, _Candidates]:
+    """The rectangles and trapezoids with the region's low moments, and two sides `along` each direction."""
+    across = along[:, ::-1] * (-1, 1)
+    centred = points - points[inside].mean(0)
+    x = along @ centred.T
+    y = across @ centred.T
     moments = centred[inside].T @ centred[inside] / inside.sum()
-    x, y = directions @ centred.T, across @ centred.T
-    pairs = (directions, directions), (directions, across), (across, across)
-    xx, xy, yy = ((first @ moments * second).sum(1, keepdims=True) for first, second in pairs)
-    width, height = np.sqrt(12 * abs(xx)), np.sqrt(12 * abs(yy))
+
+    def moment(first: Floats, second: Floats) -> Floats:
+        return (first @ moments * second).sum(1, keepdims=True)
+
+    xx = moment(along, along)
+    xy = moment(along, across)
+    yy = moment(across, across)
+
+    width = np.sqrt(12 * abs(xx))  # A uniform spread over a length L has the variance L^2 / 12.
+    height = np.sqrt(12 * abs(yy))
     rectangles = (abs(x) < width / 2) & (abs(y) < height / 2)
 
-    bottom, top = np.quantile(y.compress(inside, 1), [0.002, 0.998], 1, keepdims=True)
-    middle, span, lean = (bottom + top) / 2, top - bottom + 1e-12, xy / (yy + 1e-24)
-    taper = np.clip(-12 * middle / span, -2, 2)  # The change in width, over the mean width.
-    mean_width = np.sqrt(12 * abs(xx - lean * xy) / (1 + taper**2 / 4))
+    bottom, top = np.quantile(y.compress(inside, 1), [0.002, 0.998], 1, keepdims=True)  # Without stray samples.
+    middle = (bottom + top) / 2
+    span = top - bottom + 1e-12
+    shear = xy / (yy + 1e-24)
+    taper = np.clip(-12 * middle / span, -2, 2)  # The centroid lies off the middle, towards the wider side.
+    mean_width = np.sqrt(12 * abs(xx - shear * xy) / (1 + taper**2 / 4))
     above = y - middle
-    trapezoids = (abs(above) <= span / 2) & (
-        abs(x - lean * y) < mean_width / 2 + above * (mean_width / 2 * taper / span)
-    )
-    clearness = ramp(abs(taper[:, 0]), 0.08, 0.25) * ramp(abs(taper[:, 0]), 1.9, 1.6)  # No rectangle and no triangle.
+    half_width = mean_width / 2 + above * (mean_width / 2 * taper / span)
+    trapezoids = (abs(above) <= span / 2) & (abs(x - shear * y) < half_width)
+    clearness = ramp(abs(taper[:, 0]), *_NO_RECTANGLE) * ramp(abs(taper[:, 0]), *_NO_TRIANGLE)
     return {
-        "rectangle": (rectangles, np.hstack([width, height]), 1.0),
-        "trapezoid": (trapezoids, np.hstack([mean_width, span]), clearness),
+        "rectangle": _Candidates(rectangles, np.hstack([width, height]), 1.0),
+        "trapezoid": _Candidates(trapezoids, np.hstack([mean_width, span]), clearness),
     }
 
 
@@ -88,7 +125,7 @@ def contains(ring: Floats, points: Floats) -> NDArray[np.bool_]:
     """Which points lie inside a ring."""
     from skimage.measure import points_in_poly
 
-    return points_in_poly(points, ring[:: len(ring) // 400 + 1])
+    return points_in_poly(points, ring[:: len(ring) // _MOST_VERTICES + 1])
 
 
 def ramp(value: Any, zero: float, one: float) -> Any:
