@@ -18,7 +18,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Device: TypeAlias = str | torch.device | None
 T = TypeVar("T")
 
-_WORK_THAT_PAYS = 2_000_000  # Neurons. For fewer, launches and copies outweigh what a GPU saves.
+# Neurons. For fewer, launches and copies are expected to outweigh what a GPU saves. It is an estimate, not a timing.
+_WORK_THAT_PAYS = 2_000_000
 _CPU = torch.device("cpu")
 
 
@@ -48,7 +49,9 @@ class Boundary:
 
     def give(self, tensor: Tensor) -> Any:
         """`tensor` in the caller's form."""
-        return tensor.numpy(force=True)[()] if self.home is None else tensor.to(self.home)
+        if self.home is None:
+            return tensor.numpy(force=True)[()]  # The empty index makes a scalar of an array with no axes.
+        return tensor.to(self.home)
 
 
 def as_tensor(value: Any, name: str) -> Tensor:
@@ -104,7 +107,8 @@ def find_device(device: str | torch.device) -> torch.device:
     if found.type == "cpu":
         return _CPU
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if accelerator is None or accelerator.type != found.type or (found.index or 0) >= torch.accelerator.device_count():
+    has_type = accelerator is not None and accelerator.type == found.type
+    if not has_type or (found.index or 0) >= torch.accelerator.device_count():
         raise ValueError(f"The device '{found}' is not available to torch {torch.__version__} here. Use 'cpu'.")
     return found if found.index is not None else torch.device(found.type, torch.accelerator.current_device_index())
 

@@ -1,6 +1,7 @@
 """Checks of the caller's plain arguments."""
 
 from collections.abc import Collection
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -23,6 +24,13 @@ def positive_number(value: Any, name: str) -> float:
 def require_one_of(value: Any, name: str, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"`{name}` must be one of {list(choices)}, got {value!r}.")
+
+
+def require_geo_extra(job: str, on_cluster: bool) -> None:
+    """Raise an ImportError that names the kind of `job` if a package for it is missing."""
+    for package in ["rasterio", "distributed"] if on_cluster else ["rasterio"]:
+        if not find_spec(package):
+            raise ImportError(f"{job} need {package}. Install hopmatch's `geo` extra.")
 
 
 def require_square(shape: tuple[int, ...], name: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-_ALWAYS_FITS = 2**28
+_ALWAYS_FITS = 2**28  # Bytes, roughly chosen. Smaller calls are spared asking the system.
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 # How NumPy, Numba, C++, torch on the CPU, and CUDA's libraries and driver say it. Most raise a plain RuntimeError.
 _FAILED_ALLOCATION = re.compile(
@@ -18,7 +18,10 @@ _FAILED_ALLOCATION = re.compile(
 
 def require_memory(needed: float, device: torch.device, what: str, remedy: str) -> None:
     """Raise a MemoryError that names `what` and `remedy` if `device` does not have `needed` bytes."""
-    if needed > _ALWAYS_FITS and needed > (capacity := memory_of(device)):
+    if needed <= _ALWAYS_FITS:
+        return
+    capacity = memory_of(device)
+    if needed > capacity:
         raise MemoryError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {device} has {capacity / 1e9:,.1f} GB. {remedy}"
         )

@@ -40,7 +40,8 @@ def region_overlaps(first: NDArray[Any], second: NDArray[Any], target: NDArray[A
     Returns:
         (n, m), with the regions in the order of `Regions.from_labels`.
     """
-    x, y = np.nan_to_num(target, nan=-1).round().clip(-1, 2**30).astype(int).transpose(2, 0, 1)
+    nearest = np.nan_to_num(target, nan=-1).round().clip(-1, 2**30).astype(int)
+    x, y = np.moveaxis(nearest, 2, 0)
     is_seen = (x >= 0) & (x < second.shape[1]) & (y >= 0) & (y < second.shape[0])
     shape = int(first.max()) + 1, int(second.max()) + 1
     pairs = np.ravel_multi_index((first[is_seen], second[y[is_seen], x[is_seen]]), shape)
@@ -53,7 +54,7 @@ def region_overlaps(first: NDArray[Any], second: NDArray[Any], target: NDArray[A
 def overlap_scores(assignment: NDArray[Any], overlap: NDArray[Any]) -> dict[str, float]:
     """Recall and precision in percent, given the true intersections over union. Without pairs, precision is NaN."""
     paired = overlap[np.arange(len(overlap)), assignment][assignment >= 0]
-    return {
-        "recall": 100 * float((paired > TRUE_OVERLAP).sum() / max((overlap > TRUE_OVERLAP).sum(), 1)),
-        "precision": 100 * float((paired >= WRONG_OVERLAP).mean()) if len(paired) else np.nan,
-    }
+    true_pairs = (overlap > TRUE_OVERLAP).sum()
+    recall = float((paired > TRUE_OVERLAP).sum() / max(true_pairs, 1))
+    precision = float((paired >= WRONG_OVERLAP).mean()) if len(paired) else np.nan
+    return {"recall": 100 * recall, "precision": 100 * precision}

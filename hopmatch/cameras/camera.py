@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from hopmatch._arrays import Array, Floats, as_tensor
+from hopmatch._arrays import Floats, as_tensor
 from hopmatch._checks import whole_number
 
 Size: TypeAlias = tuple[int, int]  # Width and height.
@@ -34,7 +34,9 @@ class Camera:
     size: Size | None
 
     @staticmethod
-    def of(matrix: Array, distortion: Array | None, fisheye: bool, size: Any, names: tuple[str, str]) -> "Camera":
+    def of(
+        matrix: ArrayLike, distortion: ArrayLike | None, fisheye: bool, size: Size | None, names: tuple[str, str]
+    ) -> "Camera":
         """A checked camera. `names` are what the caller calls the matrix and the distortion."""
         matrix = finite(matrix, names[0], (3, 3))
         is_triangular = matrix[1, 0] == 0 and matrix[2].tolist() == [0, 0, 1]
@@ -127,11 +129,12 @@ def opencv() -> Any:
     return cv2
 
 
-def finite(value: Array, name: str, shape: tuple[int, ...]) -> Floats:
+def finite(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Floats:
     """A float64 copy of `value` in `shape`. A flat list, a row or a column serves for any shape that it fills."""
     array = as_tensor(value, name).double().numpy(force=True).copy()
     is_flat = array.size in (0, max(array.shape, default=1))
-    if array.shape != shape and not (is_flat and (shape == (-1,) or array.size == math.prod(shape))):
+    fills_it = shape == (-1,) or array.size == math.prod(shape)
+    if array.shape != shape and not (is_flat and fills_it):
         needed = "a list of numbers" if shape == (-1,) else f"{' x '.join(map(str, shape))} numbers"
         raise ValueError(f"`{name}` must be {needed}, got the shape {array.shape}.")
     if not np.isfinite(array).all():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hopmatch._arrays import Array, Floats
+from hopmatch._arrays import ArrayT, Floats
 
 # On half of 17 public scenes this keeps 78% of the pixels, 1.0% of them off by over 2, against 7.1% of all.
 LEAST_CONFIDENCE = 0.5
@@ -25,7 +25,7 @@ def check_confidence(least: float, name: str) -> None:
         raise ValueError(f"{name} must be from 0 to 1, got {least!r}.")
 
 
-def measured(matrix: Floats, disparity: Array, valid: Array, confidence: Array, least: float) -> Array:
+def measured(matrix: Floats, disparity: ArrayT, valid: ArrayT, confidence: ArrayT, least: float) -> ArrayT:
     """The disparity, with NaN where it was inferred, has less than the `least` confidence, or may be of infinity."""
     check_confidence(least, "`min_confidence`")
     has_parallax = abs(disparity + float(matrix[3, 3] / matrix[3, 2])) >= _LEAST_PARALLAX
@@ -35,17 +35,20 @@ def measured(matrix: Floats, disparity: Array, valid: Array, confidence: Array, 
 
 def coordinates(matrix: Floats, disparity: Tensor, axes: tuple[int, ...]) -> list[Tensor]:
     """(..., H, W) float32 for each of `axes`. NaN where there is no point in front at a finite depth."""
-    y, x = (torch.arange(size, device=disparity.device) for size in disparity.shape[-2:])
-    given = x, y[:, None], disparity.float()
+    height, width = disparity.shape[-2:]
+    x = torch.arange(width, device=disparity.device)
+    y = torch.arange(height, device=disparity.device)[:, None]
+    disparity = disparity.float()
 
     def row(axis: int) -> Tensor:
         """Most factors are 0, and leaving them out keeps the sum smaller than the image."""
         *factors, constant = matrix[axis].tolist()
-        terms = (values * factor for values, factor in zip(given, factors, strict=True) if factor)
-        return sum(terms, given[2].new_tensor(constant))
+        terms = (values * factor for values, factor in zip((x, y, disparity), factors, strict=True) if factor)
+        return sum(terms, disparity.new_tensor(constant))
 
     scale = row(3).reciprocal()
-    scale = scale.masked_fill(~(row(2) * scale).nan_to_num(0, 0, 0).gt(0), torch.nan)
+    is_in_front = (row(2) * scale).nan_to_num(0, 0, 0) > 0
+    scale = scale.masked_fill(~is_in_front, torch.nan)
     return [row(axis) * scale for axis in axes]
 
 

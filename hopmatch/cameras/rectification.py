@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from hopmatch._arrays import Array, Floats
+from hopmatch._arrays import Floats
 from hopmatch._memory import require_memory
 from hopmatch.cameras.camera import Camera, Size, finite
 from hopmatch_kernels.remap import remap
 
 _ORTHOGONAL = 5e-3  # How far R R^T may be from the identity. Entries rounded to three decimals stay within it.
 _STEEPEST = np.radians(60)  # By which a view may tilt. Its middle is then already stretched fourfold.
-_CONVERGENT = 0.1  # Of the width. Views whose middles lie further apart get a principal point each.
+_CONVERGENT = 0.1  # Of the width, roughly chosen. Views whose middles lie further apart get a principal point each.
 _OFF_CENTRE = 0.3  # Of a side. In an image of half the calibrated size, the principal point is off by 0.5.
 _MOST_VALUES = 2**31 - 2**10  # Of one image. The kernels count them in 32 bits, a block at a time.
 
@@ -88,7 +89,7 @@ def require_size(size: Size, stated: list[Size]) -> None:
         )
 
 
-def checked_rotation(value: Array, name: str) -> Floats:
+def checked_rotation(value: ArrayLike, name: str) -> Floats:
     """The rotation matrix nearest to a 3 x 3 matrix, or that of a rotation vector."""
     if np.prod(np.shape(value)) == 3:
         return Rotation.from_rotvec(finite(value, name, (3,))).as_matrix()

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hopmatch._arrays import Array, Boundary, Floats, as_tensor
+from hopmatch._arrays import ArrayT, Boundary, Floats, as_tensor
 from hopmatch._calls import public
 from hopmatch._checks import positive_number
 from hopmatch.cameras.camera import Camera, Size, checked_size, finite
@@ -36,6 +37,7 @@ class StereoRig:
             rectification, and then it leads back to the raw left camera's frame.
 
     Example:
+        >>> import hopmatch as hm, numpy as np
         >>> rig = hm.StereoRig.from_focal(500, baseline=0.1, centre=(320, 240))
         >>> rig.depth(np.array([[10.0, 25.0]])).tolist()
         [[5.0, 2.0]]
@@ -69,15 +71,25 @@ class StereoRig:
             ValueError: `focal` or `baseline` is not above 0.
 
         Example:
+            >>> import hopmatch as hm, numpy as np
             >>> float(hm.StereoRig.from_focal(500, 0.1, (320, 240), offset=5).depth(np.array([[20.0]]))[0, 0])
             2.0
         """
         focal = positive_number(focal, "focal")
-        return StereoRig(q_matrix(focal, positive_number(baseline, "baseline"), centre, offset))
+        baseline = positive_number(baseline, "baseline")
+        return StereoRig(q_matrix(focal, baseline, centre, offset))
 
     @staticmethod
     def from_cameras(
-        K1: Array, D1: Array, K2: Array, D2: Array, R: Array, T: Array, size: Size, *, fisheye: bool = False
+        K1: ArrayLike,
+        D1: ArrayLike | None,
+        K2: ArrayLike,
+        D2: ArrayLike | None,
+        R: ArrayLike,
+        T: ArrayLike,
+        size: Size,
+        *,
+        fisheye: bool = False,
     ) -> "StereoRig":
         """Raw cameras, as OpenCV's `stereoCalibrate` gives them.
 
@@ -99,17 +111,19 @@ class StereoRig:
             ValueError: An argument is malformed, the baseline is 0, or one camera is in front of the other.
 
         Example:
+            >>> import hopmatch as hm, numpy as np
             >>> K = [[500, 0, 320], [0, 500, 240], [0, 0, 1]]
             >>> rig = hm.StereoRig.from_cameras(K, None, K, None, np.eye(3), [-0.1, 0, 0], (640, 480))
             >>> float(rig.depth(np.full((480, 640), 25.0))[0, 0])
             2.0
         """
         size = checked_size(size)
-        cameras = Camera.of(K1, D1, fisheye, size, ("K1", "D1")), Camera.of(K2, D2, fisheye, size, ("K2", "D2"))
-        return rig_of_cameras(cameras, checked_rotation(R, "R"), finite(T, "T", (3,)))
+        left = Camera.of(K1, D1, fisheye, size, ("K1", "D1"))
+        right = Camera.of(K2, D2, fisheye, size, ("K2", "D2"))
+        return rig_of_cameras((left, right), checked_rotation(R, "R"), finite(T, "T", (3,)))
 
     @public
-    def rectify(self, left: Array, right: Array, *, nodata: float | None = None) -> tuple[Array, Array]:
+    def rectify(self, left: ArrayT, right: ArrayT, *, nodata: float | None = None) -> tuple[ArrayT, ArrayT]:
         """Undistort and rectify raw views, bilinearly and on their own device. The maps are made on first use.
 
         Args:
@@ -126,6 +140,7 @@ class StereoRig:
             ImportError: The lenses distort, and OpenCV is not installed.
 
         Example:
+            >>> import hopmatch as hm, numpy as np
             >>> K = [[500, 0, 320], [0, 500, 240], [0, 0, 1]]
             >>> above_each_other = hm.StereoRig.from_cameras(K, None, K, None, np.eye(3), [0, -0.1, 0], (640, 480))
             >>> above_each_other.rectify(np.zeros((480, 640)), np.zeros((480, 640)))[0].shape
@@ -138,12 +153,13 @@ class StereoRig:
         for view, image in zip(self._views, (left, right), strict=True):
             images = Pair.of(image, image, (0, 0), None).with_holes(None, nodata).left
             height, width = images.shape[2:]
-            size = size or ((height, width) if is_quarter_turn(self.rotation.T) else (width, height))
+            if size is None:
+                size = (height, width) if is_quarter_turn(self.rotation.T) else (width, height)
             rectified.append(_laid_out_like(image, view.apply(images, size)))
         return rectified[0], rectified[1]
 
     @public
-    def points(self, disparity: Array | StereoMatch, *, min_confidence: float = LEAST_CONFIDENCE) -> Array:
+    def points(self, disparity: ArrayT | StereoMatch[ArrayT], *, min_confidence: float = LEAST_CONFIDENCE) -> ArrayT:
         """The point in space of each pixel of the rectified left view.
 
         Args:
@@ -159,6 +175,7 @@ class StereoRig:
             ValueError: Q's baseline has the other sign than the disparities, and it is not clear what was meant.
 
         Example:
+            >>> import hopmatch as hm, numpy as np
             >>> hm.StereoRig.from_focal(500, 0.1, (0, 0)).points(np.array([[25.0]])).tolist()
             [[[0.0, 0.0, 2.0]]]
         """
@@ -166,12 +183,30 @@ class StereoRig:
         return boundary.give(torch.stack(axes, -1))
 
     @public
-    def depth(self, disparity: Array | StereoMatch, *, min_confidence: float = LEAST_CONFIDENCE) -> Array:
-        """(..., H, W): the third coordinate of `points`, whose arguments and errors it shares."""
+    def depth(self, disparity: ArrayT | StereoMatch[ArrayT], *, min_confidence: float = LEAST_CONFIDENCE) -> ArrayT:
+        """The depth of each pixel of the rectified left view: the third coordinate of `points`.
+
+        Args:
+            disparity: A `StereoMatch`, or any map (..., H, W), as for `points`.
+            min_confidence: The confidence that a valid pixel of a `StereoMatch` needs, from 0 to 1.
+
+        Returns:
+            (..., H, W) float32 in the baseline's units, with NaN where `points` has it.
+
+        Raises:
+            ValueError: Q's baseline has the other sign than the disparities, and it is not clear what was meant.
+
+        Example:
+            >>> import hopmatch as hm, numpy as np
+            >>> hm.StereoRig.from_focal(500, 0.1, (0, 0)).depth(np.array([[25.0, -1.0]])).tolist()
+            [[2.0, nan]]
+        """
         boundary, axes = self._coordinates(disparity, min_confidence, (2,))
         return boundary.give(axes[0])
 
-    def _coordinates(self, given: Array, least: float, axes: tuple[int, ...]) -> tuple[Boundary, list[Tensor]]:
+    def _coordinates(
+        self, given: ArrayT | StereoMatch[ArrayT], least: float, axes: tuple[int, ...]
+    ) -> tuple[Boundary, list[Tensor]]:
         if isinstance(given, StereoMatch):
             given = measured(self.matrix, given.disparity, given.valid, given.confidence, least)
         boundary = Boundary.of(given, device=None, work=0)
@@ -179,7 +214,8 @@ class StereoRig:
         if disparity.ndim < 2:
             raise ValueError(f"`disparity` must be (..., H, W), got the shape {tuple(disparity.shape)}.")
         matrix = self.matrix if self._views else facing(self.matrix, disparity)  # Raw cameras leave no doubt.
-        return boundary, coordinates(np.r_[self.rotation @ matrix[:3], matrix[3:]], disparity, axes)
+        turned = np.r_[self.rotation @ matrix[:3], matrix[3:]]
+        return boundary, coordinates(turned, disparity, axes)
 
 
 def rig_of_cameras(cameras: tuple[Camera, Camera], rotation: Floats, translation: Floats) -> StereoRig:
@@ -207,7 +243,7 @@ def rig_of_rectification(
     return rig
 
 
-def _laid_out_like(image: Array, result: Tensor) -> Array:
+def _laid_out_like(image: ArrayT, result: Tensor) -> ArrayT:
     """(B, C, H, W) with the axes of the caller's `image`, and of its kind."""
     axes = np.ndim(image)
     result = result[(0,) * (4 - axes)]

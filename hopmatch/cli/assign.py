@@ -8,12 +8,7 @@ import typer
 
 from hopmatch.assignment.linear import Status, linear_assignment
 from hopmatch.cli.common import DeviceOption, JsonOption, PairsOption, report, working
-from hopmatch.cli.inputs import (
-    DecimalOption,
-    HeaderOption,
-    IndexOption,
-    table_contents,
-)
+from hopmatch.cli.inputs import DecimalOption, HeaderOption, IndexOption, table_contents
 from hopmatch.cli.names import PairNames
 from hopmatch.io.files import check_outputs
 from hopmatch.io.tables import Layout, read_table, write_table
@@ -44,17 +39,20 @@ def assign(
             )
         except ValueError as error:
             raise ValueError(f"{costs}: {str(error).replace('strict=False', '--partial')}") from error
-    batch = [f"axis{axis}" for axis in range(cost.ndim - 2)]
-    pairs = [[*map(int, at), int(k), cost[(*at, k)].item()] for at, k in np.ndenumerate(found.assignment) if k >= 0]
+    # Each pair is its batch indices, row and column.
+    pairs = [(*row, int(column)) for row, column in np.ndenumerate(found.assignment) if column >= 0]
+    values = [cost[pair].item() for pair in pairs]
     # pandas' header 0, 1, 2 only repeats the indices.
     columns = () if list(table.columns) == list(map(str, range(len(table.columns)))) else table.columns
-    names = PairNames([pair[-3:-1] for pair in pairs], {"row": table.rows, "column": columns})
+    names = PairNames([pair[-2:] for pair in pairs], {"row": table.rows, "column": columns})
     if out:
-        rows = [[*pair, *names.cells(at)] for at, pair in enumerate(pairs)]
-        write_table(out, [*batch, "row", "column", "cost", *names.header], rows)
+        batch_axes = [f"axis{axis}" for axis in range(cost.ndim - 2)]
+        rows = [[*pair, values[at], *names.cells(at)] for at, pair in enumerate(pairs)]
+        write_table(out, [*batch_axes, "row", "column", "cost", *names.header], rows)
     status = np.array([kind.name.lower() for kind in Status])[found.status]
     lines = [f"{len(pairs)} pairs, total {found.cost.sum():.12g}: {', '.join(np.unique(status))}"]
-    for at, (*item, _, _, value) in enumerate([] if out else pairs):
-        lines.append(" ".join([*map(str, item), names.text(at), f"({value:.12g})"]))
+    if not out:
+        for at, pair in enumerate(pairs):
+            lines.append(" ".join([*map(str, pair[:-2]), names.text(at), f"({values[at]:.12g})"]))
     facts = {"assignment": found.assignment, "cost": found.cost, "status": status} | names.facts()
     report(as_json, facts, "\n".join(lines), table_contents(table))

@@ -27,6 +27,8 @@ from hopmatch.spatial.transform import Transform
 
 T = TypeVar("T")
 PICTURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".svg", ".pdf"
+MOST_DRAWN = 2000  # Pixels a side of a raster that is read for a picture, which is itself about half as wide.
+_LOG_LINES = 20  # The most lines of progress in a log.
 
 DeviceOption = Annotated[
     str | None, typer.Option(help="cpu, cuda or cuda:N. Left out, a GPU is used if there is one and it pays.")
@@ -34,6 +36,8 @@ DeviceOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 PairsOption = Annotated[Path | None, typer.Option("--out", "-o", help="Write the pairs to this .csv file.")]
 PictureOption = Annotated[Path | None, typer.Option(help="Draw the result into this .png, .jpg, .svg or .pdf file.")]
+NodataOption = Annotated[float | None, typer.Option(help="Pixels of this value are holes, as are a file's own.")]
+SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the tiles on this Dask cluster.")]
 
 
 @contextmanager
@@ -47,7 +51,7 @@ def working(description: str, counted: bool = False) -> Iterator[Callable[[int, 
 
         def count(done: int, total: int) -> None:
             progress.update(task, completed=done, total=total)
-            if not console.is_terminal and total > 1 and done % -(-total // 20) == 0:
+            if not console.is_terminal and total > 1 and done % math.ceil(total / _LOG_LINES) == 0:
                 print(f"{description}: {done} of {total}", file=sys.stderr)
 
         yield count
@@ -56,7 +60,8 @@ def working(description: str, counted: bool = False) -> Iterator[Callable[[int, 
 def timed(call: Callable[[], T]) -> tuple[T, float]:
     """The result of `call`, and the seconds it took."""
     started = time.perf_counter()
-    return call(), time.perf_counter() - started
+    result = call()
+    return result, time.perf_counter() - started
 
 
 def report(as_json: bool, facts: dict[str, Any], text: str, read: Sequence[dict[str, Any]] = ()) -> None:
@@ -85,7 +90,7 @@ def describe_transform(transform: Transform, motion: str | None = None) -> str:
         steps.append(f"scale {most}" if most == least else f"scale {least} to {most} by direction")
     if motion != "translation":
         degrees = round(math.degrees(Transform(proper).angle), 1)
-        steps.append(f"turned by {degrees + 0} degrees")
+        steps.append(f"turned by {degrees + 0} degrees")  # Adding 0 turns -0.0 into 0.0.
     shift = ", ".join(f"{round(value, 10) + 0:.6g}" for value in transform.translation.tolist())
     steps.append(f"moved by ({shift})")
     name = f"{motion}, " if motion else ""

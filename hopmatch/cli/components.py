@@ -24,12 +24,14 @@ def components(
     as_json: JsonOption = False,
 ) -> None:
     """Rank models of an object by the belief in their components, and explain the best one's pairs."""
+    paths = [found, *models]
     with working("Matching"):
-        net, *others = (read_net(path, directions=directions) for path in [found, *models])
-        ranked = match_components(net, others, tolerance=tolerance, device=device)
+        nets = [read_net(path, directions=directions) for path in paths]
+        ranked = match_components(nets[0], nets[1:], tolerance=tolerance, device=device)
     lines = [
-        f"{own.model.name}: certainty {own.certainty:.2f} (belief {own.belief:.2f}, disbelief {own.disbelief:.2f})"
-        for own in ranked
+        f"{match.model.name}: certainty {match.certainty:.2f} "
+        f"(belief {match.belief:.2f}, disbelief {match.disbelief:.2f})"
+        for match in ranked
     ]
     facts = [
         {"model": match.model.name, "file": models[match.index], "explanation": match.explain()}
@@ -37,6 +39,5 @@ def components(
         for match in ranked
     ]
     lines += ["", f"Against {ranked[0].model.name}:", ranked[0].explain()]
-    nets = zip([found, *models], [net, *others], strict=True)
-    read = [contents(path, "components", len(own.components)) for path, own in nets]
+    read = [contents(path, "components", len(net.components)) for path, net in zip(paths, nets, strict=True)]
     report(as_json, {"ranking": facts}, "\n".join(lines), read)

@@ -1,6 +1,7 @@
 """hopmatch demo"""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 from numpy.typing import NDArray
 
 from hopmatch._arrays import find_device
-from hopmatch.cli.common import DeviceOption, JsonOption, report, timed, working
+from hopmatch.cli.common import DeviceOption, JsonOption, T, report, timed, working
 from hopmatch.scores import TRUE_OVERLAP, disparity_errors, overlap_scores, region_overlaps
 from hopmatch.stereo.match import match_stereo
 from hopmatch.surfaces.match import match_surfaces
@@ -20,6 +21,19 @@ from hopmatch_kernels.backends import gpu_is_usable
 
 Photograph = tuple[NDArray[Any], NDArray[Any]]  # A label image, and the picture that it was made from.
 _SEGMENTER = 200, 0.8, 120  # Felzenszwalb's scale, blur and least area.
+_REPEATS = 5
+_TIMES_TEXT = "  {ms:.1f} ms (first call {first call ms:.0f} ms)\n"
+_STEREO_TEXT = (
+    "Stereo: the motorcycle pair, 741 x 500 pixels, 64 disparities\n"
+    + _TIMES_TEXT
+    + "  off by more than 2 pixels: {bad-2:.2f}%, by more than 1: {bad-1:.2f}%, mean error {mean error:.2f} pixels"
+)
+_SURFACES_TEXT = (
+    "Surfaces: the same two views, one turned by 90 degrees, each segmented by itself: "
+    "{regions[0]} and {regions[1]} regions, of which {true pairs} recur\n"
+    + _TIMES_TEXT
+    + "  recall {recall:.0f}%, precision {precision:.0f}%, {verdict}: {motion} motion, turned by {degrees:.1f} degrees"
+)
 
 
 def demo(
@@ -32,21 +46,22 @@ def demo(
     name = torch.cuda.get_device_name(where) if where.type == "cuda" else f"{where}, {torch.get_num_threads()} threads"
     out.mkdir(parents=True, exist_ok=True)
     with working("Running the demo"):
-        stereo, surfaces = _stereo(where, out / "stereo.png"), _surfaces(where, out / "surfaces.png")
-    text = f"""Device: {name}
-Stereo: the motorcycle pair, 741 x 500 pixels, 64 disparities
-  {stereo["ms"]:.1f} ms (first call {stereo["first call ms"]:.0f} ms)
-  off by more than 2 pixels: {stereo["bad-2"]:.2f}%, by more than 1: {stereo["bad-1"]:.2f}%, mean error {stereo["mean error"]:.2f} pixels
-Surfaces: the same two views, one turned by 90 degrees, each segmented by itself: {surfaces["regions"][0]} and {surfaces["regions"][1]} regions, of which {surfaces["true pairs"]} recur
-  {surfaces["ms"]:.1f} ms (first call {surfaces["first call ms"]:.0f} ms)
-  recall {surfaces["recall"]:.0f}%, precision {surfaces["precision"]:.0f}%, {surfaces["verdict"]}: {surfaces["motion"]} motion, turned by {surfaces["degrees"]:.1f} degrees
-Pictures: {out / "stereo.png"}, {out / "surfaces.png"}"""  # noqa: E501
-    report(as_json, {"device": name, "stereo": stereo, "surfaces": surfaces, "out": out}, text)
+        stereo = _stereo(where, out / "stereo.png")
+        surfaces = _surfaces(where, out / "surfaces.png")
+    lines = [
+        f"Device: {name}",
+        _STEREO_TEXT.format_map(stereo),
+        _SURFACES_TEXT.format_map(surfaces),
+        f"Pictures: {out / 'stereo.png'}, {out / 'surfaces.png'}",
+    ]
+    report(as_json, {"device": name, "stereo": stereo, "surfaces": surfaces, "out": out}, "\n".join(lines))
 
 
-def _warm(call: Any) -> tuple[Any, dict[str, float]]:
+def _warm(call: Callable[[], T]) -> tuple[T, dict[str, float]]:
+    """The result, with the time of the first call and the median of later ones."""
     result, first = timed(call)
-    return result, {"first call ms": 1e3 * first, "ms": 1e3 * float(np.median([timed(call)[1] for _ in range(5)]))}
+    later = [timed(call)[1] for _ in range(_REPEATS)]
+    return result, {"first call ms": 1e3 * first, "ms": 1e3 * float(np.median(later))}
 
 
 def _stereo(device: torch.device, picture: Path) -> dict[str, float]:

@@ -1,16 +1,25 @@
 """hopmatch heights"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, report, timed, working
+from hopmatch.cli.common import (
+    MOST_DRAWN,
+    PICTURE_SUFFIXES,
+    DeviceOption,
+    JsonOption,
+    NodataOption,
+    SchedulerOption,
+    report,
+    timed,
+    working,
+)
+from hopmatch.cli.inputs import contents
 from hopmatch.io.files import check_outputs
 from hopmatch.io.images import TIFF
 from hopmatch.rasters.heights import HeightModel, measure_heights
-
-_MOST_DRAWN = 2000  # Cells a side.
 
 
 def heights(
@@ -32,14 +41,12 @@ def heights(
         typer.Option(metavar="LOW HIGH", help="Metres over the ellipsoid to search. Left out, they are found."),
     ] = None,
     preset: Annotated[Literal["fast", "accurate", "classic"], typer.Option(help="Of the stereo matcher.")] = "fast",
-    nodata: Annotated[float | None, typer.Option(help="Pixels of this value are holes, as are a file's own.")] = None,
+    nodata: NodataOption = None,
     picture: Annotated[
         Path | None, typer.Option(help="Draw shaded relief into this .png, .jpg, .svg or .pdf file.")
     ] = None,
     memory_budget: Annotated[float, typer.Option(metavar="GB", help="Working memory, which sizes the tiles.")] = 0.8,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the tiles on this Dask cluster.")
-    ] = None,
+    scheduler: SchedulerOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -77,7 +84,14 @@ def heights(
         f"Wrote {out}: {columns} x {rows} cells of {model.resolution:g} m in {model.crs}, "
         f"{model.measured:.0%} measured, {low:.0f} to {high:.0f} m over the ellipsoid, in {seconds:.1f} s. "
         f"Corrected a pointing error of {model.pointing_error:.1f} pixels.",
+        [_image_contents(first), _image_contents(second)],
     )
+
+
+def _image_contents(path: Path) -> dict[str, Any]:
+    from hopmatch.rasters.height_job import open_image
+
+    return contents(path, "pixels with RPCs", *open_image(path, None).size)
 
 
 def _draw(model: HeightModel, picture: Path) -> None:
@@ -85,4 +99,4 @@ def _draw(model: HeightModel, picture: Path) -> None:
     from hopmatch.plot.relief import relief_picture
     from hopmatch.rasters.stream import read_overview
 
-    save(relief_picture(read_overview(model.path, _MOST_DRAWN), model.bounds, model.crs), picture)
+    save(relief_picture(read_overview(model.path, MOST_DRAWN), model.bounds, model.crs), picture)

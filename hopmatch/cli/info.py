@@ -25,16 +25,12 @@ def info(device: DeviceOption = None, as_json: JsonOption = False) -> None:
     installed = {str(package.name).lower(): package.version for package in metadata.distributions()}
     versions = {"hopmatch": hopmatch.__version__, "python": platform.python_version()}
     versions |= {name: installed.get(name, "absent") for name in _PACKAGES}
-    lines = [f"{place} ({own['name']}): {own['backend']}, because {own['reason']}" for place, own in devices.items()]
+    lines = [", ".join(f"{name} {version}" for name, version in versions.items())]
+    for place, facts in devices.items():
+        lines.append(f"{place} ({facts['name']}): {facts['backend']}, because {facts['reason']}")
     if not torch.cuda.is_available():
-        lines.append(
-            "cuda: absent, because "
-            + ("torch finds no GPU" if torch.version.cuda else "this torch is built without CUDA")
-        )
+        reason = "torch finds no GPU" if torch.version.cuda else "this torch is built without CUDA"
+        lines.append(f"cuda: absent, because {reason}")
     elif not device:
         lines.append("Large NumPy inputs " + ("go to the GPU" if gpu_is_usable() else "stay on the CPU"))
-    report(
-        as_json,
-        {"versions": versions, "devices": devices},
-        "\n".join([", ".join(map(" ".join, versions.items())), *lines]),
-    )
+    report(as_json, {"versions": versions, "devices": devices}, "\n".join(lines))

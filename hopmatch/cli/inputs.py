@@ -1,4 +1,4 @@
-"""The options that say how to read a table, and the account of what was read."""
+"""The options that say how to read a table, and every command's account of what it read."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,10 +26,10 @@ _MOST_LISTED = 8  # Names in a line of text. The JSON has all.
 def read_point_sets(paths: list[Path], layout: Layout, columns: str | None, described: bool = False) -> list[Points]:
     """The points in several files. These may be laid out differently, so `layout` decides only what is in doubt."""
     names = [name.strip() for name in columns.split(",")] if columns else []
-    if names and not len(set(names)) == len(names) in (2, 3):
+    if names and (len(names) not in (2, 3) or len(set(names)) < len(names)):
         raise ValueError(f"--columns takes two or three different names between commas, got {columns!r}.")
     sets = [read_points(path, layout._replace(only_in_doubt=True), names, described) for path in paths]
-    taken = [[name.casefold() for name in own.table.columns[: len(names)]] for own in sets]
+    taken = [[name.casefold() for name in points.table.columns[: len(names)]] for points in sets]
     if [name.casefold() for name in names] not in taken:
         raise ValueError(f"No file has the columns {columns}. Give --columns the names as a header has them.")
     return sets
@@ -51,7 +51,8 @@ def table_contents(*tables: Table | None) -> list[dict[str, Any]]:
 
 def describe_contents(read: dict[str, Any]) -> str:
     """An account as a line of text."""
-    line = f"Read {read['file']}: {' x '.join(map(str, read['shape']))} {read['kind']}"
+    shape = " x ".join(map(str, read["shape"]))
+    line = f"Read {read['file']}: {shape or 'a'} {read['kind']}"
     if read.get("columns"):
         line += f" in the columns {_listed(read['columns'])}"
     if read.get("left_out"):

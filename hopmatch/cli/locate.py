@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from hopmatch._arrays import Floats
 from hopmatch.cli.common import (
     PICTURE_SUFFIXES,
     DeviceOption,
@@ -32,10 +33,11 @@ from hopmatch.cli.matches import (
     motion_facts,
     read_prior,
 )
-from hopmatch.cli.names import PairNames
+from hopmatch.cli.names import PairNames, pairs_of
 from hopmatch.io.files import check_outputs
 from hopmatch.io.tables import Layout, write_table
 from hopmatch.points.locate import locate as locate_in_map
+from hopmatch.points.location import Location, Place
 from hopmatch.points.panorama import locate_in_panorama
 
 
@@ -77,49 +79,78 @@ def locate(
         raise ValueError(
             "--motion, --prior, --aligned and --allow-mirror are for maps. In a panorama the camera only turns."
         )
-    sets = read_point_sets([query, reference], Layout(header, index, decimal), columns)
-    (own, _, own_table), (other, _, other_table) = sets
-    for places, _, table in sets:
-        if places.shape[1] != 2:
-            raise ValueError(f"{table.path} has points in space. To locate them in the plane, pass --columns x,y.")
+    sought, mapped = read_point_sets([query, reference], Layout(header, index, decimal), columns)
+    for points in sought, mapped:
+        if points.places.shape[1] != 2:
+            raise ValueError(
+                f"{points.table.path} has points in space. To locate them in the plane, pass --columns x,y."
+            )
     near, prior_table = read_prior(prior, aligned, 2)
     with working("Searching"):
         if panorama and camera:
+            width, height, degrees = camera
             found = locate_in_panorama(
-                own, other, camera[2], camera[:2], panorama, noise, projection=projection, preset=preset, device=device
+                sought.places,
+                mapped.places,
+                degrees,
+                (width, height),
+                panorama,
+                noise,
+                projection=projection,
+                preset=preset,
+                device=device,
             )
         else:
             found = locate_in_map(
-                own, other, noise, preset=preset, motion=motion, prior=near, allow_mirror=allow_mirror, device=device
+                sought.places,
+                mapped.places,
+                noise,
+                preset=preset,
+                motion=motion,
+                prior=near,
+                allow_mirror=allow_mirror,
+                device=device,
             )
-    pairs = [(i, k) for i, k in enumerate(found.assignment.tolist()) if k >= 0]
-    names = PairNames(pairs, {"query": own_table.rows, "reference": other_table.rows})
+
+    pairs = pairs_of(found.assignment.tolist())
+    names = PairNames(pairs, {"query": sought.table.rows, "reference": mapped.table.rows})
     if out:
         rows = [(*pair, *names.cells(at)) for at, pair in enumerate(pairs)]
         write_table(out, ["query", "reference", *names.header], rows)
     if picture:
-        from hopmatch.plot.figures import save
-        from hopmatch.plot.points import overlay
+        _draw(found, sought.places, mapped.places, panorama, picture)
 
-        moved = found.transform(own)
-        if panorama:
-            moved[:, 0] %= panorama[0]
-        figure = overlay(moved, other, found.assignment, ("query", "reference"), found.verdict, zoom=not panorama)
-        figure.axes[0].yaxis.set_inverted(bool(panorama))
-        save(figure, picture)
-    lines = [f"{len(pairs)} of {len(own)} points paired: {found.verdict}"]
-    for place in found.candidates:
-        where = (
-            f"azimuth {place.azimuth:.2f} degrees" if panorama else describe_transform(place.transform, place.motion)
-        )
-        measures = f"distance ratio {place.distance_ratio:.3f}, position relation {place.position_relation:.3f}"
-        lines.append(f"  evidence {place.evidence:.1f}, {measures}: {where}")
+    lines = [f"{len(pairs)} of {len(sought.places)} points paired: {found.verdict}"]
+    lines += [_describe(place, in_panorama=bool(panorama)) for place in found.candidates]
     if not panorama:
         lines += advice(found.verdict)
-    candidates = [vars(place) | motion_facts(place.transform, place.motion) for place in found.candidates]
-    facts = {"found": found.found, "verdict": found.verdict, "azimuth": found.azimuth, "pairs": pairs}
-    facts |= motion_facts(found.transform, found.motion)
-    facts |= names.facts()
-    lines += [names.text(at) for at in range(len(pairs)) if not out]
-    read = table_contents(own_table, other_table, prior_table)
-    report(as_json, facts | {"candidates": candidates}, "\n".join(lines), read)
+    if not out:
+        lines += [names.text(at) for at in range(len(pairs))]
+    facts = {
+        "found": found.found,
+        "verdict": found.verdict,
+        "azimuth": found.azimuth,
+        "pairs": pairs,
+        **motion_facts(found.transform, found.motion),
+        **names.facts(),
+        "candidates": [vars(place) | motion_facts(place.transform, place.motion) for place in found.candidates],
+    }
+    report(as_json, facts, "\n".join(lines), table_contents(sought.table, mapped.table, prior_table))
+
+
+def _describe(place: Place, in_panorama: bool) -> str:
+    where = f"azimuth {place.azimuth:.2f} degrees" if in_panorama else describe_transform(place.transform, place.motion)
+    measures = f"distance ratio {place.distance_ratio:.3f}, position relation {place.position_relation:.3f}"
+    return f"  evidence {place.evidence:.1f}, {measures}: {where}"
+
+
+def _draw(found: Location, query: Floats, reference: Floats, panorama: tuple[int, int] | None, picture: Path) -> None:
+    from hopmatch.plot.figures import save
+    from hopmatch.plot.points import overlay
+
+    moved = found.transform(query)
+    if panorama:
+        moved[:, 0] %= panorama[0]
+    figure = overlay(moved, reference, found.assignment, ("query", "reference"), found.verdict, zoom=not panorama)
+    figure.axes[0].yaxis.set_inverted(bool(panorama))
+    save(figure, picture)

@@ -11,7 +11,7 @@ import typer
 
 from hopmatch._arrays import Floats
 from hopmatch.cli.common import describe_transform, report
-from hopmatch.cli.names import PairNames
+from hopmatch.cli.names import PairNames, pairs_of
 from hopmatch.io.tables import GEOMETRY, Table, read_table, write_table
 from hopmatch.spatial.match import Match
 from hopmatch.spatial.motions import MotionName
@@ -100,9 +100,8 @@ class MatchReport:
         item_names: Sequence[Sequence[str]] = ((), ()),
     ) -> "MatchReport":
         """For a match between items with the ids `first` and `second`, which index any `item_names`."""
-        rows = np.flatnonzero(match.assignment >= 0)
-        pairs = [(first[row], second[match.assignment[row]]) for row in rows.tolist()]
-        confidence = [round(value, 4) for value in match.confidence[rows].tolist()]
+        pairs = [(first[row], second[column]) for row, column in pairs_of(match.assignment.tolist())]
+        confidence = [round(value, 4) for value in match.confidence[match.assignment >= 0].tolist()]
         items = PairNames(pairs, dict(zip(names, item_names, strict=True)))
         facts = {
             "found": match.found,
@@ -122,14 +121,17 @@ class MatchReport:
         if pairs:
             summary.append(describe_motion(match.transform, match.motion, names))
         summary += advice(match.verdict)
-        details = [f"{items.text(at)} (confidence {sure:.2f})" for at, sure in enumerate(confidence)]
+        details = [f"{items.text(at)} (confidence {value:.2f})" for at, value in enumerate(confidence)]
         return MatchReport(names, items, facts, summary, details)
 
     def give(self, as_json: bool, out: Path | None, with_confidence: bool, read: list[dict[str, Any]]) -> None:
         """Print it and what was `read`, and write the pairs to `out`."""
         if out:
-            header = [*self.names, "confidence"] if with_confidence else list(self.names)
-            rows = [(*pair, sure) for pair, sure in zip(self.facts["pairs"], self.facts["confidence"], strict=True)]
-            named = [(*row[: len(header)], *self.items.cells(at)) for at, row in enumerate(rows)]
+            header = list(self.names)
+            rows = self.facts["pairs"]
+            if with_confidence:
+                header.append("confidence")
+                rows = [(*pair, value) for pair, value in zip(rows, self.facts["confidence"], strict=True)]
+            named = [(*row, *self.items.cells(at)) for at, row in enumerate(rows)]
             write_table(out, header + self.items.header, named)
         report(as_json, self.facts, "\n".join(self.summary if out else self.summary + self.details), read)

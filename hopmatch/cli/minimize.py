@@ -53,10 +53,10 @@ def minimize(
         from hopmatch.plot.figures import save
 
         save(convergence_picture(solution.trace), picture)
-    lines = [
-        f"Energy {solution.energy:.12g} after {seconds:.2f} s"
-        + ", a local minimum" * bool(solution.converged and solver != "meanfield")
-    ]
-    lines += [" ".join(map(str, state))] * (not out)
+    lines = [f"Energy {solution.energy:.12g} after {seconds:.2f} s"]
+    if solution.converged and solver != "meanfield":
+        lines[0] += ", a local minimum"
+    if not out:
+        lines.append(" ".join(map(str, state)))
     facts = {"energy": solution.energy, "converged": solution.converged, "seconds": seconds, "state": state}
     report(as_json, facts, "\n".join(lines), [contents(file, _SITES[format], len(state)) | {"format": format}])

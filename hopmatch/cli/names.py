@@ -4,6 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 
+def pairs_of(assignment: Sequence[int]) -> list[tuple[int, int]]:
+    """The (row, column) of each row that has a column."""
+    return [(row, column) for row, column in enumerate(assignment) if column >= 0]
+
+
 class PairNames:
     """The names beside pairs of indices. Where no file has any, it adds nothing to an output.
 
@@ -19,7 +24,7 @@ class PairNames:
 
     def cells(self, at: int) -> list[str]:
         """What follows the pair `at` in a table, under `header`."""
-        return [names[index] for names, index in zip(self._sides, self._pairs[at], strict=True) if names]
+        return [name for name in self._names_of(self._pairs[at]) if name is not None]
 
     def text(self, at: int) -> str:
         """The pair `at`, as in `0 [Al] -> 1 [paint]`."""
@@ -30,5 +35,7 @@ class PairNames:
         """The JSON: a name or None for each side of each pair."""
         if not self.header:
             return {}
-        ends = (zip(self._sides, pair, strict=True) for pair in self._pairs)
-        return {"names": [[names[index] if names else None for names, index in own] for own in ends]}
+        return {"names": [self._names_of(pair) for pair in self._pairs]}
+
+    def _names_of(self, pair: Sequence[int]) -> list[str | None]:
+        return [names[index] if names else None for names, index in zip(self._sides, pair, strict=True)]

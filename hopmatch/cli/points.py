@@ -53,27 +53,27 @@ def points(
 ) -> None:
     """Pair two sets of points under any rotation, with outliers on both sides. Points count from 0."""
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [first, second, prior])
-    sets = read_point_sets([first, second], Layout(header, index, decimal), columns, descriptors)
-    (own, own_rest, own_table), (other, other_rest, other_table) = sets
-    if descriptors and not own_rest.shape[1] == other_rest.shape[1] > 0:
+    a, b = read_point_sets([first, second], Layout(header, index, decimal), columns, descriptors)
+    widths = a.descriptors.shape[1], b.descriptors.shape[1]
+    if descriptors and (widths[0] != widths[1] or widths[0] == 0):
         raise ValueError(
             "--descriptors needs the same named columns beside the coordinates in both tables, but "
-            f"{first} has {own_rest.shape[1]} and {second} has {other_rest.shape[1]}."
+            f"{first} has {widths[0]} and {second} has {widths[1]}."
         )
-    if not descriptors and (count := max(len(own), len(other))) > MOST_BY_LAYOUT:
+    count = max(len(a.places), len(b.places))
+    if not descriptors and count > MOST_BY_LAYOUT:
         raise ValueError(
             f"By their layout alone, up to {MOST_BY_LAYOUT:,} points a side are paired, and there are {count:,}. "
             "Keep the strongest, or pass --descriptors."
         )
-    near, prior_table = read_prior(prior, aligned, own.shape[1])
+    near, prior_table = read_prior(prior, aligned, a.places.shape[1])
     with working("Matching"):
-        described = (own_rest, other_rest) if descriptors else None
         match = match_points(
-            own,
-            other,
+            a.places,
+            b.places,
             noise,
             motion=motion,
-            descriptors=described,
+            descriptors=(a.descriptors, b.descriptors) if descriptors else None,
             prior=near,
             allow_mirror=allow_mirror,
             device=device,
@@ -82,6 +82,7 @@ def points(
         from hopmatch.plot.figures import save
         from hopmatch.plot.points import overlay
 
-        save(overlay(match.transform(own), other, match.assignment, ("A", "B"), match.verdict), picture)
-    result = MatchReport.of(match, range(len(own)), range(len(other)), ("a", "b"), (own_table.rows, other_table.rows))
-    result.give(as_json, out, confidence, table_contents(own_table, other_table, prior_table))
+        save(overlay(match.transform(a.places), b.places, match.assignment, ("A", "B"), match.verdict), picture)
+    item_names = a.table.rows, b.table.rows
+    result = MatchReport.of(match, range(len(a.places)), range(len(b.places)), ("a", "b"), item_names)
+    result.give(as_json, out, confidence, table_contents(a.table, b.table, prior_table))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import typer
 
+from hopmatch._arrays import Floats
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, report, working
 from hopmatch.cli.inputs import (
     ColumnsOption,
@@ -18,12 +19,12 @@ from hopmatch.cli.inputs import (
     read_point_sets,
     table_contents,
 )
-from hopmatch.cli.names import PairNames
+from hopmatch.cli.names import PairNames, pairs_of
 from hopmatch.cli.stereo_cameras import FisheyeOption, Views
 from hopmatch.io.calibrations.read import read_camera
 from hopmatch.io.files import check_outputs
 from hopmatch.io.tables import GEOMETRY, Layout, read_table, write_table
-from hopmatch.pose.match import match_pose
+from hopmatch.pose.match import PoseMatch, match_pose
 from hopmatch.pose.prior import PosePrior
 from hopmatch.spatial.motions.camera import project
 
@@ -55,10 +56,12 @@ def pose(
     files = [model, *(also or [])]
     check_outputs([(out, [".csv"]), (picture, PICTURE_SUFFIXES)], [*files, points, intrinsics, prior and prior[0]])
     sets = read_point_sets([*files, points], Layout(header, index, decimal), columns)
-    *models, detections = (own.places for own in sets)
-    read = table_contents(*(own.table for own in sets))
-    calibrated = read_camera(intrinsics, camera_number, fisheye, None if views is None else views == "rectified")
-    image, camera = calibrated.undistort(detections), calibrated.matrix
+    *models, detections = (point_set.places for point_set in sets)
+    read = table_contents(*(point_set.table for point_set in sets))
+    is_rectified = None if views is None else views == "rectified"
+    calibrated = read_camera(intrinsics, camera_number, fisheye, is_rectified)
+    image = calibrated.undistort(detections)
+    camera = calibrated.matrix
     read.append(contents(intrinsics, "intrinsics", *camera.shape))
     priors: list[PosePrior | None] = [None] * len(models)
     if prior:
@@ -71,38 +74,51 @@ def pose(
     with working("Searching"):
         matches = match_pose(models, image, camera, noise, prior=priors, preset=preset, device=device)
     if out:
-        _write_pairs(out, [match.assignment.tolist() for match in matches], [own.table.rows for own in sets])
+        assignments = [match.assignment.tolist() for match in matches]
+        _write_pairs(out, assignments, [point_set.table.rows for point_set in sets])
     if picture:
-        from hopmatch.plot.figures import save
-        from hopmatch.plot.points import overlay
+        _draw(matches, models, image, camera, picture)
 
-        poses = torch.tensor(np.stack([np.c_[match.rotation, match.translation] for match in matches]))
-        points_3d, k = [torch.tensor(own).double() for own in models], torch.tensor(camera).double()
-        pixels = np.concatenate([project(own, poses[at, None], k)[0].numpy() for at, own in enumerate(points_3d)])
-        state = np.concatenate([match.assignment for match in matches])
-        figure = overlay(pixels, image, state, ("model", "detections"), ", ".join(match.verdict for match in matches))
-        figure.axes[0].invert_yaxis()
-        save(figure, picture)
-    lines, facts = [], []
+    lines = []
+    facts = []
     for path, match in zip(files, matches, strict=True):
         lines.append(f"{path}: {match.verdict}, {match.inliers} inliers, evidence {match.evidence:.1f}")
-        for own in match.candidates:
-            lines.append(np.array2string(np.c_[own.rotation, own.translation], precision=6, suppress_small=True))
+        for candidate in match.candidates:
+            matrix = np.c_[candidate.rotation, candidate.translation]
+            lines.append(np.array2string(matrix, precision=6, suppress_small=True))
             # Far from the origin, it cannot be recovered from the rounded matrix.
-            lines.append("Camera at " + ", ".join(f"{value:.10g}" for value in -own.rotation.T @ own.translation))
+            centre = -candidate.rotation.T @ candidate.translation
+            lines.append("Camera at " + ", ".join(f"{value:.10g}" for value in centre))
         candidates = [vars(candidate) for candidate in match.candidates]
         facts.append({"model": path, "found": match.found, "verdict": match.verdict, "candidates": candidates})
     report(as_json, {"models": facts}, "\n".join(lines), read)
+
+
+def _draw(matches: Sequence[PoseMatch], models: list[Floats], image: Floats, camera: Floats, picture: Path) -> None:
+    """Every model as its pose projects it, over the detections."""
+    from hopmatch.plot.figures import save
+    from hopmatch.plot.points import overlay
+
+    projected = []
+    for match, model in zip(matches, models, strict=True):
+        poses = torch.tensor(np.c_[match.rotation, match.translation])[None]
+        pixels = project(torch.tensor(model).double(), poses, torch.tensor(camera).double())
+        projected.append(pixels[0].numpy())
+    assignment = np.concatenate([match.assignment for match in matches])
+    title = ", ".join(match.verdict for match in matches)
+    figure = overlay(np.concatenate(projected), image, assignment, ("model", "detections"), title)
+    figure.axes[0].invert_yaxis()
+    save(figure, picture)
 
 
 def _write_pairs(out: Path, assignments: list[list[int]], names: list[Sequence[str]]) -> None:
     """With the `names` of each model's points and, last, of the detections."""
     *models, detections = names
     if any(models):
-        models = [own or [""] * len(assignment) for own, assignment in zip(models, assignments, strict=True)]
+        models = [given or [""] * len(assignment) for given, assignment in zip(models, assignments, strict=True)]
     rows: list[Sequence[int | str]] = []
     for model, assignment in enumerate(assignments):
-        pairs = [(point, detection) for point, detection in enumerate(assignment) if detection >= 0]
+        pairs = pairs_of(assignment)
         named = PairNames(pairs, {"point": models[model], "detection": detections})
         rows += [[model, *pair, *named.cells(at)] for at, pair in enumerate(pairs)]
     write_table(out, ["model", "point", "detection", *named.header], rows)

@@ -14,9 +14,7 @@ from hopmatch.cli.common import (
     report,
     working,
 )
-from hopmatch.cli.inputs import (
-    contents,
-)
+from hopmatch.cli.inputs import contents
 from hopmatch.cli.matches import MirrorOption, MotionOption
 from hopmatch.io.files import check_outputs
 from hopmatch.io.regions import read_regions
@@ -51,12 +49,12 @@ def recognize(
 
         save(pairs_picture(regions, stored[best.index], best.match), picture)
     ranking = [
-        {"view": views[own.index], "evidence": own.evidence, "similarity": own.similarity, "coverage": own.coverage}
-        for own in ranked[:top]
+        {"view": views[view.index], "evidence": view.evidence, "similarity": view.similarity, "coverage": view.coverage}
+        for view in ranked[:top]
     ]
     pairs = [
-        {"scene": regions.ids[own.scene], "view": stored[best.index].ids[own.model], "vertices": own.pairs}
-        for own in vertices
+        {"scene": regions.ids[pair.scene], "view": stored[best.index].ids[pair.model], "vertices": pair.pairs}
+        for pair in vertices
     ]
     chosen = best.match.motion if is_reported else None
     lines = ["No view matches."]
@@ -66,10 +64,9 @@ def recognize(
     scores = "similarity {similarity:.2f}"
     if preset == "default":
         scores = "evidence {evidence:.1f}, " + scores
-    lines += [f"  {own['view']}: {scores.format(**own)}" for own in ranking]
-    lines += [f"{own['scene']} -> {own['view']}, with {len(own['vertices'])} vertices" for own in pairs]
-    read = [
-        contents(path, "regions", len(own.ids)) for path, own in zip([scene, *views], [regions, *stored], strict=True)
-    ]
+    lines += [f"  {row['view']}: {scores.format(**row)}" for row in ranking]
+    lines += [f"{pair['scene']} -> {pair['view']}, with {len(pair['vertices'])} vertices" for pair in pairs]
+    read = [contents(scene, "regions", len(regions))]
+    read += [contents(path, "regions", len(view)) for path, view in zip(views, stored, strict=True)]
     facts = {"found": ranked.found, "motion": chosen, "ranking": ranking, "pairs": pairs}
     report(as_json, facts, "\n".join(lines), read)

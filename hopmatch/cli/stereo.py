@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from hopmatch.cameras.depth import LEAST_CONFIDENCE
-from hopmatch.cli.common import DeviceOption, JsonOption, PictureOption, report
+from hopmatch.cli.common import DeviceOption, JsonOption, NodataOption, PictureOption, SchedulerOption, report
 from hopmatch.cli.stereo_cameras import Cameras, FisheyeOption, Views
 from hopmatch.cli.stereo_frames import run_frames
 from hopmatch.cli.stereo_outputs import Outputs
@@ -28,7 +28,7 @@ def stereo(
     preset: Annotated[
         Literal["fast", "accurate", "classic"], typer.Option(help="classic is the published network.")
     ] = "fast",
-    nodata: Annotated[float | None, typer.Option(help="Pixels of this value are holes, as are a file's own.")] = None,
+    nodata: NodataOption = None,
     align: Annotated[bool, typer.Option(help="Correct rows that are up to 8 pixels off.")] = True,
     vertical: Annotated[bool, typer.Option("--vertical", help="LEFT is the upper camera, RIGHT the lower.")] = False,
     picture: PictureOption = None,
@@ -55,9 +55,7 @@ def stereo(
     memory_budget: Annotated[
         float, typer.Option(metavar="GB", help="Working memory, past which it works in tiles.")
     ] = 0.8,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run the tiles on this Dask cluster.")
-    ] = None,
+    scheduler: SchedulerOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -79,4 +77,4 @@ def stereo(
     outputs.check([left, right, *given.files])
     plan.check(outputs)
     facts = plan.run(left, right, outputs)
-    report(as_json, facts, summary(facts))
+    report(as_json, facts, summary(facts), facts["read"] + given.contents())

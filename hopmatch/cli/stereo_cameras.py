@@ -4,7 +4,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import typer
@@ -12,6 +12,7 @@ import typer
 from hopmatch.cameras.calibration import Calibration
 from hopmatch.cameras.camera import Size, opencv
 from hopmatch.cameras.rig import StereoRig
+from hopmatch.cli.inputs import contents
 from hopmatch.cli.stereo_work import Images, Options, warn
 from hopmatch.io.calibrations.read import naming, read_calibration
 from hopmatch.stereo.diagnosis import StereoWarning
@@ -64,10 +65,15 @@ class Cameras:
     def __bool__(self) -> bool:
         return bool(self.files or self.measures)
 
+    def contents(self) -> list[dict[str, Any]]:
+        """The account of the files."""
+        return [contents(path, "calibration") for path in self.files]
+
     def rig(self, size: Size, images: Images | None, options: Options) -> StereoRig | None:
         """The rig for views of that size. The `images` are needed unless they are known to be rectified."""
         if self.measures:
-            return StereoRig.from_focal(*self.measures, ((size[0] - 1) / 2, (size[1] - 1) / 2))
+            width, height = size
+            return StereoRig.from_focal(*self.measures, centre=((width - 1) / 2, (height - 1) / 2))
         if self.files and size not in self._rigs:
             is_grey = images is not None and np.atleast_3d(images[0]).shape[2] == 1
             with warnings.catch_warnings(action="ignore", category=StereoWarning):  # They were printed.
@@ -87,7 +93,8 @@ def check_order(rig: StereoRig, images: Images, options: Options) -> None:
     if images[0].shape != images[1].shape:
         return
     as_given = _quality(rig.rectify(*images, nodata=options.nodata), options)
-    if _quality(rig.rectify(*images[::-1], nodata=options.nodata), options) > _SWAPPED_LEAD * as_given:
+    swapped = _quality(rig.rectify(images[1], images[0], nodata=options.nodata), options)
+    if swapped > _SWAPPED_LEAD * as_given:
         raise ValueError("The views are swapped: give them in the order of the calibration's cameras, or of its files.")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hopmatch.cli.common import report, working
+from hopmatch.cli.inputs import contents
 from hopmatch.cli.stereo_outputs import Outputs
 from hopmatch.cli.stereo_pair import Plan
 from hopmatch.cli.stereo_work import warn
@@ -27,9 +28,9 @@ def run_frames(left: Path, right: Path, outputs: Outputs, plan: Plan, as_json: b
     failed: list[str] = []
     in_a_row = 0
     with working("Frames", counted=True) as progress:
-        for count, (frame, own) in enumerate(zip(frames, files, strict=True), 1):
+        for count, (frame, frame_files) in enumerate(zip(frames, files, strict=True), 1):
             try:
-                done.append({"name": frame.name} | plan.run(frame.left, frame.right, own, frame.name))
+                done.append({"name": frame.name} | plan.run(frame.left, frame.right, frame_files, frame.name))
                 in_a_row = 0
             except (ValueError, OSError) as error:
                 print(f"Frame {frame.name} failed: {error}", file=sys.stderr)
@@ -43,7 +44,8 @@ def run_frames(left: Path, right: Path, outputs: Outputs, plan: Plan, as_json: b
         folders = ", ".join(dict.fromkeys(str(path.parent) for _, path in files[0]))
         share = sum(facts["valid"] for facts in done) / len(done)
         text = f"Wrote {len(done)} frames into {folders}: {share:.0%} measured, in {seconds:.2f} s."
-        report(as_json, {"frames": done, "failed": failed, "seconds": seconds, "warnings": notes}, text)
+        read = [contents(path, "frames", len(frames)) for path in (left, right)] + plan.cameras.contents()
+        report(as_json, {"frames": done, "failed": failed, "seconds": seconds, "warnings": notes}, text, read)
     if failed:
         raise ValueError(f"{len(failed)} of {len(frames)} frames failed, for the reasons above.")
 
@@ -52,7 +54,8 @@ def _prepare(frames: list[Frame], files: list[Outputs], others: list[Path]) -> N
     """Refuse outputs that would replace an input or one another, and make their folders."""
     taken = {path.resolve() for frame in frames for path in (frame.left, frame.right)}
     taken |= {path.resolve() for path in others}
-    for path in (path for own in files for _, path in own):
+    written = [path for frame_files in files for _, path in frame_files]
+    for path in written:
         if path.resolve() in taken:
             raise ValueError(f"{path} is also an input or another output. Choose another folder or pattern.")
         if path.parent.resolve() in taken:

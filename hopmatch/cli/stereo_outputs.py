@@ -50,9 +50,10 @@ class Outputs:
         files: dict[str, Any] = dict.fromkeys(_KINDS)
         for kind, path in self:
             suffixes, default = _KINDS[kind]
+            is_new_folder = not path.exists() and path.suffix.lower() not in suffixes and _NAME not in str(path)
             if _NAME in path.name:
                 files[kind] = path.with_name(path.name.replace(_NAME, name))
-            elif path.is_dir() or not (path.suffix.lower() in suffixes or path.exists() or _NAME in str(path)):
+            elif path.is_dir() or is_new_folder:
                 files[kind] = path / default.replace(_NAME, name)
             else:
                 example = f"{path.stem}-{_NAME}{path.suffix}"

@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hopmatch._checks import positive_number
+from hopmatch._checks import positive_number, require_geo_extra
+from hopmatch.cameras.camera import Size
 from hopmatch.cameras.depth import check_confidence, measured
 from hopmatch.cameras.rig import StereoRig
+from hopmatch.cli.common import MOST_DRAWN
+from hopmatch.cli.inputs import contents
 from hopmatch.cli.stereo_cameras import Cameras, check_order
 from hopmatch.cli.stereo_outputs import Outputs, write_png
 from hopmatch.cli.stereo_work import InMemory, Options, Streamed, read_view, warn
@@ -18,10 +21,17 @@ from hopmatch.io.clouds import as_bytes, write_cloud
 from hopmatch.io.images import TIFF, check_disparity_fits, is_survey_raster
 from hopmatch.stereo.pair import check_range
 
-_MOST_IN_MEMORY = 10**8  # Pixels.
-_MOST_DRAWN = 2000  # Pixels a side.
+_MOST_IN_MEMORY = 10**8  # Pixels. Their points alone take 1.2 GB.
 _LEAST_IN_FRONT = 0.2  # Of the scene. Swapped views leave only their chance matches there.
 _POOR = 0.3  # A share of valid pixels. The EuRoC pair has 0.84, and 0.13 with its views swapped.
+
+
+class _Opened(NamedTuple):
+    """A pair that is ready to match. The `sizes` are those of the files, before any rectification."""
+
+    work: InMemory | Streamed
+    rig: StereoRig | None
+    sizes: list[Size]
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,7 @@ class Plan:
 
     def run(self, left: Path, right: Path, outputs: Outputs, frame: str | None = None) -> dict[str, Any]:
         """Write the `outputs`, and give the facts that the command reports. `frame` names a pair among many."""
-        work, rig = self._work(left, right, outputs)
+        work, rig, sizes = self._open(left, right, outputs)
         try:
             outcome = work.match(outputs.out, rig, frame)
         except ValueError:  # If no range is found, swapped views are the likeliest cause.
@@ -67,53 +77,44 @@ class Plan:
             self._check_order(rig, left, right)
         facts: dict[str, Any] = {"out": outputs.out, "files": [path for _, path in outputs]}
         facts |= {"width": work.width, "height": work.height} | vars(outcome)
+        facts["read"] = [contents(left, "pixels", *sizes[0]), contents(right, "pixels", *sizes[1])]
         if rig:
             facts |= {"views": self.cameras.views, "q": rig.matrix, "rotation": rig.rotation}
             facts |= self._write_in_space(work, rig, outputs)
-        if outputs.valid or outputs.confidence:
-            assert isinstance(work, InMemory)
-            if outputs.valid and outputs.valid.suffix.lower() == ".png":
-                write_png(outputs.valid, work.valid * np.uint8(255))
-            elif outputs.valid:
-                work.write(outputs.valid, work.valid.astype(np.float32))
-            if outputs.confidence:
-                work.write(outputs.confidence, work.confidence)
-        if outputs.left_view:
-            write_png(outputs.left_view, _for_png(work.left_view()))
-        if outputs.picture:
-            from hopmatch.plot.figures import save
-            from hopmatch.plot.stereo import disparity_picture
-
-            save(disparity_picture(work.disparity(_MOST_DRAWN)), outputs.picture)
+        _write_maps(work, outputs)
         return facts
 
     def _check_order(self, rig: StereoRig | None, left: Path, right: Path) -> None:
         if rig and self.cameras.views == "raw":
             check_order(rig, (read_view(left), read_view(right)), self.options)
 
-    def _work(self, left: Path, right: Path, outputs: Outputs) -> tuple[InMemory | Streamed, StereoRig | None]:
+    def _open(self, left: Path, right: Path, outputs: Outputs) -> _Opened:
         """Streamed tiles are of rectified views, and keep only the disparity. Anything more is done in memory."""
         is_filtered = outputs.cloud and self.min_confidence is not None
         needs_memory = is_filtered or outputs.valid or outputs.confidence or self.cameras.views != "rectified"
         needs_whole = needs_memory or outputs.depth or outputs.cloud or outputs.left_view
         if self.scheduler or (_is_tiff(outputs.out) and is_survey_raster(left)):
-            _require(["rasterio"] + ["distributed"] * bool(self.scheduler))
+            require_geo_extra("Georeferenced or huge rasters and clusters", on_cluster=bool(self.scheduler))
             streamed = Streamed(left, right, self.options, self.scheduler)
-            _check_fits(streamed.width * streamed.height * bool(needs_whole))
+            size = streamed.width, streamed.height
+            if needs_whole:
+                _check_fits(size)
             if not needs_memory:
-                return streamed, self.cameras.rig((streamed.width, streamed.height), None, self.options)
+                return _Opened(streamed, self.cameras.rig(size, None, self.options), [size, size])
             if self.scheduler:
                 warn(["The cluster is not used: raw views, a measured cloud and its maps are worked on in memory."])
 
         images = read_view(left), read_view(right)
-        height, width = images[0].shape[:2]
-        _check_fits(width * height * bool(needs_whole))
-        rig = self.cameras.rig((width, height), images, self.options)
+        sizes = [(image.shape[1], image.shape[0]) for image in images]
+        if needs_whole:
+            _check_fits(sizes[0])
+        rig = self.cameras.rig(sizes[0], images, self.options)
         if rig and self.cameras.views == "raw":
             rectified = rig.rectify(*images, nodata=self.options.nodata)  # Side by side, whatever the rig's layout.
-            return InMemory(rectified, replace(self.options, vertical=False), dtype=images[0].dtype), rig
+            work = InMemory(rectified, replace(self.options, vertical=False), dtype=images[0].dtype)
+            return _Opened(work, rig, sizes)
         is_placed = find_spec("rasterio") and _is_tiff(outputs.out or left) and is_survey_raster(left)
-        return InMemory(images, self.options, place=left if is_placed else None), rig
+        return _Opened(InMemory(images, self.options, place=left if is_placed else None), rig, sizes)
 
     def _write_in_space(self, work: InMemory | Streamed, rig: StereoRig, outputs: Outputs) -> dict[str, Any]:
         """The depth and the cloud, unless the calibration puts the scene behind the cameras."""
@@ -162,16 +163,28 @@ def _is_tiff(path: Path | None) -> bool:
     return path is not None and path.suffix.lower() in TIFF
 
 
-def _require(packages: list[str]) -> None:
-    for package in packages:
-        if not find_spec(package):
-            raise ImportError(
-                f"Georeferenced or huge rasters and clusters need {package}. Install hopmatch's `geo` extra."
-            )
+def _write_maps(work: InMemory | Streamed, outputs: Outputs) -> None:
+    """The outputs that need no cameras, but for the disparity."""
+    if outputs.valid:
+        assert isinstance(work, InMemory)
+        if outputs.valid.suffix.lower() == ".png":
+            write_png(outputs.valid, work.valid * np.uint8(255))
+        else:
+            work.write(outputs.valid, work.valid.astype(np.float32))
+    if outputs.confidence:
+        assert isinstance(work, InMemory)
+        work.write(outputs.confidence, work.confidence)
+    if outputs.left_view:
+        write_png(outputs.left_view, _for_png(work.left_view()))
+    if outputs.picture:
+        from hopmatch.plot.figures import save
+        from hopmatch.plot.stereo import disparity_picture
+
+        save(disparity_picture(work.disparity(MOST_DRAWN)), outputs.picture)
 
 
-def _check_fits(pixels: int) -> None:
-    if pixels > _MOST_IN_MEMORY:
+def _check_fits(size: Size) -> None:
+    if size[0] * size[1] > _MOST_IN_MEMORY:
         raise ValueError(
             f"Raw views, --depth, --cloud and the other maps take at most {_MOST_IN_MEMORY:,} pixels. "
             "Use StereoRig on windows."

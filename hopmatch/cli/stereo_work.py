@@ -23,6 +23,8 @@ Images = tuple[NDArray[Any], NDArray[Any]]
 
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `match_stereo`, under its names."""
+
     disparities: tuple[int, int] | None
     preset: Preset
     nodata: float | None
@@ -34,6 +36,8 @@ class Options:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What is reported of matching one pair."""
+
     disparities: tuple[int, int]
     valid: float  # The share of pixels that were measured.
     seconds: float
@@ -44,7 +48,8 @@ class InMemory:
     """TIFFs get the georeferencing of `place`. `dtype` is that of the left view before it was resampled."""
 
     def __init__(self, images: Images, options: Options, place: Path | None = None, dtype: Any = None) -> None:
-        self._left, self.options = images[0], options
+        self._left = images[0]
+        self.options = options
         self._place = place
         self._dtype = images[0].dtype if dtype is None else dtype
         self.pair = take_pair(
@@ -61,7 +66,8 @@ class InMemory:
             warn([f"{frame}: {note}" for note in notes] if frame else notes)
             if out:
                 check_disparity_fits(out, *pair.disparities)
-            (self._disparity, self.valid, self.confidence), seconds = timed(lambda: self._maps(pair))
+            maps, seconds = timed(lambda: self._maps(pair))
+        self._disparity, self.valid, self.confidence = maps
         if out:
             self.write(out, self._disparity)
         return Outcome(pair.disparities, self.valid.mean(), seconds, notes)
@@ -69,7 +75,7 @@ class InMemory:
     def _maps(self, pair: Pair) -> list[NDArray[Any]]:
         """Disparity, validity and confidence. On a GPU, the time is only right once they are back."""
         maps = match_pair(pair, self.options.preset, self.options.memory_budget).maps
-        return [pair.layout.export(own) for own in maps]
+        return [pair.layout.export(values) for values in maps]
 
     def left_view(self) -> NDArray[Any]:
         view = np.ma.getdata(self._left)

@@ -6,10 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PairsOption, PictureOption, working
-from hopmatch.cli.inputs import (
-    contents,
-    table_contents,
-)
+from hopmatch.cli.inputs import contents, table_contents
 from hopmatch.cli.matches import (
     AlignedOption,
     ConfidenceOption,

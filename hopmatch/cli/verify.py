@@ -7,12 +7,7 @@ import numpy as np
 import typer
 
 from hopmatch.cli.common import PICTURE_SUFFIXES, DeviceOption, JsonOption, PictureOption, report, working
-from hopmatch.cli.inputs import (
-    DecimalOption,
-    HeaderOption,
-    IndexOption,
-    table_contents,
-)
+from hopmatch.cli.inputs import DecimalOption, HeaderOption, IndexOption, table_contents
 from hopmatch.cli.matches import (
     AlignedOption,
     MirrorOption,
@@ -68,7 +63,8 @@ def verify(
 
     if out:
         written = {"row": range(len(first)), "inlier": verified.inliers.astype(int).tolist(), "confidence": confidence}
-        written |= {"row_name": table.rows} if table.rows else {}
+        if table.rows:
+            written["row_name"] = table.rows
         write_table(out, list(written), zip(*written.values(), strict=True))
     if picture:
         from hopmatch.plot.figures import save
@@ -83,8 +79,8 @@ def verify(
     facts = {"found": verified.found, "verdict": verified.verdict, "evidence": verified.evidence}
     facts |= motion_facts(verified.transform, verified.motion)
     facts |= {"matches": len(first), "inliers": inliers, "confidence": [confidence[row] for row in inliers]}
-    names = PairNames([(row,) for row in inliers], {"row": table.rows})
-    facts |= {"names": [table.rows[row] for row in inliers]} if table.rows else {}
+    if table.rows:
+        facts["names"] = [table.rows[row] for row in inliers]
     lines = [headline]
     if inliers:
         lines.append(describe_motion(verified.transform, verified.motion, ("first", "second")))
@@ -92,5 +88,6 @@ def verify(
         lines += ["".join(f"{value:17.9g}" for value in row) for row in verified.transform.matrix.tolist()]
     lines += advice(verified.verdict)
     if inliers and not out:
-        lines.append(f"Inliers: {' '.join(map(names.text, range(len(inliers))))}")
+        names = PairNames([(row,) for row in inliers], {"row": table.rows})
+        lines.append("Inliers: " + " ".join(names.text(at) for at in range(len(inliers))))
     report(as_json, facts, "\n".join(lines), table_contents(table, prior_table))

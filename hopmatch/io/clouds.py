@@ -22,19 +22,38 @@ def write_cloud(path: str | os.PathLike[str], points: Array, image: Array) -> No
         path: The file, which is written whole or not at all.
         points: (H, W, 3), after any axes of length 1, as `StereoRig.points` gives them.
         image: Their colours, RGB or grey, of any range: (H, W), an array (H, W, C) or a tensor (C, H, W).
+
+    Raises:
+        ValueError: If the shapes do not fit, or are of a batch of several views.
+        OSError: If the file cannot be written.
+
+    Example:
+        >>> import hopmatch as hm, numpy as np, pathlib, tempfile
+        >>> points = hm.StereoRig.from_focal(500, 0.1, (1, 1)).points(np.full((2, 3), 25.0))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "cloud.ply")
+        ...     hm.write_cloud(path, points, np.zeros((2, 3), np.uint8))
+        ...     b"element vertex 6" in path.read_bytes()
+        True
     """
     points = _one_item(points, "points", 3)
     if points.ndim != 3 or points.shape[2] != 3:
         raise ValueError(f"`points` must be (H, W, 3), got the shape {points.shape}.")
     image = _channels_last(image, points.shape[:2])
-    places, bands = points.reshape(-1, 3), 3 if image.shape[2] >= 3 else 1
+    places = points.reshape(-1, 3)
+    bands = 3 if image.shape[2] >= 3 else 1
     kept = np.flatnonzero(np.logical_and.reduce([np.isfinite(axis) for axis in places.T]))
-    colours = as_bytes(image[..., :bands].reshape(-1, bands).take(kept, 0))
-    vertices = np.empty(len(colours), [("place", "<f4", 3), ("colour", "u1", 3)])
-    vertices["place"], vertices["colour"] = places.take(kept, 0), colours
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
-    header += [f"property float {axis}" for axis in "xyz"]
-    header += [f"property uchar {band}" for band in ("red", "green", "blue")] + ["end_header", ""]
+    vertices = np.empty(len(kept), [("place", "<f4", 3), ("colour", "u1", 3)])
+    vertices["place"] = places.take(kept, 0)
+    vertices["colour"] = as_bytes(image[..., :bands].reshape(-1, bands).take(kept, 0))
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"element vertex {len(vertices)}",
+        *(f"property float {axis}" for axis in "xyz"),
+        *(f"property uchar {band}" for band in ("red", "green", "blue")),
+        "end_header\n",
+    ]
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         file.write("\n".join(header).encode())
         file.write(vertices.data)

@@ -15,7 +15,7 @@ from hopmatch.energies.binary import BinaryEnergy
 from hopmatch.energies.matching import MatchingEnergy
 from hopmatch.io.files import reading
 
-MOST_NEURONS = 50_000_000
+MOST_NEURONS = 50_000_000  # 400 MB for one table of them. A header alone can promise more.
 Lines = dict[int, str]  # By their numbers, without the empty ones and the comments.
 EnergyFormat = Literal["qaplib", "dd", "gset", "qubo"]
 
@@ -36,10 +36,11 @@ def read_energy(
         A `MatchingEnergy`, or a `BinaryEnergy`: minus the weight of the cut for Gset, and x.Q.x for a QUBO.
 
     Raises:
+        FileNotFoundError: If there is no such file.
         ValueError: If the file is malformed, or fits two formats and `format` is left out.
 
     Example:
-        >>> import pathlib, tempfile
+        >>> import hopmatch as hm, pathlib, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = pathlib.Path(folder, "pair.txt")
         ...     _ = path.write_text("2 2\\n1 1 4\\n1 2 -7")
@@ -61,8 +62,7 @@ def read_energy_and_format(
         text = path.read_text("utf-8-sig", "replace").lower()
         if "\0" in text:
             raise ValueError("it is not UTF-8 text")
-        numbered = enumerate(text.split("\n"), 1)
-        lines = {number: line for number, raw in numbered if (line := raw.strip(" \t\x1a")) and line[0] not in "#%c"}
+        lines = _data_lines(text)
         if not lines:
             raise ValueError("it holds no data")
         format = format or _BY_SUFFIX.get(path.suffix.lower())
@@ -73,6 +73,11 @@ def read_energy_and_format(
         f"{path} fits the formats {' and '.join(fitting)} by line {next(iter(lines))} and its entries. "
         f"Pass --format {' or --format '.join(fitting)}, or `format` in Python."
     )
+
+
+def _data_lines(text: str) -> Lines:
+    stripped = (line.strip(" \t\x1a") for line in text.split("\n"))  # DOS ends a file with \x1a.
+    return {number: line for number, line in enumerate(stripped, 1) if line and line[0] not in "#%c"}
 
 
 def _fitting_formats(lines: Lines) -> list[EnergyFormat]:
@@ -104,7 +109,8 @@ def _numbers(lines: Lines, count: int | None, whole: int = 0) -> NDArray[np.floa
     if not lines:
         return np.empty((0, count or 1))
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # NumPy warns of lines with no numbers.
-        values = np.loadtxt(list(lines.values()) if count else [" ".join(lines.values())], comments=None, ndmin=2)
+        rows = list(lines.values()) if count else [" ".join(lines.values())]
+        values = np.loadtxt(rows, comments=None, ndmin=2)
         is_complete = not count or values.shape == (len(lines), count)
         if is_complete and np.isfinite(values).all() and not (values[:, :whole] % 1).any():
             return values if count else values.ravel()
@@ -113,33 +119,42 @@ def _numbers(lines: Lines, count: int | None, whole: int = 0) -> NDArray[np.floa
         for half in numbered[: len(lines) // 2], numbered[len(lines) // 2 :]:
             _numbers(dict(half), count, whole)
     number, line = next(iter(lines.items()))
-    wanted = f"{count or 'only'} finite numbers" + f", the first {whole} of them whole" * bool(whole)
+    wanted = f"{count or 'only'} finite numbers"
+    if whole:
+        wanted += f", the first {whole} of them whole"
     _fail(number, f"should have {wanted}, and has {line[:40]!r}")
 
 
 def _within(lines: Lines, values: NDArray[Any], low: int, ends: Any, what: str) -> NDArray[np.int64]:
-    for at in np.flatnonzero(((values < low) | (values >= ends)).any(1))[:1]:
-        _fail(list(lines)[at], f"names {what} that the header does not allow")
+    """The `values`, a row for each line, as indices from `low` up to but not including `ends`."""
+    is_outside = ((values < low) | (values >= ends)).any(1)
+    if is_outside.any():
+        _fail(list(lines)[is_outside.argmax()], f"names {what} that the header does not allow")
     return values.astype(np.int64)
 
 
 def _header(lines: Lines, count: int) -> tuple[int, list[int]]:
+    """Take the first line out of `lines`, and give its number and its `count` sizes."""
     number = next(iter(lines))
-    sizes = [int(size) for size in _numbers({number: lines.pop(number).removeprefix("p")}, count, count)[0]]
-    if min(sizes) < 0 or sizes[0] * (sizes[1] if count == 4 else 1) > MOST_NEURONS:
+    header = {number: lines.pop(number).removeprefix("p")}
+    sizes = [int(size) for size in _numbers(header, count, whole=count)[0]]
+    neurons = sizes[0] * sizes[1] if count == 4 else sizes[0]  # Only .dd has four: rows and columns come first.
+    if min(sizes) < 0 or neurons > MOST_NEURONS:
         _fail(number, f"promises the sizes {sizes}, outside the limit of {MOST_NEURONS:,} neurons")
     return number, sizes
 
 
 def _read_qaplib(lines: Lines, device: Device) -> MatchingEnergy:
-    first, values = next(iter(lines)), _numbers(lines, None)
+    first = next(iter(lines))
+    values = _numbers(lines, None)
     if not len(values):
         _fail(first, "should begin with the size")
-    size, beside = int(values[0]), len(lines[first].split()) - 1
+    size = int(values[0])
     if size < 1 or size != values[0]:
         _fail(first, "should begin with the size, a whole number above 0")
-    # Some copies note the best known value beside the size.
-    values = values[1 + beside * (len(values) == 1 + beside + 2 * size**2) :]
+    on_first_line = len(lines[first].split())
+    has_note = len(values) == on_first_line + 2 * size**2  # Some copies note the best known value beside the size.
+    values = values[on_first_line:] if has_note else values[1:]
     if len(values) != 2 * size**2:
         _fail(
             first, f"promises two {size} x {size} matrices, but {len(values)} numbers follow, up to line {max(lines)}"
@@ -162,8 +177,10 @@ def _read_gset(lines: Lines, device: Device) -> BinaryEnergy:
     first, (nodes, count) = _header(lines, 2)
     i, j, weights = _entries(lines, first, nodes, count, 1)
     # The weight of a cut is sum w (1 - s_i s_j) / 2. The diagonal carries its constant part.
-    entries = np.r_[-weights, weights], (np.r_[i, i], np.r_[j, i])
-    return BinaryEnergy(coo_array(entries, (nodes, nodes)), device=device)
+    values = np.r_[-weights, weights]
+    rows = np.r_[i, i]
+    columns = np.r_[j, i]
+    return BinaryEnergy(coo_array((values, (rows, columns)), (nodes, nodes)), device=device)
 
 
 def _read_qubo(lines: Lines, device: Device) -> BinaryEnergy:
@@ -182,20 +199,31 @@ def _read_qubo(lines: Lines, device: Device) -> BinaryEnergy:
 def _read_dd(lines: Lines, device: Device) -> MatchingEnergy:
     if next(iter(lines.values()))[0] != "p":
         _fail(next(iter(lines)), "should be the header: p rows columns assignments edges")
-    first, (rows, columns, *counts) = _header(lines, 4)
-    for number in (number for number, line in lines.items() if line[0] not in "aein"):  # i and n lines are geometry.
-        _fail(number, "should begin with a, e or c")
-    neurons, edges = ({number: line[1:] for number, line in lines.items() if line[0] == kind} for kind in "ae")
-    assignments, terms = _numbers(neurons, 4, 3), _numbers(edges, 3, 2)
-    if [len(neurons), len(edges)] != counts:
-        _fail(
-            first, f"promises {counts[0]} assignments and {counts[1]} edges, but {len(neurons)} and {len(edges)} follow"
-        )
-    ids, i, k = _within(neurons, assignments[:, :3], 0, (counts[0], rows, columns), "an id, row or column").T
-    for keys in ids, i * columns + k:
-        for at in np.setdiff1d(range(len(keys)), np.unique(keys, return_index=True)[1])[:1]:
-            _fail(list(neurons)[at], "repeats an earlier assignment or its id")
-    unary, places = np.full((rows, columns), np.inf), np.empty((len(ids), 2), np.int64)
-    unary[i, k], places[ids] = assignments[:, 3], np.stack([i, k], 1)
-    pairs = places[_within(edges, terms[:, :2], 0, len(ids), "an assignment")].reshape(-1, 4)
-    return MatchingEnergy.from_pairs(unary, pairs, terms[:, 2], row_null=0.0, device=device)
+    first, (rows, columns, neuron_count, edge_count) = _header(lines, 4)
+    for number, line in lines.items():
+        if line[0] not in "aein":  # i and n lines are geometry.
+            _fail(number, "should begin with a, e or c")
+    neuron_lines = {number: line[1:] for number, line in lines.items() if line[0] == "a"}
+    edge_lines = {number: line[1:] for number, line in lines.items() if line[0] == "e"}
+    neurons = _numbers(neuron_lines, 4, whole=3)  # Id, row, column and cost.
+    edges = _numbers(edge_lines, 3, whole=2)  # Two ids and a cost.
+    if (len(neurons), len(edges)) != (neuron_count, edge_count):
+        promised = f"{neuron_count} assignments and {edge_count} edges"
+        _fail(first, f"promises {promised}, but {len(neurons)} and {len(edges)} follow")
+
+    ids, i, k = _within(neuron_lines, neurons[:, :3], 0, (neuron_count, rows, columns), "an id, row or column").T
+    _refuse_repeats(neuron_lines, ids)
+    _refuse_repeats(neuron_lines, i * columns + k)
+    unary = np.full((rows, columns), np.inf)
+    unary[i, k] = neurons[:, 3]
+    places = np.empty((neuron_count, 2), np.int64)
+    places[ids] = np.stack([i, k], 1)
+    ends = _within(edge_lines, edges[:, :2], 0, neuron_count, "an assignment")
+    return MatchingEnergy.from_pairs(unary, places[ends].reshape(-1, 4), edges[:, 2], row_null=0.0, device=device)
+
+
+def _refuse_repeats(lines: Lines, keys: NDArray[np.int64]) -> None:
+    _, firsts = np.unique(keys, return_index=True)
+    repeats = np.setdiff1d(np.arange(len(keys)), firsts)
+    if len(repeats):
+        _fail(list(lines)[repeats[0]], "repeats an earlier assignment or its id")

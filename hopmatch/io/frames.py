@@ -33,7 +33,9 @@ def read_frames(left: Path, right: Path) -> tuple[list[Frame], list[str]]:
     lefts = _images(left)
     rights = _images(right)
     is_listed = any(path.suffix.lower() in _LISTS for path in (left, right))
-    pairs = [] if is_listed else _paired(lefts, rights, lambda path: path.stem) or _paired(lefts, rights, _number)
+    pairs = []
+    if not is_listed:
+        pairs = _paired(lefts, rights, lambda path: path.stem) or _paired(lefts, rights, _number)
     notes = []
     if not pairs:
         if len(lefts) != len(rights):
@@ -42,8 +44,10 @@ def read_frames(left: Path, right: Path) -> tuple[list[Frame], list[str]]:
                 "Give a frame's views the same name, or give two lists of the same length."
             )
         pairs = list(zip(lefts, rights, strict=True))
-        notes += [] if is_listed else ["The views' names have nothing in common, so they are paired in order."]
-    if alone := sorted({*lefts, *rights} - {path for pair in pairs for path in pair}):
+        if not is_listed:
+            notes.append("The views' names have nothing in common, so they are paired in order.")
+    paired = {path for pair in pairs for path in pair}
+    if alone := sorted({*lefts, *rights} - paired):
         notes.append(f"{len(alone)} image(s) have no partner and are left out, such as {alone[0]}.")
     names = [first.stem for first, _ in pairs]
     if len(set(names)) < len(names):
@@ -58,7 +62,7 @@ def _images(path: Path) -> list[Path]:
         images = _listed(path)
     else:
         found = path.iterdir() if path.is_dir() else path.parent.glob(path.name)
-        images = [own for own in found if own.suffix.lower() in _IMAGES and not own.name.startswith(".")]
+        images = [file for file in found if file.suffix.lower() in _IMAGES and not file.name.startswith(".")]
         images.sort(key=_natural_order)
     if not images:
         raise ValueError(f"{path} has no images. Name the folder that holds the files themselves.")

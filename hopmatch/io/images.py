@@ -16,7 +16,7 @@ from hopmatch.io.tiffs import Picture, is_tiff
 
 DISPARITY_SUFFIXES = ".pfm", ".png", ".tif", ".tiff", ".npy"
 TIFF = ".tif", ".tiff"
-_MOST_WHOLE = 2**25  # Pixels.
+_MOST_WHOLE = 2**25  # Pixels, past which a TIFF is streamed. A rough choice: about 5,800 a side.
 _KITTI_STEPS = 256  # Per pixel of disparity in a 16-bit PNG, where 0 means unknown.
 _DEEP_DECODERS = {"PNG": "png_decode", "JPEG2000": "jpeg2k_decode", "AVIF": "avif_decode"}  # Pillow cuts to 8 bits.
 _WITH_EXTRAS = "MPO", "PSD"  # Their further frames are a photograph's previews, or the layers of the first.
@@ -45,10 +45,12 @@ def read_labels(path: Path) -> NDArray[Any]:
     if (pixels[..., 1:] == pixels[..., :1]).all():
         pixels = pixels[..., 0]
     elif pixels.shape[2] == 3 and pixels.dtype.kind == "u" and pixels.itemsize <= 2:
-        pixels = pixels @ (1 << 8 * pixels.itemsize * np.array([2, 1, 0]))
+        place_values = (256**pixels.itemsize) ** np.array([2, 1, 0])  # A colour is a number of three digits.
+        pixels = pixels @ place_values
     else:
         raise ValueError(f"{path} has {pixels.shape[2]} different layers. Save the one with the labels by itself.")
-    return pixels > 0 if ((pixels == 0) | (pixels == pixels.max())).all() else pixels
+    is_mask = ((pixels == 0) | (pixels == pixels.max())).all()
+    return pixels > 0 if is_mask else pixels
 
 
 def read_disparity(path: Path) -> NDArray[np.float32]:
@@ -92,14 +94,17 @@ def _read(path: Path, *, as_values: bool) -> tuple[NDArray[Any], NDArray[np.bool
     """The upright pixels (H, W, C) and the holes (H, W). `as_values` is for labels and measurements."""
     with reading(path, "an image"):
         masked = None
+        encoding = Encoding()
         if is_tiff(path):
             with tifffile.TiffFile(path) as tiff:
                 picture = Picture(tiff)
-                samples, encoding, masked = picture.samples(), picture.encoding, picture.masked()
+                samples = picture.samples()
+                masked = picture.masked()
+            encoding = picture.encoding
         elif path.suffix.lower() == ".npy":
-            samples, encoding = np.load(path), Encoding()
+            samples = np.load(path)
         elif netpbm.is_netpbm(path):
-            samples, encoding = netpbm.decode(path.read_bytes()), Encoding()
+            samples = netpbm.decode(path.read_bytes())
         else:
             samples, encoding = _decode_common(path, as_values)
         if samples.ndim not in (2, 3) or not samples.size:

@@ -15,16 +15,30 @@ from hopmatch.io.files import reading
 def read_net(path: str | os.PathLike[str], *, directions: bool = True) -> SemanticNet:
     """Read a net from JSON or TOML, or derive one from a label image or GeoJSON as `describe_regions` does.
 
-    A net with no name takes the file's.
+    Args:
+        path: The file. A net with no name takes the file's.
+        directions: For regions, include above, below, left of and right of.
+
+    Returns:
+        The net.
+
+    Raises:
+        FileNotFoundError: If there is no such file.
+        ValueError: If it is malformed. The message names the file and the entry.
+
+    Example:
+        >>> import hopmatch as hm, pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "cart.toml")
+        ...     _ = path.write_text('components.wheel.shape = "circle"')
+        ...     net = hm.read_net(path)
+        >>> net.name, net.components[0].shape
+        ('cart', 'circle')
     """
-    path, data = Path(path), None
-    if (suffix := path.suffix.lower()) in (".json", ".toml"):
-        with reading(path, suffix[1:].upper()):
-            if suffix == ".toml":
-                data = tomllib.loads(path.read_text("utf-8-sig"))
-            else:
-                data = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-    if data is None or (isinstance(data, dict) and "type" in data):
+    path = Path(path)
+    data = _document(path)
+    is_geojson = isinstance(data, dict) and "type" in data
+    if data is None or is_geojson:
         from hopmatch.io.regions import read_regions
 
         return describe_regions(read_regions(path), directions=directions, name=path.stem)
@@ -33,6 +47,18 @@ def read_net(path: str | os.PathLike[str], *, directions: bool = True) -> Semant
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
     return replace(net, name=net.name or path.stem)
+
+
+def _document(path: Path) -> Any:
+    """The content of a JSON or TOML file, or None for any other."""
+    suffix = path.suffix.lower()
+    if suffix == ".toml":
+        with reading(path, "TOML"):
+            return tomllib.loads(path.read_text("utf-8-sig"))
+    if suffix == ".json":
+        with reading(path, "JSON"):
+            return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    return None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -73,6 +73,7 @@ def read_matches(path: Path, layout: Layout = UNSAID) -> Table:
 
 
 def _read_ply(path: Path) -> Table:
+    """By plyfile, which refuses a file that is cut short. trimesh and meshio read a text one as fewer points."""
     try:
         from plyfile import PlyData
     except ImportError as error:
@@ -99,7 +100,8 @@ def _places(names: list[str], wanted: Sequence[str]) -> list[int]:
 
 
 def _find_axes(header: Sequence[str], columns: Sequence[str]) -> list[int]:
-    names, chosen = _plain(header), _plain(columns)
+    names = _plain(header)
+    chosen = _plain(columns)
     if chosen and set(chosen) <= set(names):
         return _places(names, chosen)
     return next((_places(names, axes) for axes in _AXES if set(axes[:2]) <= set(names)), [])

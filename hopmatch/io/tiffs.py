@@ -43,7 +43,8 @@ class Picture:
     """
 
     def __init__(self, tiff: TiffFile) -> None:
-        self._tiff, self._series = tiff, tiff.series[0]
+        self._tiff = tiff
+        self._series = tiff.series[0]
         page = self._series.keyframe
         self.size = page.imagewidth * page.imagelength
         self.is_georeferenced = any(tag in page.tags for tag in _PLACE_TAGS)

@@ -8,6 +8,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from hopmatch.plot.figures import BLUE, ORANGE
+
 _MOST_LINES = 80  # More would hide the points.
 
 
@@ -50,9 +52,9 @@ def registered(moved: NDArray[Any], fixed: NDArray[Any], inliers: NDArray[Any], 
     size = _marker_size(len(moved))
     for axes, up, name in zip(panels, (1, 2), ("from above", "from the side"), strict=True):
         layers = [
-            (moved, {"s": size / 3, "c": "#e08a1e", "label": "first, moved" if inliers.any() else "first"}),
+            (moved, {"s": size / 3, "c": ORANGE, "label": "first, moved" if inliers.any() else "first"}),
             (fixed, {"s": size / 3, "c": "0.35", "label": "second"}),
-            (fixed[inliers], {"s": 2 * size, "c": "#1f6fd0", "label": "inliers"}),
+            (fixed[inliers], {"s": 2 * size, "c": BLUE, "label": "inliers"}),
         ]
         for points, style in layers:
             axes.scatter(points[:, 0], points[:, up], linewidths=0, rasterized=True, **style)

@@ -26,7 +26,9 @@ def overview(left: NDArray[Any], match: StereoMatch, truth: NDArray[Any]) -> Fig
     _draw_disparity(disparity, match.disparity)
     figure.colorbar(confidence.imshow(match.confidence, cmap="gray", vmin=0, vmax=1))
     wrong = np.isfinite(truth) & (np.abs(match.disparity - truth) > 2)
-    marked = np.where(wrong[..., None], np.where(match.valid[..., None], (220, 30, 30), (30, 80, 220)), left // 3 + 170)
+    red_or_blue = np.where(match.valid[..., None], (220, 30, 30), (30, 80, 220))
+    faded = left // 3 + 170
+    marked = np.where(wrong[..., None], red_or_blue, faded)
     errors.imshow(marked.astype(np.uint8))
     titles = "Left view", "Disparity", "Confidence", "Off by more than 2: measured (red), inferred (blue)"
     for axes, title in zip((view, disparity, confidence, errors), titles, strict=True):

@@ -32,7 +32,7 @@ def pairs_picture(scene: Regions, model: Regions, match: Match) -> Figure:
 
 
 def _draw(axes: Any, title: str, regions: Regions, columns: Any, ids: Any) -> None:
-    hues = colormaps["turbo"](0.12 + 0.78 * (columns * 0.618 % 1))
+    hues = colormaps["turbo"](0.12 + 0.78 * (columns * 0.618 % 1))  # Golden-ratio steps keep neighbours apart.
     is_paired = columns[:, None] >= 0
     if regions._image is None:
         fills = np.where(is_paired, hues * 0.7 + 0.3, (0.88, 0.88, 0.88, 1))

@@ -102,12 +102,13 @@ def _summary(error: BaseException) -> str:
 
 def device_of(worker: str, workers: list[str], gpus: int) -> str:
     """The workers of one host take its GPUs in turn."""
-    neighbours = [
-        other for other in sorted({*workers, worker}) if urlparse(other).hostname == urlparse(worker).hostname
-    ]
+    host = urlparse(worker).hostname
+    neighbours = [other for other in sorted({*workers, worker}) if urlparse(other).hostname == host]
     return f"cuda:{neighbours.index(worker) % gpus}" if gpus else "cpu"
 
 
 def _work(job: TiledJob[Part, Any], tile: Part, workers: list[str], device: str | None) -> tuple[Part, Any]:
-    own = device_of(get_worker().address, workers, torch.cuda.device_count())
-    return tile, job.match(tile, own if device is None or (device == "cuda" and own != "cpu") else device)
+    assigned = device_of(get_worker().address, workers, torch.cuda.device_count())
+    if device is None or (device == "cuda" and assigned != "cpu"):
+        device = assigned
+    return tile, job.match(tile, device)

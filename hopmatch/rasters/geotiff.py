@@ -77,9 +77,7 @@ def place_of(source: Path) -> dict[str, Any]:
     """The size and georeferencing of a raster, for `write_geotiff`."""
     with opened(source) as raster:
         points, crs = raster.gcps
-        place = (
-            {"gcps": points, "crs": crs or CRS()}
-            if points
-            else {"crs": raster.crs, "transform": None if raster.transform.is_identity else raster.transform}
-        )
-        return place | {"width": raster.width, "height": raster.height, "rpcs": raster.rpcs}
+        place = {"width": raster.width, "height": raster.height, "rpcs": raster.rpcs}
+        if points:
+            return place | {"gcps": points, "crs": crs or CRS()}
+        return place | {"crs": raster.crs, "transform": None if raster.transform.is_identity else raster.transform}

@@ -95,7 +95,8 @@ class HeightJob:
     def run(self, out: Path, scheduler: str | None, device: str | None, progress: Progress) -> Summary:
         """Write the GeoTIFF."""
         cells = 0
-        low, high = math.inf, -math.inf
+        low = math.inf
+        high = -math.inf
 
         def pieces(results: Iterator[tuple[Grid, Measured]]) -> Iterator[Piece]:
             nonlocal cells, low, high

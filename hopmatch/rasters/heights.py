@@ -3,20 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hopmatch._arrays import Device, find_device
 from hopmatch._calls import public
-from hopmatch._checks import positive_number, require_one_of
+from hopmatch._checks import positive_number, require_geo_extra, require_one_of
 from hopmatch.io.files import check_outputs
 from hopmatch.io.images import TIFF
 from hopmatch.stereo.pipeline import PRESETS, Preset
+
+if TYPE_CHECKING:
+    from rasterio.crs import CRS
 
 _ROUND = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10])  # A resolution is one of these times a power of ten.
 _FINEST = 0.25  # The least resolution, in pixels of the images ...
@@ -57,6 +59,9 @@ class HeightModel:
 
         Returns:
             (2, rows, columns): height and confidence, NaN where nothing was measured.
+
+        Raises:
+            OSError: If the file has been moved or removed.
         """
         from hopmatch.rasters.job import opened
 
@@ -71,7 +76,7 @@ def measure_heights(
     out: str | PathLike[str],
     *,
     resolution: float | None = None,
-    crs: Any = None,
+    crs: "str | int | CRS | None" = None,
     bounds: tuple[float, float, float, float] | None = None,
     heights: tuple[float, float] | None = None,
     preset: Preset = "fast",
@@ -109,12 +114,11 @@ def measure_heights(
         ImportError: If the `geo` extra is not installed.
 
     Example:
+        >>> import hopmatch as hm
         >>> model = hm.measure_heights("first.tif", "second.tif", "heights.tif")  # doctest: +SKIP
         >>> height, confidence = model.read()  # doctest: +SKIP
     """
-    for package in ["rasterio"] + ["distributed"] * bool(scheduler):
-        if not find_spec(package):
-            raise ImportError(f"Heights from satellite images need {package}. Install hopmatch's `geo` extra.")
+    require_geo_extra("Heights from satellite images", on_cluster=bool(scheduler))
     from hopmatch.cameras.heights.grid import Box, Grid
     from hopmatch.cameras.heights.pair import SatellitePair
     from hopmatch.cameras.heights.survey import survey

@@ -33,7 +33,7 @@ from hopmatch.stereo.tiles import Tile, match_tile, plan
 from hopmatch_kernels.resample import Field
 
 _CACHE_MB = 128  # GDAL would otherwise keep a twentieth of the machine's memory.
-_SAMPLES = 5  # Windows along each side of a large raster.
+_SAMPLES = 5  # Windows along each side of a large raster. A rough choice, as is the next.
 _BESIDE = 512  # Columns by which a tile's disparities may pass the sampled ones even at its very edge.
 _BYTES_PER_VALUE = 24  # Of the windows themselves: both views as they are read, and as float64 with holes.
 
@@ -104,7 +104,8 @@ class Job:
         for piece in pieces:
             pair = self._pair(piece.window_rows, piece.left_columns, piece.right_columns, disparities, device)
             values, valid, _ = match_tile(replace(pair, field=field), piece, PRESETS[self.preset])
-            top, side = piece.rows.start - tile.rows.start, piece.columns.start - tile.columns.start
+            top = piece.rows.start - tile.rows.start
+            side = piece.columns.start - tile.columns.start
             disparity[top : top + len(piece.rows), side : side + len(piece.columns)] = values[0].numpy(force=True)
             measured += int(valid.sum())
         return Matched(disparity, measured, disparities)
@@ -117,7 +118,7 @@ class Job:
         sure = self._sure_in_samples(device)
         job = self
         if self.disparities is None:
-            ranges = (survey.range_of(own, window_width) for own in sure.values() if len(own))
+            ranges = (survey.range_of(found, window_width) for found in sure.values() if len(found))
             job = replace(self, sampled=survey.spanning(ranges))
         disparities = survey.required(job.disparities or job.sampled)
         # A window sees only so far, and a range beyond that says that the caller knows better.
@@ -166,24 +167,24 @@ class Job:
         low, high = disparities
 
         def fits(rows: int, columns: int) -> bool:
-            ghost = np.broadcast_to(np.uint8(0), (1, max(rows, 5), min(columns, MOST_WIDTH), bands))
-            needed = PRESETS[self.preset].working_memory(Pair.of(ghost, ghost, disparities, device))
-            return columns < MOST_WIDTH and needed + _BYTES_PER_VALUE * ghost.size <= self.memory_budget
+            blank = np.broadcast_to(np.uint8(0), (1, max(rows, 5), min(columns, MOST_WIDTH), bands))
+            needed = PRESETS[self.preset].working_memory(Pair.of(blank, blank, disparities, device))
+            return columns < MOST_WIDTH and needed + _BYTES_PER_VALUE * blank.size <= self.memory_budget
 
         return plan(height, width, low, high - low + 1, fits, part)
 
     def _pair(
         self, rows: range, left: range, right: range, disparities: tuple[int, int] | None, device: Device
     ) -> Pair:
-        first, second = (
-            read_window(path, *((columns, rows) if self.vertical else (rows, columns)))
-            for path, columns in [(self.left, left), (self.right, right)]
-        )
-        return Pair.of(first, second, disparities, device, self.align, self.vertical).with_holes(None, self.nodata)
+        def read(path: Path, columns: range) -> NDArray[Any]:
+            return read_window(path, columns, rows) if self.vertical else read_window(path, rows, columns)
+
+        views = read(self.left, left), read(self.right, right)
+        return Pair.of(*views, disparities, device, self.align, self.vertical).with_holes(None, self.nodata)
 
 
 def _hull(spans: list[range]) -> range:
-    return range(min(own.start for own in spans), max(own.stop for own in spans))
+    return range(min(span.start for span in spans), max(span.stop for span in spans))
 
 
 def raster_shape(path: Path) -> tuple[int, int, int]:
@@ -202,7 +203,8 @@ def read_window(path: Path, rows: range | None = None, columns: range | None = N
     window = Window(columns.start, rows.start, len(columns), len(rows)) if rows and columns else None
     with _stored(path) as (raster, encoding):
         samples = np.moveaxis(raster.read(window=window), 0, -1)
-        pixels, holes = encoding.pixels(samples), encoding.holes(samples)
+        pixels = encoding.pixels(samples)
+        holes = encoding.holes(samples)
         if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
             holes |= raster.read_masks(1, window=window) == 0
     return np.ma.array(pixels, mask=np.broadcast_to(holes[..., None], pixels.shape)) if holes.any() else pixels
@@ -225,7 +227,8 @@ def _encoding(path: Path, raster: Any) -> Encoding:
     if raster.driver == "GTiff":
         with tifffile.TiffFile(path) as tiff:
             picture = Picture(tiff)
-        encoding, has_windows = picture.encoding, picture.has_windows
+        encoding = picture.encoding
+        has_windows = picture.has_windows
     else:
         colours = raster.colormap(1) if raster.colorinterp[0] == ColorInterp.palette else None
         palette = np.array(list(colours.values()), np.uint8) if colours else None

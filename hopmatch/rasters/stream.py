@@ -52,7 +52,7 @@ def write_like(source: Path, out: Path, values: NDArray[np.float32]) -> None:
 def read_overview(path: Path, most: int) -> NDArray[np.float32]:
     """The first band, thinned to at most `most` pixels a side."""
     with opened(path) as raster:
-        step = -(-max(raster.shape) // most)
+        step = math.ceil(max(raster.shape) / most)
         return raster.read(1, out_shape=tuple(max(1, size // step) for size in raster.shape))
 
 

@@ -41,6 +41,8 @@ def test_eight_bit_images_with_rpcs_beside_them_give_heights_and_a_picture(comma
     facts = command(f"{LINE} --preset accurate --picture relief.png --json")
     height = tifffile.imread("out.tif")[..., 0]
     assert np.nanmedian(abs(height - LAND.height(*LAND.places(Path("out.tif"))))) < 0.1
+    sizes = [list(tifffile.imread(name).shape[1::-1]) for name in ("first.tif", "second.tif")]
+    assert [read["shape"] for read in facts["read"]] == sizes
     assert facts["measured"] == np.isfinite(height).mean() > 0.8
     assert len(np.unique(iio.imread("relief.png").reshape(-1, 4), axis=0)) > 1000
 

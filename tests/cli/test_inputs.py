@@ -119,3 +119,24 @@ def test_minimize_asks_about_a_qubo(command):
     assert "--format qubo" in command("minimize q.txt", fails=True)
     facts = command("minimize q.txt --format qubo --json")
     assert (facts["energy"], facts["state"], facts["read"][0]["format"]) == (-1, [1, 1, 0], "qubo")
+
+
+def test_stereo_says_what_it_read(command, capsys):
+    texture = np.random.default_rng(0).integers(0, 256, (24, 44), np.uint8)
+    for side, view in ("left", texture[:, :40]), ("right", texture[:, 4:]):
+        Path(side).mkdir()
+        np.save(f"{side}/0.npy", view)
+    Path("calib.txt").write_text("cam0=[500 0 20; 0 500 12; 0 0 1]\nbaseline=0.1\ndoffs=0")
+    options = "-d 0 8 --calibration calib.txt"
+
+    with pytest.raises(SystemExit):
+        main(f"stereo left/0.npy right/0.npy -o map.pfm {options}".split())
+    said = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Read")]
+    assert said == [
+        f"Read {Path('left/0.npy')}: 40 x 24 pixels.",
+        f"Read {Path('right/0.npy')}: 40 x 24 pixels.",
+        "Read calib.txt: a calibration.",
+    ]
+    facts = command(f"stereo left right -o maps {options} --json")
+    assert [(read["kind"], read["shape"]) for read in facts["read"]] == [("frames", [1])] * 2 + [("calibration", [])]
+    assert facts["frames"][0]["read"][1]["shape"] == [40, 24]

@@ -34,7 +34,8 @@ class Quadratic:
 
     @staticmethod
     def fit(sources: Points, targets: Points) -> "Quadratic":
-        centre, scale = sources.mean(0), sources.std(0)
+        centre = sources.mean(0)
+        scale = sources.std(0)
         terms = _monomials((sources - centre) / scale)
         return Quadratic(centre, scale, np.linalg.lstsq(terms.T, targets, rcond=None)[0])
 
@@ -122,15 +123,17 @@ class Frame:
         ground = self._on_map(nodes + np.array([0, rows_down]), self.level)
         sources = image.project(ground, self.pair.crs)
         shrink = max(1, round(self.pixel / image.pixel_size(ground.mean(0), self.pair.crs)))
-        start = np.floor(sources.min(0) / shrink - _SUPPORT).clip(min=0).astype(int) * shrink
-        stop = np.minimum(np.ceil(sources.max(0) / shrink + _SUPPORT).astype(int) * shrink, image.size)
+        start = np.floor(sources.min(0) / shrink - _SUPPORT).astype(int) * shrink
+        stop = np.ceil(sources.max(0) / shrink + _SUPPORT).astype(int) * shrink
+        start = np.maximum(start, 0)
+        stop = np.minimum(stop, image.size)
         if (stop - start).min() < _SUPPORT * shrink:
             return torch.full(self.shape, math.nan)
         window = torch.from_numpy(image.read(range(start[1], stop[1]), range(start[0], stop[0])))[None, None]
         if shrink > 1:
             window = avg_pool2d(window, shrink)
 
-        extent = shrink * np.array(window.shape[:1:-1])
+        extent = shrink * np.array([window.shape[3], window.shape[2]])
         grid = self._everywhere(Quadratic.fit(nodes, 2 * (sources - start) / extent - 1))
         view = grid_sample(window, grid.movedim(1, -1), "bicubic", "border", align_corners=False)[0, 0]
         return view.masked_fill_((grid[0].abs() > 1).any(0), math.nan)

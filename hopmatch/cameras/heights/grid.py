@@ -57,7 +57,8 @@ class Grid:
     def covering(box: Box, resolution: float) -> "Grid":
         west, south, east, north = (round(edge / resolution, 6) for edge in box)
         rows = range(math.floor(-north), math.ceil(-south))
-        return Grid(resolution, rows, range(math.floor(west), math.ceil(east)))
+        columns = range(math.floor(west), math.ceil(east))
+        return Grid(resolution, rows, columns)
 
     @property
     def shape(self) -> tuple[int, int]:

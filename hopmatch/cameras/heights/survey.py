@@ -13,13 +13,12 @@ from hopmatch.cameras.rpc import Points
 MOST_POINTING = 128  # Pixels. Vendors state errors of 5 to 50 m.
 DRIFT = 12  # Pixels by which the pointing error of a part may differ from the scene's.
 
+_SPREAD = np.array([0.7548776662, 0.5698402910])  # Steps of the R2 sequence, which covers a square evenly.
+# The rest are rough choices.
 _SITE = 1024  # Pixels a side ...
 _LEAST_SITE = 400  # ... and the fewest, to which small bounds are widened if the images allow.
 _ENOUGH = 9  # Sites with tie points ...
 _MOST_SITES = 64  # ... of at most so many that are tried.
-_SPREAD = np.array(
-    [0.7548776662, 0.5698402910]
-)  # Steps of the R2 sequence, which covers a square evenly at any length.
 _SLACK = 0.15  # Of a range, on each side, for summits and hollows between the tie points ...
 _LEAST_SLACK = 24  # ... and these pixels of parallax more, for trees and houses.
 
@@ -43,7 +42,8 @@ class Survey:
 
 def survey(pair: SatellitePair, bounds: Box | None) -> Survey:
     """Look within the overlap and any `bounds`, or raise an error if nothing matches there."""
-    regions = {slab: shared for slab in pair.slabs() if (shared := _region(pair, slab, bounds))}
+    wanted = {slab: _region(pair, slab, bounds) for slab in pair.slabs()}
+    regions = {slab: shared for slab, shared in wanted.items() if shared}
     if not regions:
         raise _outside(pair)
     side = _SITE * pair.pixel
@@ -54,8 +54,11 @@ def survey(pair: SatellitePair, bounds: Box | None) -> Survey:
     successes = 0
     for index in range(min(int(count), _MOST_SITES)):
         share = (0.5 + index * _SPREAD) % 1
-        sites = {slab: _site(shared, share, least, side) for slab, shared in regions.items()}
-        here = [ties for slab, site in sites.items() if (ties := coarse_ties(pair, site, slab, 0, MOST_POINTING))]
+        tried = (
+            coarse_ties(pair, _site(shared, share, least, side), slab, 0, MOST_POINTING)
+            for slab, shared in regions.items()
+        )
+        here = [ties for ties in tried if ties]
         found += here
         successes += bool(here)
         if successes == _ENOUGH:

@@ -11,9 +11,11 @@ def blurred(image: Tensor, radius: int) -> Tensor:
     """The mean of (H, W) under a tent that falls to zero at `radius`, a power of two. Beyond the edges are zeros."""
     reach = radius - 1
     image = pad(image, (reach,) * 4)
-    for step in (2**power for power in range(radius.bit_length() - 1) for _ in range(2)):
-        image = image[step:] + image[:-step]
-        image = image[:, step:] + image[:, :-step]
+    for power in range(radius.bit_length() - 1):  # Sums at 1, 2, 4, ... pixels make a box, and two boxes a tent.
+        step = 2**power
+        for _ in range(2):
+            image = image[step:] + image[:-step]
+            image = image[:, step:] + image[:, :-step]
     return image / radius**4
 
 

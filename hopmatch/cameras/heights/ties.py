@@ -17,7 +17,8 @@ from hopmatch.cameras.heights.texture import texture
 from hopmatch.cameras.rpc import Points
 
 _PATCH = 12  # Pixels a side. Larger ones fail on steep slopes, which stretch one view against the other.
-_LEAST_CORRELATION = 0.5
+_LEAST_CORRELATION = 0.5  # A rough choice.
+_TEXTURE = 4  # The radius over which brightness and contrast are evened out.
 _NEIGHBOURS = 2  # Of the eight around a patch, so many must have moved as it has ...
 _STEEPEST = 0.4  # ... but for this gradient of disparity, and a row.
 _LEAST_TIES = 6  # Two separate groups of neighbours, or one large one.
@@ -51,7 +52,8 @@ def find_ties(frame: Frame, left: Tensor, right: Tensor, pointing: float, reach:
     """Of patches `stride` apart, within `reach` rows. `right` was resampled for `pointing`. None if too few agree."""
     if min(frame.shape) < _PATCH or right.isnan().all():
         return None
-    matches = _best_matches(texture(left, 4), texture(right, 4), frame.disparities, reach + 1, stride)
+    textures = texture(left, _TEXTURE), texture(right, _TEXTURE)
+    matches = _best_matches(*textures, frame.disparities, reach + 1, stride)
     matches = matches[_has_neighbours(matches, stride)]
     if len(matches) < _LEAST_TIES:
         return None
@@ -86,8 +88,9 @@ def _best_matches(left: Tensor, right: Tensor, disparities: tuple[int, int], rea
         profile = scores[torch.arange(len(x)), :, x]
         y = profile.argmax(1, keepdim=True)
         above, below = (profile.gather(1, (y + step).clamp(0, 2 * reach))[:, 0] for step in (-1, 1))
-        offset = y[:, 0] - reach + (above - below) / (2 * (above + below - 2 * best))
-        good = (best > _LEAST_CORRELATION) & ((y[:, 0] - reach).abs() < reach) & offset.isfinite()
+        whole_rows = y[:, 0] - reach
+        offset = whole_rows + (above - below) / (2 * (above + below - 2 * best))  # The peak of a parabola.
+        good = (best > _LEAST_CORRELATION) & (whole_rows.abs() < reach) & offset.isfinite()
         found.append(torch.stack([columns, torch.full_like(columns, top), columns - x, offset], 1)[good])
     return torch.cat(found).double().numpy()
 

@@ -23,8 +23,8 @@ _LEAST_SIDE = 128
 _BYTES_PER_PIXEL = 150  # Of a frame, at the peak of refining.
 _FRAME_PER_TILE = 3  # A frame is turned against the map, and has margins.
 _ROWS = 3  # Each way, in which the pointing error is sought at full size ...
-_STRIDE = 32  # ... with patches so far apart.
-_BAND = 128  # Rows that are triangulated at once.
+_STRIDE = 32  # ... with patches so far apart. Both are rough choices.
+_BAND = 128  # Rows that are triangulated at once, so that their monomials take little memory.
 
 
 @dataclass(frozen=True)
@@ -119,21 +119,19 @@ class TileMatcher:
         views = take_pair(left.numpy(), right.numpy(), None, None, None, device)
         low, high = ranges.required(ranges.survey(views, otherwise=frame.disparities).disparities)
         lowest, highest = frame.disparities
-        return self.pair.limited(
-            (
-                frame.level + low * frame.rise if low < lowest else frame.heights[0],
-                frame.level + high * frame.rise if high > highest else frame.heights[1],
-            )
-        )
+        bottom = frame.level + low * frame.rise if low < lowest else frame.heights[0]
+        top = frame.level + high * frame.rise if high > highest else frame.heights[1]
+        return self.pair.limited((bottom, top))
 
 
 def _points(frame: Frame, surface: dense.Surface) -> NDArray[np.float64]:
     """(4, N): the easting, northing, height and confidence of each measured pixel."""
     triangulate = frame.triangulation()
-    disparity, valid, confidence = (own.numpy() for own in surface)
+    disparity, valid, confidence = (values.numpy() for values in surface)
     parts = []
     for top in range(0, len(disparity), _BAND):
         y, x = np.nonzero(valid[top : top + _BAND])
         y += top
-        parts.append(np.vstack([triangulate(np.stack([x, y, disparity[y, x]]).T).T, confidence[y, x].clip(max=1)]))
+        ground = triangulate(np.stack([x, y, disparity[y, x]]).T)
+        parts.append(np.vstack([ground.T, confidence[y, x].clip(max=1)]))
     return np.concatenate(parts, 1)

@@ -55,7 +55,7 @@ def plain_name(name: Any) -> str:
 
 def fields_of(value: Any) -> Fields:
     """The entries of a mapping by their plain names. Anything else has none."""
-    return {plain_name(name): own for name, own in value.items()} if isinstance(value, dict) else {}
+    return {plain_name(name): entry for name, entry in value.items()} if isinstance(value, dict) else {}
 
 
 def numbers(value: Any, name: str) -> Floats:

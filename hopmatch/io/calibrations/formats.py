@@ -71,7 +71,8 @@ def one_camera(fields: Fields, fisheye: bool | None) -> Sensors:
     region = fields_of(fields.get("roi"))
     size = _size(fields)
     is_binned = any(_number(fields, name) > 1 for name in ("binningx", "binningy") if name in fields)
-    if is_binned or ("width" in region and _number(region, "width") and _size(region) != size):
+    is_cropped = "width" in region and _number(region, "width") and _size(region) != size
+    if is_binned or is_cropped:
         raise ValueError("it has binning or a region of interest, where the images must be whole")
     camera = _camera(fields, _MATRICES, _DISTORTIONS, fisheye)
     projection = _projection(fields, ["projectionmatrix", "p"])
@@ -91,18 +92,20 @@ def euroc(fields: Fields, fisheye: bool | None) -> Sensors:
 def kalibr(fields: Fields, fisheye: bool | None) -> Sensors:
     """A camchain. T_cn_cnm1 leads from the camera before to this one. Some chains have only poses to an IMU."""
     chain: list[Fields] = []
-    while own := fields_of(fields.get(f"cam{len(chain)}")):
-        chain.append(own)
-    is_linked = all("tcncnm1" in own for own in chain[1:])
+    while camera := fields_of(fields.get(f"cam{len(chain)}")):
+        chain.append(camera)
+    is_linked = all("tcncnm1" in camera for camera in chain[1:])
     sensors = {}
     pose: Floats | None = np.eye(4)
-    for number, own in enumerate(chain):
+    for number, camera in enumerate(chain):
         if not is_linked:
-            to_imu = _pose(own, "T_imu_cam")
-            pose = _pose(own, "T_cam_imu") if to_imu is None else _inverse(to_imu)
-        elif number and pose is not None and (step := _pose(own, "T_cn_cnm1")) is not None:
+            to_imu = _pose(camera, "T_imu_cam")
+            pose = _pose(camera, "T_cam_imu") if to_imu is None else _inverse(to_imu)
+        elif number:
+            step = _pose(camera, "T_cn_cnm1")
+            assert step is not None
             pose = step @ pose
-        sensors[number] = Sensor(_kalibr_camera(own, fisheye), pose)
+        sensors[number] = Sensor(_kalibr_camera(camera, fisheye), pose)
     return sensors
 
 
@@ -135,7 +138,8 @@ def middlebury(fields: Fields, fisheye: bool | None) -> Sensors:
         raise ValueError("its baseline and focal length must be above 0")
     left = np.c_[matrix, np.zeros(3)]
     right = left.copy()
-    right[0, 2:] += _number(fields, "doffs"), -matrix[0, 0] * baseline
+    right[0, 2] += _number(fields, "doffs")
+    right[0, 3] = -matrix[0, 0] * baseline
     size = _size(fields)
     return {0: Sensor(projection=left, rectified_size=size), 1: Sensor(projection=right, rectified_size=size)}
 
@@ -244,4 +248,4 @@ def _first(fields: Fields, names: Iterable[str]) -> str | None:
 
 def _of_side(names: Iterable[str], side: int) -> list[str]:
     """Such as M1, mtxL, camera_matrix_left and LEFT.K."""
-    return [own for name in names for mark in _SIDES[side] for own in (name + mark, mark + name)]
+    return [spelling for name in names for mark in _SIDES[side] for spelling in (name + mark, mark + name)]

@@ -39,10 +39,11 @@ def read_rig(
         The rig. If the files state a rectification, as ROS's and KITTI's do, it is kept, and points are in its frame.
 
     Raises:
-        ValueError: A file is malformed or for another size, its lens model is not supported, or a part is missing.
+        FileNotFoundError: If there is no such file.
+        ValueError: If a file is malformed or for another size, its lens model is not supported, or a part is missing.
 
     Example:
-        >>> import pathlib, tempfile
+        >>> import hopmatch as hm, numpy as np, pathlib, tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = pathlib.Path(folder, "calib.txt")
         ...     _ = path.write_text("cam0=[500 0 320; 0 500 240; 0 0 1]\\nbaseline=0.1\\ndoffs=0")
@@ -50,7 +51,7 @@ def read_rig(
         >>> rig.depth(np.array([[25.0]])).tolist()
         [[2.0]]
     """
-    paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(own) for own in path]
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else [Path(name) for name in path]
     calibration = read_calibration(paths, cameras, fisheye)
     with naming(paths):
         if size is not None:
@@ -67,20 +68,16 @@ def read_calibration(
     if len(paths) not in (1, 2):
         raise ValueError(f"A calibration is one file or two, got {len(paths)}.")
     documents = [_document(path) for path in paths]
-    sensors: formats.Sensors = {}
     if len(paths) == 2 and all(formats.format_of(fields) is formats.opencv for fields in documents):
         documents = [documents[0] | documents[1]]  # Intrinsics in one, and extrinsics in the other.
-    for path, fields in zip(paths, documents, strict=False):
-        read = formats.format_of(fields)
-        assert read
-        with naming(paths if len(documents) == 1 else [path]):
-            own = read(fields, fisheye)
-            if len(documents) == 2 and len(own) != 1:
-                raise ValueError("it is not of one camera, as the other file is. Give it alone")
-        sensors |= {len(sensors): own[0]} if len(documents) == 2 else own
+    if len(documents) == 1:
+        with naming(paths):
+            sensors = _sensors(documents[0], fisheye)
+    else:
+        sensors = {side: _only_sensor(paths[side], documents[side], fisheye) for side in (0, 1)}
+    read = formats.format_of(documents[-1])
     if cameras is None:
-        is_colour_pair = read is formats.kitti and {2, 3} <= sensors.keys() and not (grey and {0, 1} <= sensors.keys())
-        cameras = (2, 3) if is_colour_pair else list(sensors)[:2]
+        cameras = _usual_cameras(sensors, read is formats.kitti, grey)
     with naming(paths):
         if not set(cameras) <= sensors.keys():
             raise ValueError(f"it has the cameras {list(sensors)}, and {list(cameras)} were asked for")
@@ -118,6 +115,28 @@ def naming(paths: Sequence[Path]) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{' and '.join(map(str, paths))}: {str(error).rstrip('.')}.") from error
+
+
+def _sensors(fields: Fields, fisheye: bool | None) -> formats.Sensors:
+    read = formats.format_of(fields)
+    assert read
+    return read(fields, fisheye)
+
+
+def _only_sensor(path: Path, fields: Fields, fisheye: bool | None) -> Sensor:
+    with naming([path]):
+        sensors = _sensors(fields, fisheye)
+        if len(sensors) != 1:
+            raise ValueError("it is not of one camera, as the other file is. Give it alone")
+    return sensors[0]
+
+
+def _usual_cameras(sensors: formats.Sensors, is_kitti: bool, grey: bool) -> list[int]:
+    """The first two. KITTI has a grey pair and then a colour one."""
+    takes_grey = grey and {0, 1} <= sensors.keys()
+    if is_kitti and not takes_grey and {2, 3} <= sensors.keys():
+        return [2, 3]
+    return list(sensors)[:2]
 
 
 def _rectified_camera(sensor: Sensor, calibration: Calibration, number: int) -> Camera:
