@@ -23,7 +23,14 @@ def texture(image: Tensor, radius: int) -> Tensor:
     """The image with a local mean of 0 and a local variance of 1, so that exposure does not matter. Holes are 0."""
     known = image.isfinite()
     weight = blurred(known.float(), radius).clamp_(min=1e-6)
-    image = (image - image.nanmean()).where(known, 0)
+    image = image.where(known, 0)
+    image = (image - _total(image) / known.sum()).where(known, 0)
     detail = (image - blurred(image, radius) / weight).where(known, 0)
     variance = blurred(detail.square(), radius) / weight
-    return detail * (variance + _FLAT * variance.mean() + torch.finfo(image.dtype).tiny).rsqrt()
+    floor = _FLAT * _total(variance) / variance.numel()
+    return detail * (variance + floor + torch.finfo(image.dtype).tiny).rsqrt()
+
+
+def _total(image: Tensor) -> Tensor:
+    """Row by row. How torch rounds one sum over all depends on its threads, and so on the machine's load."""
+    return image.sum(1).sum()
