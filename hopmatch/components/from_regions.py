@@ -1,5 +1,8 @@
 """Derives a semantic net from regions."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 
 from hopmatch._arrays import Floats
@@ -46,7 +49,7 @@ def describe_regions(regions: Regions, *, directions: bool = True, name: str = "
         >>> [relation.name for relation in net.relations if relation.source == "1"]
         ['adjacent to', 'perpendicular to', 'above']
     """
-    if is_layer(regions):
+    if not isinstance(regions, Regions) and is_layer(regions):
         regions = Regions.from_polygons(regions)
     if len(regions) > MOST_COMPONENTS:
         raise ValueError(
@@ -59,12 +62,17 @@ def describe_regions(regions: Regions, *, directions: bool = True, name: str = "
         for rings, centroid, covariance in zip(solid.outlines, solid.centroids, solid.covariances, strict=True)
     ]
     names = [str(identity) for identity in regions.ids]
+    is_inside = cache(partial(_is_inside, regions))
+    variances, axes = np.linalg.eigh(regions.covariances)
 
     relations = []
     neighbours: list[set[int]] = [set() for _ in fits]
-    for (i, j), gap in sorted(_gaps_to_neighbours(regions).items()):
+    for (i, j), gap in sorted(_gaps_to_neighbours(regions, is_inside).items()):
         neighbours[i].add(j)
-        certainties = _relations(regions, i, j, gap)
+        if is_inside(i, j) != is_inside(j, i):
+            certainties = {"inside" if is_inside(i, j) else "contains": 1.0}
+        else:
+            certainties = _side_by_side(variances[[i, j]], axes[[i, j]], gap)
         if directions:
             certainties |= _directions(regions, i, j)
         for word, certainty in certainties.items():
@@ -100,13 +108,14 @@ def _yardstick(nearby: list[dict[str, Fit]]) -> Fit | None:
     return None
 
 
-def _gaps_to_neighbours(regions: Regions) -> dict[tuple[int, int], float]:
+def _gaps_to_neighbours(regions: Regions, is_inside: Callable[[int, int], bool]) -> dict[tuple[int, int], float]:
     """Gaps over the smaller region's width, of the pairs in which it is at most 1, or one is the other's nearest."""
     from scipy.spatial.distance import cdist
 
     widths = np.sqrt(regions.areas)
     borders = [_resampled(rings) for rings in regions.outlines]
 
+    @cache
     def gap_between(i: int, j: int) -> float:
         return cdist(borders[i], borders[j], "sqeuclidean").min() ** 0.5 / min(widths[i], widths[j])
 
@@ -115,9 +124,9 @@ def _gaps_to_neighbours(regions: Regions) -> dict[tuple[int, int], float]:
     nearest = np.argsort(rough_gaps, 1)[:, : min(_CANDIDATES, len(regions) - 1)]
     gaps = {}
     for i, others in enumerate(nearest.tolist()):
-        candidates = {j: gap_between(i, j) for j in others}
+        candidates = {j: gap_between(min(i, j), max(i, j)) for j in others}
         for j, gap in candidates.items():
-            if gap <= max(1, min(candidates.values())) or _is_inside(regions, i, j):
+            if gap <= max(1, min(candidates.values())) or is_inside(i, j):
                 gaps[i, j] = gaps[j, i] = gap
     return gaps
 
@@ -141,16 +150,12 @@ def _is_inside(regions: Regions, i: int, j: int) -> bool:
     return bool(contains(regions.outer(j), probes).all())
 
 
-def _relations(regions: Regions, i: int, j: int, gap: float) -> dict[str, float]:
-    """The certainties of those relations from i to j that hold however the object is turned."""
-    is_inside = _is_inside(regions, i, j)
-    if is_inside != _is_inside(regions, j, i):
-        return {"inside" if is_inside else "contains": 1.0}
-    variances, axes = np.linalg.eigh(regions.covariances[[i, j]])
+def _side_by_side(variances: Floats, axes: Floats, gap: float) -> dict[str, float]:
+    """How certainly two regions touch and line up, given their principal `variances` (2, 2) and `axes` (2, 2, 2)."""
     squared_elongations = variances[:, 1] / abs(variances[:, 0]).clip(1e-300)
     both_long = ramp(squared_elongations.min() ** 0.5, *_ELONGATED)
-    cosine = abs(axes[0, :, 1] @ axes[1, :, 1])
-    degrees = np.degrees(np.arccos(min(1, cosine)))
+    cosine = abs(float(axes[0, :, 1] @ axes[1, :, 1]))
+    degrees = np.degrees(np.arccos(min(1.0, cosine)))
     return {
         "adjacent to": ramp(gap, *_ADJACENT),
         "parallel to": both_long * ramp(degrees, *_PARALLEL),

@@ -167,7 +167,8 @@ def _match(found: SemanticNet, model: SemanticNet, index: int, tolerance: float,
     disbelief_table = evidence.disbelief()
     certainty_table = belief_table - disbelief_table
     allowed = np.where(belief_table > 0, certainty_table, -np.inf)
-    assignment = linear_assignment(allowed, maximize=True, unmatched_cost=0.0, device=device).assignment
+    best = linear_assignment(allowed, maximize=True, unmatched_cost=0.0, device=device)
+    assignment = np.asarray(best.assignment)
 
     rows = np.flatnonzero(assignment >= 0)
     pairs = rows, assignment[rows]

@@ -17,6 +17,7 @@ _LEAST_INSIDE = 12  # ... of which so many must be inside it.
 _MOST_VERTICES = 400  # Of a ring, in tests of what is inside.
 _SIDES = 6  # The hull's longest, along which straight-sided shapes are tried.
 _LEAST_CERTAINTY = 0.2  # Of a shape that is listed.
+_STRAY = 0.002  # The share of the samples that may lie beyond each parallel side of a trapezoid.
 _NO_CIRCLE = 1, 1.2  # Length over width. A round ellipse keeps 0.7 of its certainty, so that the circle wins.
 _NO_RECTANGLE = 0.08, 0.25  # Taper: the change in a trapezoid's width, over its mean width.
 _NO_TRIANGLE = 1.9, 1.6  # A triangle's is 2.
@@ -59,12 +60,13 @@ def fit_shapes(ring: Floats, centroid: Floats, covariance: Floats) -> dict[str, 
         return {}
 
     def certainty(ideal: NDArray[np.bool_]) -> Any:
-        return ramp((ideal & inside).sum(-1) / (ideal | inside).sum(-1), *_OVERLAP)
+        return ramp(_count(ideal & inside) / _count(ideal | inside), *_OVERLAP)
 
     width, length = 4 * np.sqrt(abs(variances)) + 1e-9 * reach.max()  # An ellipse's axes are 4 deviations long.
     diameter = (length * width) ** 0.5
-    circle = np.hypot(*points.T) < diameter / 2
-    ellipse = np.hypot(*(points / (width, length)).T) < 0.5
+    squares = np.square(points)
+    circle = squares @ (4, 4) < diameter**2
+    ellipse = squares @ (width**-2, length**-2) < 0.25
     is_no_circle = 0.7 + 0.3 * ramp(length / width, *_NO_CIRCLE)
     fits = {
         "circle": Fit(certainty(circle), diameter, diameter),
@@ -76,6 +78,11 @@ def fit_shapes(ring: Floats, centroid: Floats, covariance: Floats) -> dict[str, 
         extents = candidates.extents[best]
         fits[shape] = Fit(float(certainties[best]), extents.max(), extents.min())
     return {shape: fit for shape, fit in fits.items() if fit.certainty >= _LEAST_CERTAINTY and fit.width > 0}
+
+
+def _count(masks: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Along the last axis. Packed bits are counted faster than booleans are summed."""
+    return np.bitwise_count(np.packbits(masks, -1)).sum(-1)
 
 
 def _side_directions(hull: Floats) -> Floats:
@@ -105,7 +112,10 @@ def _straight_sided(along: Floats, points: Floats, inside: NDArray[np.bool_]) ->
     height = np.sqrt(12 * abs(yy))
     rectangles = (abs(x) < width / 2) & (abs(y) < height / 2)
 
-    bottom, top = np.quantile(y.compress(inside, 1), [0.002, 0.998], 1, keepdims=True)  # Without stray samples.
+    heights = np.sort(y.compress(inside, 1))
+    strays = round(_STRAY * (heights.shape[1] - 1))
+    bottom = heights[:, strays, None]
+    top = heights[:, -1 - strays, None]
     middle = (bottom + top) / 2
     span = top - bottom + 1e-12
     shear = xy / (yy + 1e-24)
