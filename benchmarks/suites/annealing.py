@@ -29,13 +29,13 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
     lowest = min((flow * distance[np.ix_(order, order)]).sum() for order in permutations(range(7)))
     yield (
         "Annealing finds a QAP's optimum",
-        hm.minimize(hm.MatchingEnergy.from_qap(flow, distance, device=device)).energy == lowest,
+        float(hm.minimize(hm.MatchingEnergy.from_qap(flow, distance, device=device)).energy) == lowest,
     )
     spins = 1 - 2 * (np.arange(2**12)[:, None] >> np.arange(12) & 1)
     lowest = -np.einsum("si,ij,sj->s", spins, weights, spins).max() / 2
     yield (
         "Annealing finds a ground state",
-        np.isclose(hm.minimize(hm.BinaryEnergy(weights, device=device)).energy, lowest),
+        bool(np.isclose(hm.minimize(hm.BinaryEnergy(weights, device=device)).energy, lowest)),
     )
 
 

@@ -106,4 +106,5 @@ def _unrounded(energy: hm.MatchingEnergy, cost: Any, seed: int) -> hm.Solution:
         means.append(float((network.graded() * costs).sum()))
         seconds.append(clock.seconds)
     solution = Run(energy, network, network.winners(), []).solution()
-    return replace(solution, trace=hm.Trace(np.array(means), None, np.array(seconds)))
+    changed = np.zeros(len(means), np.int64)  # No winners are picked on the way.
+    return replace(solution, trace=hm.Trace(np.array(means), changed, np.array(seconds)))

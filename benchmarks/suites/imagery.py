@@ -104,7 +104,8 @@ def _settling(scenes: list[stereo.Scene]) -> Contender:
         with patch.object(accurate, "ROUNDS", max(rounds, 1)):
             match = hm.match_stereo(scene.left, scene.right, scene.disparities, "accurate", solver=solver, device="cpu")
         seconds = time.perf_counter() - started
-        return match.network.energy / scene.truth.size, disparity_errors(match.disparity, scene.truth)["bad-2"], seconds
+        energy = float(match.network.energy) / scene.truth.size
+        return energy, disparity_errors(match.disparity, scene.truth)["bad-2"], seconds
 
     def call(seed: int) -> dict[str, list[float]]:
         means = np.mean([[after(rounds, scene) for rounds in range(_MOST_ROUNDS + 1)] for scene in scenes], 0)

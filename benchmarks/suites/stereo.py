@@ -82,9 +82,8 @@ def _on_threads(scene: stereo.Scene, count: int) -> Contender:
 def _stages(scene: stereo.Scene, classic: bool) -> Iterator[Contender]:
     def stage(name: str, refined: bool, **options: Any) -> Contender:
         def score(match: hm.StereoMatch, seed: int) -> dict[str, float]:
-            return disparity_errors(
-                match.disparity if refined else match.network.state + scene.disparities[0], scene.truth
-            )
+            disparity = match.disparity if refined else match.network.state + scene.disparities[0]
+            return disparity_errors(np.asarray(disparity), scene.truth)
 
         arguments = scene.left, scene.right, scene.disparities
         return Contender(name, "stage", ready(lambda _: hm.match_stereo(*arguments, device="cpu", **options)), score)

@@ -23,7 +23,8 @@ from hopmatch_kernels.backends import use_backend
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
     case = regions.generated("mosaic", 50, 0, jitter=0.03)
-    ours, paired = hm.match_surfaces(case.scene, case.model, device=device).assignment, case.truth >= 0
+    ours = np.asarray(hm.match_surfaces(case.scene, case.model, device=device).assignment)
+    paired = case.truth >= 0
     with use_backend("reference"):
         plain = hm.match_surfaces(case.scene, case.model, device="cpu").assignment
     yield "surfaces equal the torch reference", np.array_equal(ours, plain)
@@ -53,7 +54,7 @@ def _as_a_list(settings: Settings, made: list[regions.Case]) -> Case:
     models = [case.model for case in made]
 
     def score(matches: list[hm.SurfaceMatch], seed: int) -> dict[str, float]:
-        scores = [case.score(match.assignment) for case, match in zip(made, matches, strict=True)]
+        scores = [case.score(np.asarray(match.assignment)) for case, match in zip(made, matches, strict=True)]
         return {name: float(np.mean([own[name] for own in scores])) for name in scores[0]}
 
     def together(device: str) -> Call:

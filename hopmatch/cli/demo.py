@@ -97,7 +97,7 @@ def _surfaces(device: torch.device, picture: Path) -> dict[str, Any]:
         "degrees": math.degrees(match.transform.angle),
         "scale": 1 / match.transform.scale,
     }
-    return times | overlap_scores(match.assignment, overlap) | facts
+    return times | overlap_scores(np.asarray(match.assignment), overlap) | facts
 
 
 def segmented_views(step: int = 1) -> tuple[Photograph, Photograph, NDArray[Any]]:

@@ -115,7 +115,7 @@ def locate(
     pairs = pairs_of(found.assignment.tolist())
     names = PairNames(pairs, {"query": sought.table.rows, "reference": mapped.table.rows})
     if out:
-        rows = [(*pair, *names.cells(at)) for at, pair in enumerate(pairs)]
+        rows: list[list[int | str]] = [[*pair, *names.cells(at)] for at, pair in enumerate(pairs)]
         write_table(out, ["query", "reference", *names.header], rows)
     if picture:
         _draw(found, sought.places, mapped.places, panorama, picture)

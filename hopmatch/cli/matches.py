@@ -100,8 +100,10 @@ class MatchReport:
         item_names: Sequence[Sequence[str]] = ((), ()),
     ) -> "MatchReport":
         """For a match between items with the ids `first` and `second`, which index any `item_names`."""
-        pairs = [(first[row], second[column]) for row, column in pairs_of(match.assignment.tolist())]
-        confidence = [round(value, 4) for value in match.confidence[match.assignment >= 0].tolist()]
+        places = pairs_of(match.assignment.tolist())
+        pairs = [(first[row], second[column]) for row, column in places]
+        confidences = match.confidence.tolist()
+        confidence = [round(confidences[row], 4) for row, _ in places]
         items = PairNames(pairs, dict(zip(names, item_names, strict=True)))
         facts = {
             "found": match.found,

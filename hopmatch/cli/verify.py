@@ -1,7 +1,7 @@
 """hopmatch verify"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -76,7 +76,7 @@ def verify(
         else:
             save(registered(verified.transform(first), second, verified.inliers, title), picture)
 
-    facts = {"found": verified.found, "verdict": verified.verdict, "evidence": verified.evidence}
+    facts: dict[str, Any] = {"found": verified.found, "verdict": verified.verdict, "evidence": verified.evidence}
     facts |= motion_facts(verified.transform, verified.motion)
     facts |= {"matches": len(first), "inliers": inliers, "confidence": [confidence[row] for row in inliers]}
     if table.rows:

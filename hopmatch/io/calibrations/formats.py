@@ -101,7 +101,7 @@ def kalibr(fields: Fields, fisheye: bool | None) -> Sensors:
         if not is_linked:
             to_imu = _pose(camera, "T_imu_cam")
             pose = _pose(camera, "T_cam_imu") if to_imu is None else _inverse(to_imu)
-        elif number:
+        elif number and pose is not None:
             step = _pose(camera, "T_cn_cnm1")
             assert step is not None
             pose = step @ pose
