@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -14,6 +15,8 @@ from hopmatch_kernels.links import SLOTS
 _AT_ONCE = 2**20  # Distances, which then stay in the cache of a CPU. A GPU takes 64 times as many.
 _GROUP = 16  # In a large set, only the nearest of each so many columns can be listed ...
 _LEAST_GROUPED = 1000  # ... from so many. That loses about one in forty of the later ranks, and is four times as fast.
+_MOST_COMPARED = 3 * 10**8  # Pairs, beyond which a CPU compares only those that are near the same pivots.
+_PIVOTS, _PROBED, _LLOYD_STEPS = 128, 12, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,29 @@ class Descriptors:
 
     def nearest(self) -> tuple[Tensor, Tensor]:
         """(n, SLOTS) each: every row's nearest columns in int32, padded with -1, and the distances to them."""
+        is_large = len(self.first) * len(self.second) > _MOST_COMPARED and self.first.is_cpu
+        return self._nearest_by_cells() if is_large else self._nearest_of_all()
+
+    def _nearest_by_cells(self) -> tuple[Tensor, Tensor]:
+        """An inverted file: rows that share their nearest pivot are compared with the columns that are near it too."""
+        pivots = self.first[np.random.default_rng(0).choice(len(self.first), min(_PIVOTS, len(self.first)), False)]
+        for _ in range(_LLOYD_STEPS):
+            cell = _squared_distances(self.first, pivots).argmin(1)
+            pivots = pivots.index_add(0, cell, self.first) / (1 + cell.bincount(minlength=len(pivots)))[:, None]
+        cell = _squared_distances(self.first, pivots).argmin(1)
+        to_columns = _squared_distances(self.second, pivots)
+        is_probed = (to_columns <= to_columns.topk(_PROBED, largest=False).values[:, -1:]).T.contiguous()
+        index = cell.new_empty((len(cell), SLOTS), dtype=torch.int32)
+        distance = pivots.new_empty(index.shape)
+        for at, rows in enumerate(cell.argsort().split(cell.bincount().tolist())):
+            columns = is_probed[at].nonzero()[:, 0]
+            columns = columns if len(columns) >= SLOTS else torch.arange(len(self.second))
+            if len(rows):
+                places, distance[rows] = Descriptors(self.first[rows], self.second[columns])._nearest_of_all()
+                index[rows] = columns[places].int()
+        return index, distance
+
+    def _nearest_of_all(self) -> tuple[Tensor, Tensor]:
         count = len(self.second)
         width = count if count < _LEAST_GROUPED else -(-count // _GROUP) * _GROUP
         norms = pad(self.second.square().sum(1), (0, width - count), value=torch.inf)
@@ -52,6 +78,11 @@ class Descriptors:
         distance = values.add_(self.first.square().sum(1, keepdim=True)).clamp_(min=1e-12).sqrt_()
         missing = 0, SLOTS - index.shape[1]
         return pad(index.int(), missing, value=-1), pad(distance, missing, mode="replicate")
+
+
+def _squared_distances(points: Tensor, pivots: Tensor) -> Tensor:
+    """(n, pivots), less each point's own squared length."""
+    return torch.addmm(pivots.square().sum(1), points, pivots.T, alpha=-2)
 
 
 def _smallest(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -85,7 +85,7 @@ class Frames:
             inverse = torch.linalg.inv_ex(basis).inverse
         local = offset[:, :, :seen] @ inverse.permute(0, 1, 4, 2, 3).flatten(3)
         local = local.unflatten(3, (-1, axes)).transpose(2, 3)
-        return Frames(basis, inverse, local.masked_fill(~is_usable, torch.nan))
+        return Frames(basis, inverse, local.masked_fill_(~is_usable, torch.nan))
 
 
 def _basis(along: tuple[Tensor, ...]) -> Tensor:

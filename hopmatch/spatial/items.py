@@ -17,7 +17,6 @@ from hopmatch_kernels import proximity
 _SAME_PLACE = 0.04  # In spacings.
 _LINKED = 10  # Of the nearest, the item itself included. On real photographs 7 and 16 do as well, and 16 is slower.
 _FAR = 1e9  # Where padding lies, in a set whose own radius is 1.
-_TREE_PAYS = 12_000  # Points, from which a k-d tree beats comparing all with all.
 _CLOSE = 4  # The neighbours whose mean distance is the spacing.
 
 
@@ -59,12 +58,7 @@ class Items:
     @cached_property
     def nearest(self) -> tuple[Tensor, Tensor]:
         """(B, n, k) each: every item's nearest ones, itself included, and the distances to them in rising order."""
-        sets, count, _ = self.position.shape
-        if sets == 1 and count > _TREE_PAYS and self.position.is_cpu:
-            from scipy.spatial import KDTree
-
-            found = KDTree(self.points[0]).query(self.points[0], proximity.FEW, workers=torch.get_num_threads())
-            return torch.from_numpy(found[1][None]).int(), torch.from_numpy(found[0][None]).float()
+        count = self.position.shape[1]
         index, distance = proximity.nearest_few(self.position, self.position)
         return index[..., :count], distance[..., :count]
 

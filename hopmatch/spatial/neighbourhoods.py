@@ -1,5 +1,6 @@
 """Candidates for bare points. Seen from corresponding frames, the neighbourhoods of two partners look alike."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch.spatial.frames import Frames, Framing
-from hopmatch.spatial.items import take, upload
+from hopmatch.spatial.items import Items, take, upload
 from hopmatch.spatial.motions import MOTIONS
 from hopmatch.spatial.motions.base import Motion, Pairs, Sources, homogeneous
 from hopmatch.spatial.problem import Problem
@@ -19,7 +20,7 @@ from hopmatch_kernels.links import SLOTS
 
 _PROBES = 11  # Neighbours that a frame of the first set lays on those of the second.
 _FIRST_ANCHORS, _ANCHORS = 28, 48  # Points of the first set in the first attempt, which mostly suffices, and in others.
-_MOST_SCORES = 2**24  # At once, for each problem.
+_MOST_SCORES = 2**23  # At once, for each problem.
 _ABSENT = 1e4  # Where a neighbour that does not exist lies in a frame.
 _SAMPLE = 512  # Frames of the second set, on which the usual score of one of the first is measured.
 
@@ -51,10 +52,7 @@ def look_alikes(problem: Problem, rows: Tensor, framing: Framing) -> Candidates:
     """The columns whose neighbourhoods look most like those of `rows` (B, a), as they are and mirrored."""
     first, second = problem.first, problem.second
     batch, columns, axes = second.position.shape
-    everyone = torch.arange(columns, device=rows.device).expand(batch, -1)
     own = Frames.of(first, rows, framing.own_spans, 1 + _PROBES)
-    other = Frames.of(second, everyone, framing.other_spans, proximity.FEW)
-    targets = other.local.nan_to_num(-_ABSENT).flatten(1, 2)
     probes = own.local.nan_to_num(_ABSENT)[:, None]
     inverse = own.inverse[:, None]
     is_similar = framing.spanning < axes
@@ -63,12 +61,12 @@ def look_alikes(problem: Problem, rows: Tensor, framing: Framing) -> Candidates:
         probes = torch.cat([probes, probes * mirror], 1)
         inverse = torch.cat([inverse, inverse * mirror[:, None]], 1)
 
-    step = max(1, _MOST_SCORES // (probes.shape[1] * probes.shape[3] * targets.shape[1]))
-    best = [_best_frames(part, targets, columns, framing.tolerance) for part in probes.split(step, 2)]
-    standing, own_span, other_frame = (torch.cat(parts, 2) for parts in zip(*best, strict=True))
-    column = other_frame // other.basis.shape[2]
+    # Each part of a large set is spread over all of it, so that standing out means the same in all parts.
+    count = math.ceil(math.prod(probes.shape[1:4]) * columns * len(framing.other_spans) / _MOST_SCORES)
+    parts = [torch.arange(part, columns, count, device=rows.device).expand(batch, -1) for part in range(count)]
+    standing, own_span, column, basis = _merged([_best_frames(probes, second, part, framing) for part in parts])
     inverse = inverse.gather(3, own_span[..., None, None].expand(*own_span.shape, axes, axes))
-    frame = take(other.basis.flatten(1, 2), other_frame) @ inverse
+    frame = basis @ inverse
     frame, support = _followed_up(problem, MOTIONS["similarity" if is_similar else "affine"], rows, column, frame)
 
     is_real = take(first.present, rows)[:, None, :, None] & take(second.present, column)
@@ -83,9 +81,20 @@ def look_alikes(problem: Problem, rows: Tensor, framing: Framing) -> Candidates:
     return Candidates(rows, column, pad(output, (0, empty)), pad(frame, (0, 0, 0, 0, 0, empty)), _STRAIN)
 
 
-def _best_frames(probes: Tensor, targets: Tensor, columns: int, tolerance: float) -> tuple[Tensor, Tensor, Tensor]:
-    """(B, S, a, k) each: the standing of the best columns, the span of the row, and the frame of the second set."""
-    sharpness = (tolerance**2 * (1 + probes.square().sum(-1, keepdim=True))).reciprocal().expand_as(probes)
+def _merged(parts: list[list[Tensor]]) -> list[Tensor]:
+    """The best of what `_best_frames` gave for several parts of the second set."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = [torch.cat(own, 3) for own in zip(*parts, strict=True)]
+    best = joined[0].topk(_FOLLOWED).indices
+    return [take(own.flatten(0, 2), best.flatten(0, 2)).unflatten(0, best.shape[:3]) for own in joined]
+
+
+def _best_frames(probes: Tensor, second: Items, among: Tensor, framing: Framing) -> list[Tensor]:
+    """(B, S, a, k, ...) of the best columns `among` (B, c): their standing, the row's span, themselves, their basis."""
+    other, columns = Frames.of(second, among, framing.other_spans, proximity.FEW), among.shape[1]
+    targets = other.local.nan_to_num_(-_ABSENT).flatten(1, 2)
+    sharpness = (framing.tolerance**2 * (1 + probes.square().sum(-1, keepdim=True))).reciprocal().expand_as(probes)
     scores = proximity.overlap(probes.flatten(1, 3), sharpness.flatten(1, 3), targets)
     scores = scores.view(*probes.shape[:4], -1)
     # Some frames fit nearly anything. What counts is standing out among those that exist, whose origins score.
@@ -99,7 +108,8 @@ def _best_frames(probes: Tensor, targets: Tensor, columns: int, tolerance: float
     best, column = standing.amax(3).topk(min(_FOLLOWED, columns))
     span = standing.gather(4, column[:, :, :, None].expand(-1, -1, -1, standing.shape[3], -1)).argmax(3)
     of_column = take(scores.flatten(0, 2).flatten(1, 2), (span * columns + column).flatten(0, 2))
-    return best, span, column * scores.shape[5] + of_column.argmax(2).view_as(column)
+    frame = column * scores.shape[5] + of_column.argmax(2).view_as(column)
+    return [best, span, take(among, column), take(other.basis.flatten(1, 2), frame)]
 
 
 def _followed_up(

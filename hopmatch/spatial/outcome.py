@@ -85,8 +85,7 @@ class Outcome:
 
     def _selected(self) -> Fits:
         problem, answers = self.search.problem, self.search.answers
-        target = problem.second.points[self._at[0][:, None], answers.state[self._at]]
-        pairs = target, answers.weight[self._at], answers.matrix[self._at]
+        pairs = answers.state[self._at], answers.weight[self._at], answers.matrix[self._at]
         return select(self.search.options.motions, problem, *pairs)
 
     @cached_property

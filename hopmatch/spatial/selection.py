@@ -11,11 +11,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch._arrays import Floats
+from hopmatch.spatial.answers import Flags
 from hopmatch.spatial.fitting import stiffness_for
-from hopmatch.spatial.items import Items
 from hopmatch.spatial.motions import MOTIONS
 from hopmatch.spatial.motions.base import Motion, Pairs, Sources
 from hopmatch.spatial.problem import Problem
+
+Places = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 _EXTRA_PENALTY = 1.5  # Each freedom costs this much more than the textbook's criterion says.
 _FREEDOMS_ALONG = 14  # Of an epipolar motion along its lines. With fewer, bent maps pass for views of depth.
@@ -43,20 +45,21 @@ class Fits:
     weight: Floats
 
 
-def select(motions: Sequence[Motion], problem: Problem, target: Floats, weight: NDArray[Any], start: Floats) -> Fits:
+def select(motions: Sequence[Motion], problem: Problem, state: NDArray[Any], weight: Floats, start: Floats) -> Fits:
     """Choose by the Bayesian information criterion.
 
     Args:
         motions: The choices, the simplest first.
         problem: Whose rows are paired.
-        target: (B, n, D) the rows' partners.
+        state: (B, n) the rows' partners.
         weight: (B, n) of those pairs, or 0.
         start: (B, D + 1, D + 1) rough motions.
     """
-    axes = target.shape[2]
+    axes = problem.first.points.shape[2]
     richest = motions[-1] if motions[-1].maps_points else MOTIONS["smooth"]
     previous = torch.from_numpy(start[:, None]).double()
-    pairs = _pairs(richest, problem.first, problem.second, target, weight, previous)
+    paired = places_of(weight > 0)
+    pairs = _pairs(richest, problem, paired, state[paired], weight[paired], previous)
     pairs, least_variance = _without_outliers(richest, pairs, previous)
     plain = Sources(
         pairs.sources.features[..., : axes + 1], pairs.sources.stiffness[..., : axes + 1], pairs.sources.ratio
@@ -68,9 +71,11 @@ def select(motions: Sequence[Motion], problem: Problem, target: Floats, weight: 
     penalty = np.log(observed + 1) + _EXTRA_PENALTY
     matrices: dict[str, Tensor] = {}
     criteria = np.full((len(motions), len(counts)), np.inf)
-    for at, motion in enumerate(motions):
+    variance = least_variance
+    for at, motion in sorted(enumerate(motions), key=lambda own: _turn(own[1], axes)):
         freedoms = motion.freedoms(axes) + (0 if motion.maps_points else _FREEDOMS_ALONG)
         at_best = least_variance if motion.maps_points else least_variance * _LEAST_ACROSS
+        at_best = variance if motion.keeps_scale else at_best  # It is a special case of the one before.
         if (observed * np.log(at_best + _EXACT) + freedoms * penalty >= criteria.min(0)).all():
             continue
         if motion.is_flexible:
@@ -85,7 +90,21 @@ def select(motions: Sequence[Motion], problem: Problem, target: Floats, weight: 
         is_determined = (axes * counts >= _SPARE_PAIRS * freedoms) | (freedoms <= MOTIONS["similarity"].freedoms(axes))
         criteria[at] = np.where(is_determined & (criterion == criterion), criterion, np.inf)
     chosen = [motions[at] for at in np.argmin(criteria, 0)]
-    return _gathered(chosen, matrices, pairs, previous)
+    weights = np.zeros(weight.shape)
+    weights[paired] = pairs.weight.numpy()[:, 0]
+    return Fits(chosen, *_gathered(chosen, matrices, pairs, previous), weights)
+
+
+def places_of(is_paired: Flags) -> Places:
+    """An index into (B, n) that gives (B, k): the rows that are paired, and then as few others as fill it."""
+    count = max(1, int(is_paired.sum(1).max()))
+    return np.arange(len(is_paired))[:, None], np.argsort(~is_paired, 1, kind="stable")[:, :count]
+
+
+def _turn(motion: Motion, axes: int) -> tuple[bool, bool, float]:
+    """The order that rules most out unfitted: the flexible motion, a similarity, the simpler ones, the richer."""
+    beyond = motion.freedoms(axes) - MOTIONS["similarity"].freedoms(axes)
+    return not motion.is_flexible, beyond > 0, abs(beyond) + (0 if motion.maps_points else _FREEDOMS_ALONG)
 
 
 def best_similarity(source: Tensor, target: Tensor, weight: Tensor) -> Tensor:
@@ -95,8 +114,12 @@ def best_similarity(source: Tensor, target: Tensor, weight: Tensor) -> Tensor:
     return MOTIONS["similarity"].fit(pairs, torch.eye(3).to(source).expand(1, len(target), 3, 3))[0]
 
 
-def _pairs(motion: Motion, first: Items, second: Items, target: Floats, weight: Floats, previous: Tensor) -> Pairs:
-    features = motion.lift(torch.from_numpy(first.points))
+def _pairs(
+    motion: Motion, problem: Problem, rows: Places, columns: NDArray[Any], weight: Floats, previous: Tensor
+) -> Pairs:
+    first, second = problem.first, problem.second
+    target = second.points[rows[0], columns]
+    features = motion.lift(torch.from_numpy(first.points[rows]))
     stiffness = stiffness_for(first, features.shape[2])
     stiffness[..., : target.shape[2] + 1] *= 1e-9  # The affine part is damped only where the pairs leave it open.
     sources = Sources(features, torch.from_numpy(stiffness), torch.from_numpy(first.radius / second.radius))
@@ -146,10 +169,13 @@ def _fitted(motion: Motion, pairs: Pairs, near: Tensor, previous: Tensor) -> Ten
     return matrix
 
 
-def _gathered(chosen: list[Motion], matrices: dict[str, Tensor], pairs: Pairs, previous: Tensor) -> Fits:
+def _gathered(
+    chosen: list[Motion], matrices: dict[str, Tensor], pairs: Pairs, previous: Tensor
+) -> tuple[Floats, Floats]:
+    """The `matrix` and the `affine` of Fits."""
     if "affine" not in matrices and any(not motion.is_affine for motion in chosen):
         matrices["affine"] = MOTIONS["affine"].fit(pairs, previous)
     arrays = {name: matrix.numpy()[:, 0] for name, matrix in matrices.items()}
     matrix = np.array([arrays["affine" if own.is_flexible else own.name][at] for at, own in enumerate(chosen)])
     affine = np.array([arrays[own.name if own.is_affine else "affine"][at] for at, own in enumerate(chosen)])
-    return Fits(chosen, matrix, affine, pairs.weight.numpy()[:, 0])
+    return matrix, affine

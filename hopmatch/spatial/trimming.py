@@ -17,7 +17,7 @@ from hopmatch.spatial.items import quantile
 from hopmatch.spatial.lines import AlongLines
 from hopmatch.spatial.motions.base import Motion, Pairs, Sources
 from hopmatch.spatial.search import Search
-from hopmatch.spatial.selection import Fits
+from hopmatch.spatial.selection import Fits, places_of
 
 _STEPS = 6  # Of reweighting, where a motion maps points. A fundamental matrix needs one.
 _DEVIATIONS = 4.0  # No pair lies further off than so many times a noise that was given.
@@ -61,11 +61,10 @@ class Trimmed(AlongLines):
     def _core(self, motion: Motion, start: Floats, state: NDArray[np.int32]) -> tuple[Floats, Floats]:
         """The matrices (B, ...) that fit most pairs closely, and the pairs' weights (B, n), 0 beyond the cutoff."""
         first, second = self.search.problem.first, self.search.problem.second
-        problems = np.arange(len(state))[:, None]
-        paired = problems, np.argsort(state < 0, 1, kind="stable")[:, : max(1, (state >= 0).sum(1).max())]
+        paired = places_of(state >= 0)
         features = motion.lift(torch.from_numpy(first.points[paired]))
         sources = Sources(features, 1e-9 + 0 * features[:, :1], torch.from_numpy(first.radius / second.radius))
-        target = torch.from_numpy(second.points[problems, state[paired]][:, None])
+        target = torch.from_numpy(second.points[paired[0], state[paired]][:, None])
         is_padding = state[paired] < 0
 
         matrix = torch.from_numpy(start[:, None])

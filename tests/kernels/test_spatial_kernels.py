@@ -156,6 +156,20 @@ def random_points(batch, motions, rows, columns, axes):
 
 
 @pytest.mark.parametrize("axes", [2, 3])
+def test_passing_over_far_tiles_loses_no_candidate(axes):
+    rows, spacing, columns, *others = random_points(2, 2, 150, 1300, axes)
+    rows = rows._replace(probes=2 * rows.probes - 0.5)
+    odds = nearby.Odds(tail=4, reach=10, dimensions=axes)
+    column, _, remoteness = nearby.candidates(rows, spacing, columns, *others, odds)
+    distance = (rows.probes.mT - columns.position[:, None, None]).square().sum(3)
+    variance = columns.unit[:, None, None] ** 2 * rows.doubt[:, None, :, None] + rows.leverage[..., None]
+    error = distance / (variance * rows.noise[..., None, None] ** 2)
+    least, nearest = error.where(columns.room[:, None, None] > 0, torch.inf).topk(SLOTS, largest=False)
+    assert_array_equal(column[:, :, :-1], nearest.where(least < 10, -1)[:, :, :-1])
+    assert_allclose(remoteness[:, :, :-1], (distance / columns.room[:, None, None] ** 2).amin(3)[:, :, :-1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("axes", [2, 3])
 @pytest.mark.parametrize("is_listed", [False, True])
 def test_points_list_their_nearest_at_the_odds_of_a_t_distribution(axes, is_listed):
     given = rows, spacing, columns, _, alike, worth = random_points(2, 2, 4, 150, axes)
@@ -309,10 +323,10 @@ def test_correlation_on_other_back_ends(elsewhere, batch, rows, columns, rings):
     same(turns.correlate(*given), elsewhere(lambda device: turns.correlate(*map_tensors(given, device))))
 
 
-@pytest.mark.parametrize("sites", [1, 70])
+@pytest.mark.parametrize("sites", [1, 70, 1100])
 def test_the_nearest_few_are_sorted_by_distance(sites):
     random = np.random.default_rng(0)
-    queries, others = floats(random.random((2, 5, 3))), floats(random.random((2, sites, 3)))
+    queries, others = floats(random.random((2, 210, 3))), floats(random.random((2, sites, 3)))
     index, distance = proximity.nearest_few(queries, others)
     expected = np.linalg.norm(queries[:, :, None] - others[:, None], axis=3)
     assert_array_equal(index[..., :sites], expected.argsort()[..., : proximity.FEW])

@@ -24,7 +24,9 @@ from hopmatch_kernels.nearby import (
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import WORDS
-from hopmatch_kernels.proximity.cpu import insert_nearer
+from hopmatch_kernels.proximity import tiles
+from hopmatch_kernels.proximity.cpu import farthest, insert_nearer
+from hopmatch_kernels.proximity.tiles import TILE
 
 _applied = inline(algebra.applied)
 _composed = inline(algebra.composed)
@@ -46,8 +48,11 @@ def candidates(
     column = empty((*spacing.shape, SLOTS), np.int32)
     cost = empty(column.shape, np.float32)
     remoteness = empty(tuple(spacing.shape), np.float32)
-    work = remoteness.size * (50 + (0 if odds.is_listed else columns.room.shape[1] / 4))
+    work = remoteness.size * (50 if odds.is_listed else 150)
     inputs = _arrays(rows, columns, shapes, (spacing, alike, worth))
+    position, unit, room, extent = inputs[1]
+    table = np.concatenate([position, unit[:, None], room[:, None], *([extent] if extent.size else [])], 1)
+    inputs[3] += (tiles.tiled(table, position.shape[1], 0 if odds.is_listed else motions * count),)
     items = batch * motions * -(-count // _ROWS)
     run_parallel(_candidates, items, work, *inputs, tuple(map(float, odds)), (column, cost, remoteness))
     return torch.from_numpy(column), torch.from_numpy(cost), torch.from_numpy(remoteness)
@@ -57,11 +62,12 @@ def candidates(
 def _candidates(queue: Array, rows: Any, columns: Any, shapes: Any, more: Any, odds: Any, results: Any) -> None:
     _, motions, count = rows[1].shape
     blocks = -(-count // _ROWS)
-    errors = np.empty(WORDS, np.float32)
+    boxes = tiles.padded_count(more[3][2])
+    scratch = np.empty(TILE, np.float32), (np.empty(boxes, np.float32), np.empty(boxes, np.float32))
     for item in draw(queue):
         b, h = divmod(item // blocks, motions)
         first = item % blocks * _ROWS
-        _list_rows(rows, columns, shapes, more, odds, b, h, first, min(first + _ROWS, count), errors, results)
+        _list_rows(rows, columns, shapes, more, odds, b, h, first, min(first + _ROWS, count), scratch, results)
 
 
 @inline
@@ -71,12 +77,13 @@ def _log(value: float) -> float:
 
 @helper
 def _list_rows(
-    rows: Any, columns: Any, shapes: Any, more: Any, odds: Any, b: int, h: int, first: int, last: int, errors: Array,
+    rows: Any, columns: Any, shapes: Any, more: Any, odds: Any, b: int, h: int, first: int, last: int, scratch: Any,
     results: Any,
 ) -> None:  # fmt: skip
     probes, leverages, doubts, noises = rows
     position, unit, room, extent = columns[0][b], columns[1][b], columns[2][b], columns[3][b]
     spacing, alike, worth = more[0][b, h], more[1][b], more[2][b]
+    packed = more[3][0][b], more[3][1][b], more[3][2][b], more[3][3][b]
     column, cost, remoteness = results[0][b, h], results[1][b, h], results[2][b, h]
     tail, reach, dimensions, toll, slack, overlap, most_place, tint, is_listed = odds
     noise = noises[b, h] * noises[b, h]
@@ -91,9 +98,9 @@ def _list_rows(
         ranked = alike[1 if len(alike) > 1 and _signed_area(probe) < 0 else 0, i]
         if is_listed:
             remoteness[i] = 0
-            _nearest_listed(probe, own, shared, position, unit, ranked, reach, errors, column[i])
+            _nearest_listed(probe, own, shared, position, unit, ranked, reach, scratch[0], column[i])
         else:
-            remoteness[i] = _nearest(probe, own, shared, position, unit, room, extent, reach, errors, column[i])
+            remoteness[i] = _nearest(probe, own, shared, packed, reach, scratch, column[i])
         for slot in range(SLOTS):
             k = column[i, slot]
             if k < 0:
@@ -159,34 +166,52 @@ def _nearest_listed(
 
 
 @inline
-def _nearest(
-    probe: Array, own: float, shared: float, position: Array, unit: Array, room: Array, extent: Array, reach: float,
-    errors: Array, column: Array,
-) -> float:  # fmt: skip
-    """Fill `column`, and return the least squared distance over room^2."""
+def _nearest(probe: Array, own: float, shared: float, packed: Any, reach: float, scratch: Any, column: Array) -> float:
+    """Fill `column`, and return the least squared distance over room^2.
+
+    The packed table's rows are the columns' places, their units, their rooms and, for regions, their extents.
+    """
+    table, places, low, high = packed
+    errors, bounds = scratch
+    axes = probe.shape[1]
+    is_region = len(table) > axes + 2
     spread = area = np.float32(0)
-    if len(extent):
+    if is_region:
         xx, xy, yx, yy = _axes(probe)
         spread, area = xx * xx + xy * xy + yx * yx + yy * yy, abs(_signed_area(probe))
+    for at in range(0, len(bounds[0]), WORDS):
+        gap = tiles.gaps(probe[0], low, high, at)
+        unit, room = v.load_padded(high[axes], at, WORDS, 1), v.load_padded(high[axes + 1], at, WORDS, 1)
+        least = gap / (unit * unit * own + shared)
+        if is_region:
+            extents = v.load_padded(high[axes + 2], at, WORDS, 0) + spread
+            least = _separation(gap, unit * unit * own + shared, extents, np.float32(1), np.float32(1))
+        v.store(bounds[0], at, least)
+        v.store(bounds[1], at, gap / (room * room))
+
     kept = v.splat(np.float32(reach), SLOTS)
     order = v.splat(np.int32(-1), SLOTS)
-    remoteness = v.splat(np.float32(np.inf), WORDS)
-    for at in range(0, len(room), WORDS):
-        distance = v.splat(np.float32(0), WORDS)
-        for axis in range(len(position)):
-            apart = v.load_padded(position[axis], at, WORDS, 0) - probe[0, axis]
+    remoteness = np.float32(np.inf)
+    tile, after = tiles.first_tile(bounds[0]), 0
+    while tile >= 0:
+        at = tile * TILE
+        distance = v.splat(np.float32(0), TILE)
+        for axis in range(axes):
+            apart = v.load_padded(table[axis], at, TILE, 0) - probe[0, axis]
             distance += apart * apart
-        rooms, units = v.load_padded(room, at, WORDS, 0), v.load_padded(unit, at, WORDS, 1)
-        remoteness = v.minimum(distance / (rooms * rooms), remoteness)
+        units, rooms = v.load_padded(table[axes], at, TILE, 1), v.load_padded(table[axes + 1], at, TILE, 0)
+        remoteness = v.lowest(v.minimum(distance / (rooms * rooms), remoteness))
         variance = units * units * own + shared
-        if len(extent):
-            spreads, areas = v.load_padded(extent[0], at, WORDS, 0), v.load_padded(extent[1], at, WORDS, 1)
+        if is_region:
+            spreads, areas = v.load_padded(table[axes + 2], at, TILE, 0), v.load_padded(table[axes + 3], at, TILE, 1)
             error = _separation(distance, variance, spreads + spread, area, areas)
         else:
             error = distance / variance
         kept, order = insert_nearer(kept, order, v.where(rooms > 0, error, np.inf), at, errors)
+        tile = after = tiles.next_tile(bounds, (farthest(kept), remoteness), tile, after, table.shape[1])
     v.store(column, 0, order)
-    return v.lowest(remoteness)
+    tiles.restore(column, places)
+    return remoteness
 
 
 @inline

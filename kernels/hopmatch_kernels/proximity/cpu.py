@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -5,7 +7,8 @@ from torch import Tensor
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, inline, kernel, run_parallel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import Lanes
-from hopmatch_kernels.proximity import FEW, SHARPER
+from hopmatch_kernels.proximity import FEW, SHARPER, tiles
+from hopmatch_kernels.proximity.tiles import TILE
 
 _LANES = 4 * v.WORDS  # Four registers, so that a short loop over the axes pays for itself.
 _QUERIES = 16  # Per work item.
@@ -41,38 +44,53 @@ def _nearest(queue: Array, queries: Array, sites: Array, index: Array) -> None:
 def nearest_few(queries: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
     index = empty((*queries.shape[:2], FEW), np.int32)
     distance = empty(index.shape, np.float32)
-    work = index.size * (10 + sites.shape[2] / 100)
+    packed = tiles.tiled(sites.numpy(), sites.shape[1], index.shape[1])
     items = len(index) * -(-index.shape[1] // _QUERIES)
-    run_parallel(_nearest_few, items, work, queries.numpy(), sites.numpy(), index, distance)
+    run_parallel(_nearest_few, items, 25 * index.size, queries.numpy(), packed, index, distance)
     return torch.from_numpy(index), torch.from_numpy(distance)
 
 
 @kernel
-def _nearest_few(queue: Array, queries: Array, sites: Array, index: Array, distance: Array) -> None:
-    blocks, errors = -(-queries.shape[1] // _QUERIES), np.empty(_LANES, np.float32)
+def _nearest_few(queue: Array, queries: Array, packed: Any, index: Array, distance: Array) -> None:
+    blocks = -(-queries.shape[1] // _QUERIES)
+    scratch = np.empty(TILE, np.float32), np.empty(tiles.padded_count(packed[2]), np.float32)
     for item in draw(queue):
         b, first = item // blocks, item % blocks * _QUERIES
+        own = packed[0][b], packed[1][b], packed[2][b], packed[3][b]
         for query in range(first, min(first + _QUERIES, queries.shape[1])):
-            _keep_nearest(queries[b, query], sites[b], errors, index[b, query], distance[b, query])
+            _keep_nearest(queries[b, query], own, scratch, index[b, query], distance[b, query])
 
 
 @helper
-def _keep_nearest(query: Array, sites: Array, errors: Array, index: Array, distance: Array) -> None:
+def _keep_nearest(query: Array, packed: Any, scratch: Any, index: Array, distance: Array) -> None:
+    sites, places, low, high = packed
+    errors, bounds = scratch
+    for first in range(0, len(bounds), v.WORDS):
+        v.store(bounds, first, tiles.gaps(query, low, high, first))
     kept, order = v.splat(np.float32(np.inf), FEW), v.splat(np.int32(0), FEW)
-    for first in range(0, sites.shape[1], _LANES):
-        total = v.splat(np.float32(0), _LANES)
+    tile, after = tiles.first_tile(bounds), 0
+    while tile >= 0:
+        total = v.splat(np.float32(0), TILE)
         for axis in range(len(query)):
-            apart = v.load_padded(sites[axis], first, _LANES, np.inf) - query[axis]
+            apart = v.load_padded(sites[axis], tile * TILE, TILE, np.inf) - query[axis]
             total += apart * apart
-        kept, order = insert_nearer(kept, order, total, first, errors)
+        kept, order = insert_nearer(kept, order, total, tile * TILE, errors)
+        tile = after = tiles.next_tile((bounds,), (farthest(kept),), tile, after, sites.shape[1])
     v.store(index, 0, order)
+    tiles.restore(index, places)
     v.store(distance, 0, v.sqrt(kept))
+
+
+@inline
+def farthest(kept: Lanes) -> float:
+    """The last of a sorted list of errors."""
+    return v.lowest(v.pick(kept, -1, 1, 1))
 
 
 @inline
 def insert_nearer(kept: Lanes, order: Lanes, block: Lanes, first: int, scratch: Array) -> tuple[Lanes, Lanes]:
     """Merge the errors of the sites from `first` on into a sorted list of errors and sites, without a branch."""
-    nearer = v.bits(block < v.lowest(v.pick(kept, -1, 1, 1)))
+    nearer = v.bits(block < farthest(kept))
     v.store(scratch, 0, block)
     while nearer:
         lane, nearer = v.first_bit(nearer), nearer & (nearer - 1)
