@@ -1,10 +1,12 @@
 """Unrelated inputs with the structure that real ones have, and that independent clutter lacks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import hopmatch as hm
-from benchmarks.problems import repeats
+from benchmarks.problems import poses, repeats
 
 
 @pytest.mark.parametrize("layout", repeats.POINTS)
@@ -45,6 +47,32 @@ def test_a_plan_on_a_grid_matches_itself_unless_the_grid_is_even():
     assert all(match.found for match in hm.match_surfaces(plans, plans))
     grid = repeats.rooms(range(5), range(6))
     assert hm.match_surfaces(grid, grid).verdict == "ambiguous"
+
+
+@pytest.mark.parametrize("shape", [(5, 6), (7, 8), (9, 10), (10, 10)])
+def test_a_full_lattice_is_ambiguous(shape):
+    lattice = 50.0 * np.mgrid[: shape[0], : shape[1]].reshape(2, -1).T
+    tiles = hm.Regions.from_polygons(lattice[:, None] + [(0, 0), (40, 0), (40, 40), (0, 40)])
+    assert hm.match_points(lattice, lattice).verdict == hm.match_surfaces(tiles, tiles).verdict == "ambiguous"
+
+
+def test_a_lattice_is_found_by_its_gaps():
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        points = repeats.POINTS["lattice"](random, 30)
+        match = hm.match_points(points[:27], random.normal(points[3:], 0.5), 0.5)
+        assert match.found
+        assert np.array_equal(match.assignment[3:], np.arange(24))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pose_on_a_flat_lattice_is_found_by_its_gaps(seed):
+    random, case = np.random.default_rng(seed), poses.generated(40, seed, flat=True)
+    lattice = np.mgrid[-1:1:8j, -1:1:8j, 0:1].reshape(3, -1).T
+    case = replace(case, model=random.permutation(lattice)[:40])
+    match = hm.match_pose(case.model, random.normal(case.pixels()[:32], 0.5), case.intrinsics)
+    assert match.found
+    assert case.degrees_off(match.rotation) < 1
 
 
 def test_crops_of_a_brick_wall_are_never_found_a_period_off():

@@ -30,6 +30,7 @@ class Answers:
         is_shifted: (B, H) whether it is another one moved by a neighbour, and was not searched for.
         is_mirrored: (B, H) whether it is a mirror image.
         distance: (B, H) from the prior, where 1 is the most that is allowed. 0 without one.
+        has_colours: (B, H) whether its gains rest on the colours of two images too.
     """
 
     state: NDArray[np.int32]
@@ -46,6 +47,7 @@ class Answers:
     is_shifted: Flags
     is_mirrored: Flags
     distance: Floats
+    has_colours: Flags
 
     def __getitem__(self, hypotheses: Any) -> "Answers":
         """Those at an index into (B, H)."""

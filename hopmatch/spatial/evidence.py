@@ -32,8 +32,18 @@ _MARGIN = 0.9
 _CAP = 0.88  # ... up to this share of the leader's typical gain.
 _NARROW = 2.5  # Each trial that a rival lacks beside the answer counts as so many failures.
 _AS_GOOD = 0.9  # A rival with this share of the answer's total gain leaves it no evidence.
+_FITS_ALIKE = 0.85  # The share of the answer's gain per pair that a shifted lattice keeps.
 _MOST_ROWS = 0.7  # The share of the overlap that an answer must pair to ignore its decoys.
 _SYMMETRIC = 0.8  # The share of its mirror image's gain from which an answer is taken to be symmetric.
+_LOPSIDED = 1.2  # The same from which one with colours ignores it, however few rows it pairs.
+
+# The credit for a whole answer: a logistic regression on 12,000 unrelated pairs and 1,200 small or regular true ones.
+# Its offset and its floor keep as few unrelated pairs found as there are without it.
+_PER_WHOLENESS, _PER_LOG_PAIRS, _PER_LOG_STRAIN, _PER_RIVAL_SCORE = 16.4, 6.0, -9.9, -0.21
+_CREDIT_OFFSET, _LEAST_CREDIT = -20.0, -0.9
+_LEAST_WHOLENESS = 0.62  # Four rows in five. Crops of a wall that lie some bricks off reach 0.6.
+_CLOSE = 0.8  # A rival with this share of the gain forfeits it. A full lattice loses little when it is shifted.
+_MOST_CREDITED, _MOST_RIVAL_SCORE = 20, 10.0  # Pairs, and nats either way. With 30 pairs, large lattices gain too.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +67,10 @@ class Evidence:
     @cached_property
     def pairs(self) -> NDArray[np.int64]:
         return np.count_nonzero(self.gain, 2)
+
+    @cached_property
+    def rows(self) -> NDArray[np.int64]:
+        return np.count_nonzero(np.isfinite(self.answers.remoteness), 2)
 
     @cached_property
     def is_covered(self) -> Flags:
@@ -91,7 +105,8 @@ class Evidence:
         """Chernoff's bound on reaching the answer's total gain if its rows fitted as those of its rivals do.
 
         It is the lesser of two. The strongest rival was chosen by the same search as the answer. All rivals pooled
-        give a steadier null, beside which the answer has to pay for the search.
+        give a steadier null, beside which the answer has to pay for the search. Both are cautious, so a whole answer
+        gets a credit.
         """
         problems = np.arange(len(self.gain))
         leading = self.gain[problems, self.against_clutter.argmax(1)]
@@ -102,7 +117,9 @@ class Evidence:
         excess, conflicting_gain, rival_overlap = sums[..., :-2], sums[..., -2], sums[..., -1]
         is_ignored = self._is_ignored(conflicting_gain)
         excess[is_ignored] = 0
-        is_tied = (conflicting_gain * ~is_ignored).max(2) > _AS_GOOD * self.gain.sum(2)
+        is_rival = conflicting_gain > self.gain.sum(2)[:, None] / 2
+        closeness = (conflicting_gain * ~is_ignored).max(2) / (self.gain.sum(2) + 1e-6)
+        is_tied = (closeness > _AS_GOOD) | self._is_full_lattice(is_rival & ~is_ignored)
 
         fitted = self.answers.fitted
         trials = (self.overlap - fitted).clip(min=1e-3)[..., None]
@@ -113,7 +130,29 @@ class Evidence:
         total = (np.minimum(self.gain, cap).sum(2) * self.unfitted)[..., None]
         over_strongest, over_pooled = ((_TILTS * total - trials * np.log1p(own)).max(2) for own in (strongest, pooled))
         over_pooled -= _POOLED_MARGIN + np.log(self.answers.tries) + _STRAIN_COST_POOLED * self.log_strain
-        return np.minimum(over_strongest * ~is_tied - _STRAIN_COST * self.log_strain, over_pooled)
+        bound = np.minimum(over_strongest * ~is_tied - _STRAIN_COST * self.log_strain, over_pooled)
+        return bound + np.maximum(self._credit(is_rival) * (~is_tied & (closeness < _CLOSE)), _LEAST_CREDIT)
+
+    def _is_full_lattice(self, is_rival: Flags) -> Flags:
+        """Whether it pairs all items, and a shift loses only a line of them. The search may miss such a symmetry."""
+        usual = self.gain.sum(2) / np.maximum(self.pairs, 1)
+        loses_a_line = self.pairs[:, None] >= (self.pairs - np.sqrt(self.pairs) - 0.5)[..., None]
+        fits_alike = usual[:, None] > _FITS_ALIKE * usual[..., None]
+        is_complete = self.pairs == np.maximum(self.rows, self.columns[:, None])
+        return is_complete & (loses_a_line & fits_alike & is_rival & self.answers.is_shifted[:, None]).any(2)
+
+    def _credit(self, is_rival: Flags) -> Floats:
+        """For pairing nearly all rows without strain, which chance seldom does even where a layout repeats."""
+        wholeness = self._paired_share * self.pairs / np.maximum(self.rows, 1)
+        rival_score = np.where(is_rival, self.against_clutter[:, None], -np.inf).max(2)
+        credit = (
+            _PER_WHOLENESS * wholeness
+            + _PER_LOG_PAIRS * np.log(self.pairs.clip(1, _MOST_CREDITED))
+            + _PER_LOG_STRAIN * self.log_strain
+            + _PER_RIVAL_SCORE * rival_score.clip(-_MOST_RIVAL_SCORE, _MOST_RIVAL_SCORE)
+            + _CREDIT_OFFSET
+        )
+        return np.where(wholeness > _LEAST_WHOLENESS, credit, _LEAST_CREDIT)
 
     def _as_rivals(self) -> NDArray[np.float32]:
         """(B, H, n) the gains, without the best ones that fitting and searching would give on any data."""
@@ -143,6 +182,7 @@ class Evidence:
         """(B, answer, rival) the decoys of answers that pair most rows.
 
         A symmetric layout fits its own mirror image, and a prior exists to decide between places that fit alike.
+        Photographs never pair most rows, but it is no chance if the colours of a car or a house fit its mirror image.
         """
         total = self.gain.sum(2)
         twin = np.arange(len(total)), np.where(self.is_allowed, -1, total).argmax(1)
@@ -150,4 +190,6 @@ class Evidence:
         is_symmetric = self.is_allowed & (total >= _SYMMETRIC * total[twin][:, None])
         is_farther = self.answers.distance[:, None] > 2 * self.answers.distance[..., None]
         is_decoy = is_farther | (is_symmetric[..., None] & is_twin[:, None])
-        return is_decoy & (self._paired_share[..., None] >= _MOST_ROWS)
+        is_ahead = self.answers.has_colours & self.is_allowed & (total >= _LOPSIDED * total[twin][:, None])
+        is_behind = is_ahead[..., None] & (is_twin & self.answers.is_mirrored)[:, None]
+        return is_behind | (is_decoy & (self._paired_share[..., None] >= _MOST_ROWS))

@@ -87,6 +87,7 @@ def _downloaded(
         is_shifted=(place > 0) & (place <= min(_SHIFTS, fitter.problem.second.points.shape[1] - 1)),
         is_mirrored=motion.is_mirrored(torch.from_numpy(matrix)).numpy(),
         distance=0 * ones,
+        has_colours=(ones > 0) & np.reshape(fitter.problem.has_colours, (-1, 1)),
     )
 
 

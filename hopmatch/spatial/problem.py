@@ -42,6 +42,7 @@ class Problem:
         independent: About the most pairs whose errors are independent, when motions are compared.
         discount: By how much the gain of a pair of regions overstates its log likelihood ratio.
         linking: A factor on the weight of the links between neighbours.
+        has_colours: (B,) or one for all: whether both sets are regions with an image.
     """
 
     first: Items
@@ -61,6 +62,7 @@ class Problem:
     independent: int = 150
     discount: float = 0.0
     linking: float = 1.0
+    has_colours: NDArray[np.bool_] | bool = False
 
     def evidence(self, gain: Tensor) -> Tensor:
         """What the gains (B, H, n) of pairs count in the verdict. Points in one place count as one."""

@@ -82,6 +82,7 @@ def answer(search: Search) -> None:
         is_shifted=zeros > 0,
         is_mirrored=np.linalg.det(starts) < 0,
         distance=zeros,
+        has_colours=zeros > 0,
     )
     search.record(answers, run)
 

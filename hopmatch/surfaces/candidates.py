@@ -27,7 +27,6 @@ _DISCOUNT = 0.8  # Without it, unrelated mosaics beat the odds of clutter.
 _LEAST_NOISE = 0.005  # A share of a typical region's width.
 _CUT_DOUBT = 2.0  # The variance of a centroid where the image's border cuts its region.
 _ANCHORS = 256  # Rows that get look-alikes. Twice as many find no more.
-_COLOUR_SHARE = 0.75  # Of the correlation.
 _SHARPNESS = 15.0  # Nats per unit of correlation.
 _SOFTENING = 0.15  # The power that turns the product of the two softmaxes into an output.
 _STRAIN = 0.35
@@ -41,7 +40,9 @@ def size_of(rows: int, columns: int) -> int:
 def prepare(scenes: Sequence[Regions], models: Sequence[Regions], device: torch.device) -> tuple[Problem, Candidates]:
     """The problem of matching each scene with its model, and each row's look-alikes, as it is and mirrored."""
     first, second = _Side(scenes, device), _Side(models, device)
-    candidates = _look_alikes(first, second)
+    both = zip(first.looks, second.looks, strict=True)
+    has_image = np.array([own.has_image and other.has_image for own, other in both])
+    candidates = _look_alikes(first, second, has_image)
     alike = candidates.column
     if alike.shape[2] < first.room.shape[1]:
         alike = alike.new_full((len(scenes), 2, first.room.shape[1], SLOTS), -1)
@@ -62,6 +63,7 @@ def prepare(scenes: Sequence[Regions], models: Sequence[Regions], device: torch.
         worth=upload(worth_of_ranks(second.items.counts, SLOTS), device),
         last_odds=_LAST_ODDS,
         discount=_DISCOUNT,
+        has_colours=has_image,
     )
     return problem, candidates
 
@@ -111,14 +113,13 @@ class _Side:
 
     def series(self, has_image: NDArray[np.bool_]) -> Tensor:
         """(B, n, HARMONICS, 2, rings). Colours count for the problems in which both sides have them."""
-        series = padded([looks.outline for looks in self.looks])
-        if has_image.any():
-            blank = 0 * next(looks.appearance for looks in self.looks if looks.appearance is not None)[:1]
-            colours = [
-                blank.repeat(len(own.axes), 0) if own.appearance is None else own.appearance for own in self.looks
-            ]
-            share = (has_image * _COLOUR_SHARE).astype(np.float32).reshape(-1, 1, 1, 1, 1)
-            series = np.concatenate([series * (1 - share) ** 0.5, padded(colours) * share**0.5], 4)
+        if not has_image.any():
+            return upload(padded([looks.outline for looks in self.looks]), self.device)
+        width = max(looks.series.shape[3] for looks in self.looks)
+        series = np.zeros((*self.width.shape, turns.HARMONICS, 2, width), np.float32)
+        for own, looks, has_both in zip(series, self.looks, has_image, strict=True):
+            given = looks.series if has_both else looks.outline
+            own[: len(given), ..., : given.shape[3]] = given
         return upload(series, self.device)
 
 
@@ -131,10 +132,8 @@ def _inverse(matrix: Floats) -> Floats:
     return matrix[..., ::-1, ::-1] * np.array([[1, -1], [-1, 1]]) / _determinant(matrix)[..., None, None]
 
 
-def _look_alikes(first: _Side, second: _Side) -> Candidates:
+def _look_alikes(first: _Side, second: _Side, has_image: NDArray[np.bool_]) -> Candidates:
     """Each row's best columns by the correlation of their rings. The best turn gives the frame."""
-    both = zip(first.looks, second.looks, strict=True)
-    has_image = np.array([own.appearance is not None and other.appearance is not None for own, other in both])
     rows = spread_rows(first.items, _ANCHORS)
     score, turn = turns.correlate(take(first.series(has_image), rows), second.series(has_image))
 

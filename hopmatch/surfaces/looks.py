@@ -20,6 +20,7 @@ from hopmatch_kernels.turns import HARMONICS
 _BLUR = 0.25  # The half width of a sample, as a share of its ring's radius.
 _NEIGHBOURS = 5.0  # In a full mosaic, the second nearest centroid lies within so many standard deviations of a region.
 _OWN_COLOUR, _RELATIVE_COLOUR = 1.2, 0.7  # The weights of a region's colour, and of how it differs from those around.
+_COLOUR_SHARE = 0.75  # Of the correlation.
 _LEAST_DIFFERENCE = 0.1  # In contrasts of the image. Below it, the direction of that difference fades out.
 
 _TURNS = 16
@@ -49,7 +50,7 @@ class Looks:
         records: ... (n, RECORD) float32, as `hopmatch_kernels.nearby` takes them, in the regions' own units.
         is_cut: (n,) whether it touches the border of its image.
         outline: (n, HARMONICS, 2, rings) float32 cosine and sine terms, with a norm of at most 1.
-        appearance: The same for the colours, or None.
+        series: The same with further rings for the colours, or `outline` itself without an image.
     """
 
     axes: Floats
@@ -58,7 +59,11 @@ class Looks:
     records: NDArray[np.float32]
     is_cut: NDArray[np.bool_]
     outline: NDArray[np.float32]
-    appearance: NDArray[np.float32] | None
+    series: NDArray[np.float32]
+
+    @property
+    def has_image(self) -> bool:
+        return self.series.shape != self.outline.shape
 
 
 def describe(
@@ -104,24 +109,20 @@ def describe(
     filled = for_numpy("fill")(masks, inverses @ frames, _SHAPE_RINGS[:, None, None] * _CIRCLE)
     shape = filled.reshape(len(ids), -1, 3, _TURNS).mean(2)
     density, seen = around(np.stack([np.ones_like(edges), np.minimum(edges, 1)], 2))  # Shared borders count once.
-    outline = [
-        _series(shape, 0.05, rings_differ=False),
-        _series(_centred(np.sqrt(density.clip(min=0)), seen, 3), 0.01, False),
-    ]
-    appearance = None
+    borders = _series(_centred(np.sqrt(density.clip(min=0)), seen, 3), 0.01, False)
+    series = outline = np.concatenate([_series(shape, 0.05, rings_differ=False), borders], 3) * 0.5**0.5
     records[:, nearby.TINT :] = np.nan
     if image is not None:
         sums = for_numpy("block_sums")(image, cell)
         palette = _Palette.of(sums)
         colours, seen = around(np.concatenate([sums[..., :1], palette.of_sums(sums)], 2))
         appearance = _series(_centred(colours, seen, (2, 3)), 0.02, True)
+        series = np.concatenate([outline * (1 - _COLOUR_SHARE) ** 0.5, appearance * _COLOUR_SHARE**0.5], 3)
         own = palette.of_sums(_sums_inside(image, records, centroids, axes)) / nearby.SAMPLES
         relative = own - (colours * seen)[:, :, 1].sum(2) / np.maximum(seen[:, :, 1].sum(2), 1)
         relative /= np.sqrt(np.square(relative).sum(1, keepdims=True) + _LEAST_DIFFERENCE**2)
         records[:, nearby.TINT :] = np.concatenate([own * _OWN_COLOUR, relative * _RELATIVE_COLOUR], 1)
-    return Looks(
-        axes, frames, masks.astype(np.int32), records, is_cut, np.concatenate(outline, 3) * 0.5**0.5, appearance
-    )
+    return Looks(axes, frames, masks.astype(np.int32), records, is_cut, outline, series)
 
 
 def _context_reach(centroids: Floats, sizes: Floats) -> float:
