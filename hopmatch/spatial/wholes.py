@@ -38,7 +38,8 @@ _LINEAR, _SHIFT = 0.16, 0.4  # ... and the deviations of its affine part.
 # So flexible a motion pairs nearly all points of any two sets. The best log posterior per point that scattered sets of
 # n points reach is about 4 - 0.55 log n, and only what lies above that is gain.
 _CHANCE, _CHANCE_SLOPE = 3.95, 0.55
-_STRAIN_ALLOWANCE = 12.0  # That level includes what the verdict charges for strain against clutter.
+_STRAIN = 12.0  # What the verdict is told. With it, the best of 460 unrelated sets has an evidence of 0.4.
+_STRAIN_ALLOWANCE = 6.0  # That level includes what the verdict then charges for strain against clutter.
 _ODDS = nearby.Odds(tail=30, reach=25, dimensions=2, toll=-4)
 
 
@@ -76,7 +77,7 @@ def answer(search: Search) -> None:
         weight=is_paired,
         nearest=nearest,
         matrix=starts,
-        strain=zeros + np.inf,
+        strain=zeros + _STRAIN,
         fitted=zeros,
         tries=zeros + starts.shape[1],
         is_shifted=zeros > 0,
