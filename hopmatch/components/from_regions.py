@@ -1,6 +1,7 @@
 """Derives a semantic net from regions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 
@@ -30,9 +31,12 @@ def describe_regions(regions: Regions, *, directions: bool = True, name: str = "
     solid = Regions.from_polygons(map(regions.outer, range(len(regions))))
     fits = list(map(fit_shapes, [rings[0] for rings in solid.outlines], solid.centroids, solid.covariances))
     relations, nearby = [], [set[int]() for _ in fits]
-    for i, j, gap in _neighbours(regions):
+    is_inside = cache(partial(_is_inside, regions))
+    spreads = np.linalg.eigh(regions.covariances)
+    for i, j, gap in _neighbours(regions, is_inside):
         nearby[i].add(j)
-        certainties = _relations(regions, i, j, gap) | (_directions(regions, i, j) if directions else {})
+        certainties = _relations(is_inside(i, j), is_inside(j, i), *(own[[i, j]] for own in spreads), gap)
+        certainties |= _directions(regions, i, j) if directions else {}
         relations += [
             Relation(str(regions.ids[i]), word, str(regions.ids[j]), round(certainty, 3))
             for word, certainty in certainties.items()
@@ -57,18 +61,23 @@ def _component(name: str, fits: dict[str, Fit], nearby: list[dict[str, Fit]]) ->
     return Component(name, shapes, {shape: float(f"{value:.4g}") for shape, value in dimensions.items()})
 
 
-def _neighbours(regions: Regions) -> Iterator[tuple[int, int, float]]:
+def _neighbours(regions: Regions, is_inside: Callable[[int, int], bool]) -> Iterator[tuple[int, int, float]]:
     """Ordered pairs whose gap is at most the smaller one's width, or in which one is the other's nearest."""
     from scipy.spatial.distance import cdist
 
     widths, borders = np.sqrt(regions.areas), [_resampled(rings) for rings in regions.outlines]
     roughly = cdist(regions.centroids, regions.centroids) - widths[:, None] / 2 - widths / 2
     np.fill_diagonal(roughly, np.inf)
+
+    @cache
+    def gap_between(i: int, j: int) -> float:
+        return cdist(borders[i], borders[j], "sqeuclidean").min() ** 0.5 / min(widths[i], widths[j])
+
     gaps = {}
     for i, others in enumerate(np.argsort(roughly, 1)[:, : min(_CANDIDATES, len(regions) - 1)].tolist()):
-        own = {j: cdist(borders[i], borders[j], "sqeuclidean").min() ** 0.5 / min(widths[i], widths[j]) for j in others}
+        own = {j: gap_between(min(i, j), max(i, j)) for j in others}
         for j, gap in own.items():
-            if gap <= max(1, min(own.values())) or _is_inside(regions, i, j):
+            if gap <= max(1, min(own.values())) or is_inside(i, j):
                 gaps[i, j] = gaps[j, i] = gap
     yield from ((i, j, gap) for (i, j), gap in sorted(gaps.items()))
 
@@ -89,10 +98,10 @@ def _is_inside(regions: Regions, i: int, j: int) -> bool:
     return bool(contains(regions.outer(j), 0.1 * regions.centroids[i] + 0.9 * ring[:: len(ring) // 12 + 1]).all())
 
 
-def _relations(regions: Regions, i: int, j: int, gap: float) -> dict[str, float]:
-    if (is_inside := _is_inside(regions, i, j)) != _is_inside(regions, j, i):
+def _relations(is_inside: bool, is_around: bool, variances: Floats, axes: Floats, gap: float) -> dict[str, float]:
+    """Of one region to another. `variances` (2, 2) and `axes` (2, 2, 2) are the principal ones of both."""
+    if is_inside != is_around:
         return {"inside" if is_inside else "contains": 1.0}
-    variances, axes = np.linalg.eigh(regions.covariances[[i, j]])
     both_long = ramp((variances[:, 1] / abs(variances[:, 0]).clip(1e-300)).min() ** 0.5, 1.2, 1.5)
     degrees = np.degrees(np.arccos(min(1, abs(axes[0, :, 1] @ axes[1, :, 1]))))
     aligned = {"parallel to": both_long * ramp(degrees, 25, 10), "perpendicular to": both_long * ramp(degrees, 65, 80)}

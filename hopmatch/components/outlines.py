@@ -11,6 +11,7 @@ from hopmatch._arrays import Floats
 _GRID = 72  # Samples along each axis of a region.
 _NO_FIT, _FULL_FIT = 0.84, 0.97  # Overlaps of certainty 0 and 1. A square and a circle overlap by 0.83.
 _LEAST_CERTAINTY = 0.2
+_STRAY = 0.002  # The share of the samples that may lie beyond each parallel side of a trapezoid.
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,14 @@ def fit_shapes(ring: Floats, centroid: Floats, covariance: Floats) -> dict[str, 
         return {}
 
     def certainty(ideal: NDArray[Any]) -> Any:
-        return ramp((ideal & inside).sum(-1) / (ideal | inside).sum(-1), _NO_FIT, _FULL_FIT)
+        both, either = (np.bitwise_count(np.packbits(own, -1)).sum(-1) for own in (ideal & inside, ideal | inside))
+        return ramp(both / either, _NO_FIT, _FULL_FIT)
 
     width, length = 4 * np.sqrt(abs(variances)) + 1e-9 * reach.max()
     diameter, elongated = (length * width) ** 0.5, 0.7 + 0.3 * ramp(length / width, 1, 1.2)
-    ellipse = certainty(np.hypot(*(points / (width, length)).T) < 0.5)
+    ellipse = certainty(np.square(points) @ (width**-2, length**-2) < 0.25)
     fits = {
-        "circle": Fit(certainty(np.hypot(*points.T) < diameter / 2), diameter, diameter),
+        "circle": Fit(certainty(np.square(points) @ (4, 4) < diameter**2), diameter, diameter),
         "ellipse": Fit(ellipse * elongated, length, width),
     }
     sides = np.roll(hull, 1, 0) - hull
@@ -69,7 +71,9 @@ def _straight_sided(directions: Floats, points: Floats, inside: NDArray[Any]) ->
     width, height = np.sqrt(12 * abs(xx)), np.sqrt(12 * abs(yy))
     rectangles = (abs(x) < width / 2) & (abs(y) < height / 2)
 
-    bottom, top = np.quantile(y.compress(inside, 1), [0.002, 0.998], 1, keepdims=True)
+    heights = np.sort(y.compress(inside, 1))
+    beyond = round(_STRAY * (heights.shape[1] - 1))
+    bottom, top = heights[:, beyond, None], heights[:, -1 - beyond, None]
     middle, span, lean = (bottom + top) / 2, top - bottom + 1e-12, xy / (yy + 1e-24)
     taper = np.clip(-12 * middle / span, -2, 2)  # The change in width, over the mean width.
     mean_width = np.sqrt(12 * abs(xx - lean * xy) / (1 + taper**2 / 4))

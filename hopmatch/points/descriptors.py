@@ -10,11 +10,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch_kernels import proximity
 from hopmatch_kernels.links import SLOTS
 
 _AT_ONCE = 2**20  # Distances, which then stay in the cache of a CPU. A GPU takes 64 times as many.
-_GROUP = 16  # In a large set, only the nearest of each so many columns can be listed ...
-_LEAST_GROUPED = 1000  # ... from so many. That loses about one in forty of the later ranks, and is four times as fast.
 _MOST_COMPARED = 3 * 10**8  # Pairs, beyond which a CPU compares only those that are near the same pivots.
 _PIVOTS, _PROBED, _LLOYD_STEPS = 128, 12, 2
 
@@ -68,31 +67,18 @@ class Descriptors:
         return index, distance
 
     def _nearest_of_all(self) -> tuple[Tensor, Tensor]:
-        count = len(self.second)
-        width = count if count < _LEAST_GROUPED else -(-count // _GROUP) * _GROUP
-        norms = pad(self.second.square().sum(1), (0, width - count), value=torch.inf)
-        columns = pad(self.second, (0, 0, 0, width - count)).T
-        step = max(_GROUP, _AT_ONCE * (1 if norms.is_cpu else 64) // width)
-        parts = [_smallest(torch.addmm(norms, rows, columns, alpha=-2)) for rows in self.first.split(step)]
-        values, index = (torch.cat(own) for own in zip(*parts, strict=True))
-        distance = values.add_(self.first.square().sum(1, keepdim=True)).clamp_(min=1e-12).sqrt_()
+        own, other = (part.square().sum(1) for part in (self.first, self.second))
+        step = max(1, _AT_ONCE * (1 if own.is_cpu else 64) // len(other))
+        parts = [proximity.smallest(_squared_distances(rows, self.second, other)) for rows in self.first.split(step)]
+        index, values = (torch.cat(both)[:, : min(SLOTS, len(other))] for both in zip(*parts, strict=True))
+        distance = values.add_(own[:, None]).clamp_(min=1e-12).sqrt_()
         missing = 0, SLOTS - index.shape[1]
-        return pad(index.int(), missing, value=-1), pad(distance, missing, mode="replicate")
+        return pad(index, missing, value=-1), pad(distance, missing, mode="replicate")
 
 
-def _squared_distances(points: Tensor, pivots: Tensor) -> Tensor:
-    """(n, pivots), less each point's own squared length."""
-    return torch.addmm(pivots.square().sum(1), points, pivots.T, alpha=-2)
-
-
-def _smallest(values: Tensor) -> tuple[Tensor, Tensor]:
-    """(n, up to SLOTS) each: the smallest of each row of (n, m) in order, and their columns."""
-    if values.shape[1] < _LEAST_GROUPED:
-        return values.topk(min(SLOTS, values.shape[1]), largest=False)
-    grouped = values.view(len(values), _GROUP, -1)
-    least, group = grouped.amin(1).topk(SLOTS, largest=False)
-    member = grouped.mT.gather(1, group[..., None].expand(-1, -1, _GROUP)).argmin(2)
-    return least, member * grouped.shape[2] + group
+def _squared_distances(points: Tensor, others: Tensor, squares: Tensor | None = None) -> Tensor:
+    """(n, m), less each point's own squared length. `squares` are those of the others, if they are at hand."""
+    return torch.addmm(others.square().sum(1) if squares is None else squares, points, others.T, alpha=-2)
 
 
 def take_descriptors(

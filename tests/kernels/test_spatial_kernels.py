@@ -323,6 +323,15 @@ def test_correlation_on_other_back_ends(elsewhere, batch, rows, columns, rings):
     same(turns.correlate(*given), elsewhere(lambda device: turns.correlate(*map_tensors(given, device))))
 
 
+@pytest.mark.parametrize("count", [1, 70])
+def test_the_smallest_of_each_row(elsewhere, count):
+    values = floats(np.random.default_rng(0).normal(0, 3, (20, count)))
+    index, least = proximity.smallest(values)
+    assert_array_equal(index[:, :count], values.numpy().argsort()[:, : proximity.FEW])
+    assert_array_equal(least[:, :count], np.sort(values)[:, : proximity.FEW])
+    same((index, least), elsewhere(lambda device: proximity.smallest(values.to(device))))
+
+
 @pytest.mark.parametrize("sites", [1, 70, 1100])
 def test_the_nearest_few_are_sorted_by_distance(sites):
     random = np.random.default_rng(0)

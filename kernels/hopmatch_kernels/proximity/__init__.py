@@ -21,6 +21,14 @@ def nearest_few(queries: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
     return dispatch(__name__, "nearest_few", queries.device, queries.contiguous(), sites.mT.contiguous())
 
 
+def smallest(values: Tensor) -> tuple[Tensor, Tensor]:
+    """(N, FEW) each: the int32 places of the smallest in each row of (N, M), in order, and those values.
+
+    Past the last value, the place is 0 and the value infinite.
+    """
+    return dispatch(__name__, "smallest", values.device, values.contiguous())
+
+
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
     """Score every small set of probes against every small set of targets.
 

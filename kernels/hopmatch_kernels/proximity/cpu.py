@@ -81,6 +81,30 @@ def _keep_nearest(query: Array, packed: Any, scratch: Any, index: Array, distanc
     v.store(distance, 0, v.sqrt(kept))
 
 
+def smallest(values: Tensor) -> tuple[Tensor, Tensor]:
+    index = empty((len(values), FEW), np.int32)
+    least = empty(index.shape, np.float32)
+    run_parallel(_smallest, -(-len(values) // _QUERIES), values.numel() / 2, values.numpy(), index, least)
+    return torch.from_numpy(index), torch.from_numpy(least)
+
+
+@kernel
+def _smallest(queue: Array, values: Array, index: Array, least: Array) -> None:
+    errors = np.empty(TILE, np.float32)
+    for item in draw(queue):
+        for row in range(item * _QUERIES, min((item + 1) * _QUERIES, len(values))):
+            _keep_smallest(values[row], errors, index[row], least[row])
+
+
+@helper
+def _keep_smallest(values: Array, errors: Array, index: Array, least: Array) -> None:
+    kept, order = v.splat(np.float32(np.inf), FEW), v.splat(np.int32(0), FEW)
+    for first in range(0, len(values), TILE):
+        kept, order = insert_nearer(kept, order, v.load_padded(values, first, TILE, np.inf), first, errors)
+    v.store(index, 0, order)
+    v.store(least, 0, kept)
+
+
 @inline
 def farthest(kept: Lanes) -> float:
     """The last of a sorted list of errors."""
@@ -95,7 +119,7 @@ def insert_nearer(kept: Lanes, order: Lanes, block: Lanes, first: int, scratch: 
     while nearer:
         lane, nearer = v.first_bit(nearer), nearer & (nearer - 1)
         error = scratch[np.uint64(lane)]
-        before = v.lanes_before(v.minimum(kept, -1), kept)
+        before = v.lanes_before(v.minimum(kept, -np.inf), kept)
         order = v.where(error < before, v.lanes_before(order, order), v.where(error < kept, first + lane, order))
         kept = v.minimum(v.maximum(before, error), kept)
     return kept, order

@@ -4,11 +4,14 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import proximity
+from hopmatch_kernels.proximity import reference
 from hopmatch_kernels.triton_tools import kernel, launch, row_tile
 
 SHARPER = tl.constexpr(proximity.SHARPER)
 NO_KEY = tl.constexpr(0x7F800000 << 32)  # Site 0, infinitely far away.
 _BLOCK = 256
+
+smallest = reference.smallest  # On a GPU, torch selects in one launch.
 
 
 def nearest(queries: Tensor, sites: Tensor) -> Tensor:

@@ -22,6 +22,12 @@ def nearest_few(queries: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
     return pad(torch.cat(index, 1), missing), pad(torch.cat(distance, 1), missing, value=torch.inf)
 
 
+def smallest(values: Tensor) -> tuple[Tensor, Tensor]:
+    least, index = values.topk(min(FEW, values.shape[1]), largest=False)
+    missing = 0, FEW - index.shape[1]
+    return pad(index.int(), missing), pad(least, missing, value=torch.inf)
+
+
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
     size, scores = max(1, _AT_ONCE // max(1, probes.shape[2] * targets.numel())), []
     for part, weights in zip(probes.split(size, 1), sharpness.split(size, 1), strict=True):
