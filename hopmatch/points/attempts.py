@@ -22,6 +22,14 @@ def for_two_sets(search: Search, most: int) -> Iterator[Hypotheses]:
     yield from from_neighbourhoods(search, _shuffled(search.problem.first), most)
 
 
+def from_shortlist(search: Search, rows: Tensor, columns: Tensor) -> Iterator[Hypotheses]:
+    """From the neighbourhoods of the `rows` (B, a), laid on those of only some `columns` (B, c)."""
+    candidates = neighbourhoods.look_alikes(search.problem, rows, frames.SIMILAR[2], columns)
+    yield search.propose(candidates, _SEEDS)
+    if len(search.options.motions) > 1:
+        yield search.propose(candidates, _SEEDS, MOTIONS["similarity"])
+
+
 def from_neighbourhoods(search: Search, order: Tensor, most: int) -> Iterator[Hypotheses]:
     """From up to `most` sets of anchors, which are taken in the rising `order` (B, n), with each kind of frame."""
     problem, motion = search.problem, search.options.searched

@@ -1,8 +1,8 @@
 """Finds a small configuration in a large map."""
 
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any, Literal
 
 import torch
@@ -10,14 +10,17 @@ import torch
 from hopmatch._arrays import Array, Boundary, Device, Floats
 from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
-from hopmatch.points.attempts import from_neighbourhoods
+from hopmatch.points import quads
+from hopmatch.points.attempts import from_neighbourhoods, from_shortlist
 from hopmatch.points.location import LEAST_PAIRS, Located, Location, Place, measures
 from hopmatch.points.sectors import search_sectors
 from hopmatch.solvers.base import Solver
-from hopmatch.spatial.inputs import take_points
-from hopmatch.spatial.items import Items
+from hopmatch.spatial.batches import paired_lists
+from hopmatch.spatial.inputs import is_list_of_sets, take_points
+from hopmatch.spatial.items import Items, upload
 from hopmatch.spatial.motions import MOTIONS, MotionName
 from hopmatch.spatial.motions.base import homogeneous
+from hopmatch.spatial.neighbourhoods import anchor_sets
 from hopmatch.spatial.outcome import Outcome
 from hopmatch.spatial.priors import take_prior
 from hopmatch.spatial.problem import Problem
@@ -46,24 +49,25 @@ def locate(
     solver: Solver | None = None,
     trace: bool = False,
     device: Device = None,
-) -> Location:
+) -> Any:
     """Find a patch of points among many, at any rotation and scale.
 
     Args:
-        query: (n, 2). Some may be spurious, and some of the patch's points may be missing.
+        query: (n, 2). Some may be spurious, and some of the patch's points may be missing. For a list of such, the
+            reference is indexed once.
         reference: (m, 2).
         noise: The standard deviation of a pair's offset along each axis, in the units of `reference`. Measured if
             left out.
         preset: "classic" tries every left-to-right combination, as published, with the whole map as one sector.
         motion: The family of the transform. "auto" takes the simplest that explains the pairs.
-        prior: A Transform or its matrix, near which the answer lies.
+        prior: A Transform or its matrix, near which the answer lies, or a list with one or None for each query.
         allow_mirror: Also accept a mirror image, as a telescope may give.
         solver: Replaces the dynamics of the networks.
         trace: Record each sweep in `.network.trace`.
         device: Where to compute.
 
     Returns:
-        The best place. Where there is none, its `found` is false.
+        The Location, or for a list of queries a list of them. Where there is none, its `found` is false.
 
     Example:
         >>> stars = np.random.default_rng(0).uniform(0, 1000, (300, 2))
@@ -71,18 +75,41 @@ def locate(
         >>> bool((hm.locate(stars[patch] / 7, stars).assignment == patch).all())
         True
     """
-    boundary, own, other = take_both(query, reference, "reference", preset, device)
+    given = paired_lists(query, None, prior, lambda value: value is not None and is_list_of_sets(value))
+    if not given:
+        return []
+    boundary, _, other = take_both(given[0][0], reference, "reference", preset, device)
+    queries = [_take_query(own, other) for own, _, _ in given]
     options = Options.of(motion, 2, allow_mirror, solver, trace)
     if preset == "classic":
         if prior is not None or allow_mirror or motion not in ("auto", "similarity"):
             raise ValueError("The classic preset knows only similarities, no mirror and no `prior`. Use the default.")
-        return search_sectors(boundary, own, other, None)
-    noise = None if noise is None else positive_number(noise, "noise")
-    with torch.inference_mode():
-        problem = Problem.of_points(Items.of([own], boundary.device), Items.of([other], boundary.device), noise)
-        search = Search(problem, options, None if prior is None else [take_prior(prior, 2)])
-        outcome = Outcome(search.run(_attempts(search)), boundary)
-        return Located(outcome, partial(_place, own, other)).location()
+        places = [search_sectors(boundary, own, other, None) for own in queries]
+    else:
+        noise = None if noise is None else positive_number(noise, "noise")
+        priors = [None if own is None else [take_prior(own, 2)] for _, _, own in given]
+        with torch.inference_mode():
+            places = _locate_all(queries, other, priors, noise, options, boundary)
+    return places if is_list_of_sets(query) else places[0]
+
+
+def _locate_all(
+    queries: list[Floats],
+    reference: Floats,
+    priors: list[Any],
+    noise: float | None,
+    options: Options,
+    boundary: Boundary,
+) -> list[Location]:
+    """They share the reference's neighbourhoods and its index."""
+    second = Items.of([reference], boundary.device)
+    index = cache(partial(quads.QuadIndex, second))
+    places = []
+    for query, prior in zip(queries, priors, strict=True):
+        search = Search(Problem.of_points(Items.of([query], boundary.device), second, noise), options, prior)
+        outcome = Outcome(search.run(_attempts(search, index)), boundary)
+        places.append(Located(outcome, partial(_place, query, reference)).location())
+    return places
 
 
 def take_both(
@@ -91,13 +118,17 @@ def take_both(
     """Check what both ways to locate share."""
     require_one_of(preset, "preset", ("default", "classic"))
     boundary = Boundary.of(query, reference, device=device, work=0)
-    own = take_points(query, "query", (2,), LEAST_PAIRS, MOST_POINTS).copy()
     other = take_points(reference, name, (2,), LEAST_PAIRS, MOST_POINTS).copy()
+    return boundary, _take_query(query, other), other
+
+
+def _take_query(query: Array, other: Floats) -> Floats:
+    own = take_points(query, "query", (2,), LEAST_PAIRS, MOST_POINTS).copy()
     if len(own) * max(len(own), len(other)) > MOST_PAIRS:
         raise ValueError(
             f"{len(own):,} points by {len(other):,} pass the limit of {MOST_PAIRS:,} pairs. Keep the strongest."
         )
-    return boundary, own, other
+    return own
 
 
 def _place(query: Floats, reference: Floats, outcome: Outcome) -> Place:
@@ -107,10 +138,17 @@ def _place(query: Floats, reference: Floats, outcome: Outcome) -> Place:
     return Place(outcome.give(state.copy()), transform, outcome.evidence(0), *published, math.nan, motion)
 
 
-def _attempts(search: Search) -> Iterator[Hypotheses]:
-    """From the frames of neighbours. Then, for a query that leaves out most points, from all baselines."""
+def _attempts(search: Search, index: Callable[[], quads.QuadIndex]) -> Iterator[Hypotheses]:
+    """From the frames of neighbours. Then, for a query that leaves out most points, from all baselines.
+
+    In a large map, the places that its index suggests come first.
+    """
     problem = search.problem
     remoteness = problem.first.position.norm(dim=2)  # A point at the patch's rim has lost half of its neighbours.
+    if problem.second.counts[0] >= quads.LEAST_POINTS and problem.first.counts[0] > 3:
+        rows = next(anchor_sets(problem, remoteness))
+        columns = index().shortlist(problem.first, rows[0].numpy(force=True))
+        yield from from_shortlist(search, rows, upload(columns[None], rows.device))
     yield from from_neighbourhoods(search, remoteness, 1)
     if problem.second.counts[0] <= _MOST_FOR_ALL_BASELINES:
         yield _from_baselines(search, remoteness[0].argsort())

@@ -48,8 +48,11 @@ def anchor_sets(problem: Problem, doubt: Tensor) -> Iterator[Tensor]:
         yield from (rows for rows in order[:, start:].split(_ANCHORS, 1) if rows.shape[1] > _FIRST_ANCHORS)
 
 
-def look_alikes(problem: Problem, rows: Tensor, framing: Framing) -> Candidates:
-    """The columns whose neighbourhoods look most like those of `rows` (B, a), as they are and mirrored."""
+def look_alikes(problem: Problem, rows: Tensor, framing: Framing, among: Tensor | None = None) -> Candidates:
+    """The columns whose neighbourhoods look most like those of `rows` (B, a), as they are and mirrored.
+
+    All columns are tried, or those `among` (B, c).
+    """
     first, second = problem.first, problem.second
     batch, columns, axes = second.position.shape
     own = Frames.of(first, rows, framing.own_spans, 1 + _PROBES)
@@ -62,8 +65,9 @@ def look_alikes(problem: Problem, rows: Tensor, framing: Framing) -> Candidates:
         inverse = torch.cat([inverse, inverse * mirror[:, None]], 1)
 
     # Each part of a large set is spread over all of it, so that standing out means the same in all parts.
-    count = math.ceil(math.prod(probes.shape[1:4]) * columns * len(framing.other_spans) / _MOST_SCORES)
-    parts = [torch.arange(part, columns, count, device=rows.device).expand(batch, -1) for part in range(count)]
+    among = torch.arange(columns, device=rows.device).expand(batch, -1) if among is None else among
+    count = math.ceil(math.prod(probes.shape[1:4]) * among.shape[1] * len(framing.other_spans) / _MOST_SCORES)
+    parts = [among[:, part::count] for part in range(count)]
     standing, own_span, column, basis = _merged([_best_frames(probes, second, part, framing) for part in parts])
     inverse = inverse.gather(3, own_span[..., None, None].expand(*own_span.shape, axes, axes))
     frame = basis @ inverse

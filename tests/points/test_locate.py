@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -75,3 +76,14 @@ def test_the_measures_are_correlations_of_the_published_matrices():
         hm.distance_ratio_similarity(first, mirrored),
         hm.position_relation_similarity(first, mirrored),
     ] == pytest.approx([1, 0])
+
+
+def test_a_list_of_queries_is_answered_from_the_index_of_a_large_map(monkeypatch):
+    monkeypatch.setattr(import_module("hopmatch.points.locate"), "from_neighbourhoods", lambda *_: ())
+    stars = np.random.default_rng(1).uniform(0, 10_000, (16_000, 2))
+    stars[-5:] = stars[-6]
+    cases = [points.patch(stars, seed, present=seed > 0) for seed in range(4)]
+    places = hm.locate([case.first for case in cases], stars)
+    assert [place.verdict for place in places] == ["mirror image", "found", "found", "found"]
+    for place, case in zip(places[1:], cases[1:], strict=True):
+        assert np.array_equal(place.assignment[case.truth >= 0], case.truth[case.truth >= 0])

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import KDTree
 from skimage import data
 
 import hopmatch as hm
@@ -57,3 +58,18 @@ def test_colours_decide_where_outlines_cannot():
         hm.Regions.from_labels(np.rot90(labels), np.rot90(image)), hm.Regions.from_labels(labels, image)
     )
     assert match.assignment.tolist() == list(range(36))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nearly_symmetric_picture_is_not_its_own_rival(seed):
+    """14 cells have a mirror image, 8 more are in both views, and 30 are in each alone."""
+    random = np.random.default_rng(seed)
+    sites, colours = random.uniform(0, 160, (96, 2)), random.random((96, 3))
+    sites[14:28], colours[14:28] = sites[:14] * (1, -1) + (0, 159), colours[:14]
+    views = []
+    for own in np.r_[:66], np.r_[:36, 66:96]:
+        labels = KDTree(random.normal(sites[own], 0.5)).query(np.mgrid[:160, :160].transpose(1, 2, 0))[1]
+        views.append(hm.Regions.from_labels(labels + 1, colours[own][labels]))
+    match = hm.match_surfaces(*views)
+    assert match.found
+    assert np.allclose(match.transform([[80, 80]]), 80, atol=5)
