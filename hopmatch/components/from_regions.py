@@ -32,10 +32,10 @@ def describe_regions(regions: Regions, *, directions: bool = True, name: str = "
     fits = list(map(fit_shapes, [rings[0] for rings in solid.outlines], solid.centroids, solid.covariances))
     relations, nearby = [], [set[int]() for _ in fits]
     is_inside = cache(partial(_is_inside, regions))
-    spreads = np.linalg.eigh(regions.covariances)
+    variances, axes = np.linalg.eigh(regions.covariances)
     for i, j, gap in _neighbours(regions, is_inside):
         nearby[i].add(j)
-        certainties = _relations(is_inside(i, j), is_inside(j, i), *(own[[i, j]] for own in spreads), gap)
+        certainties = _relations(is_inside(i, j), is_inside(j, i), variances[[i, j]], axes[[i, j]], gap)
         certainties |= _directions(regions, i, j) if directions else {}
         relations += [
             Relation(str(regions.ids[i]), word, str(regions.ids[j]), round(certainty, 3))
@@ -103,7 +103,7 @@ def _relations(is_inside: bool, is_around: bool, variances: Floats, axes: Floats
     if is_inside != is_around:
         return {"inside" if is_inside else "contains": 1.0}
     both_long = ramp((variances[:, 1] / abs(variances[:, 0]).clip(1e-300)).min() ** 0.5, 1.2, 1.5)
-    degrees = np.degrees(np.arccos(min(1, abs(axes[0, :, 1] @ axes[1, :, 1]))))
+    degrees = np.degrees(np.arccos(min(1.0, abs(float(axes[0, :, 1] @ axes[1, :, 1])))))
     aligned = {"parallel to": both_long * ramp(degrees, 25, 10), "perpendicular to": both_long * ramp(degrees, 65, 80)}
     return {"adjacent to": ramp(gap, 0.5, 0.15)} | aligned
 

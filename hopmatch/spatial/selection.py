@@ -45,7 +45,9 @@ class Fits:
     weight: Floats
 
 
-def select(motions: Sequence[Motion], problem: Problem, state: NDArray[Any], weight: Floats, start: Floats) -> Fits:
+def select(
+    motions: Sequence[Motion], problem: Problem, state: NDArray[Any], weight: NDArray[Any], start: Floats
+) -> Fits:
     """Choose by the Bayesian information criterion.
 
     Args:
