@@ -120,13 +120,14 @@ def _by_layout(pairs: Sequence[Pair], noise: float | None, options: Options, bou
 
 
 def _may_be_deformed(outcome: Outcome, at: int, match: Match) -> bool:
-    """Whether neighbourhoods found nothing, or only a loose fit."""
+    """Whether neighbourhoods found nothing, or only a loose or a strained fit."""
     if match.verdict == "mirror image":
         return False
     if match.motion is None:
         return True
     is_loose = outcome.fitness[at] < _TIGHT * (outcome.state[at] >= 0).sum()
-    return bool(is_loose and (not match.found or match.motion not in ("translation", "rigid", "similarity")))
+    is_strained = match.motion not in ("translation", "rigid", "similarity")
+    return bool((is_loose and is_strained) if match.found else (is_loose or is_strained))
 
 
 def _as_wholes(pair: Pair, options: Options, boundary: Boundary, state: NDArray[np.int64], match: Match) -> Match:
