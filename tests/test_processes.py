@@ -75,8 +75,8 @@ import hopmatch as hm, numpy as np
 from hopmatch_kernels.numba_tools.caching import KernelCache
 def match(height, width, low, high):
     image = np.random.default_rng(0).integers(0, 255, (height, width, 3), "u1")
-    hm.match_stereo(image, np.roll(image, -2, 1), (low, high), device="cpu")
-match(30, 40, 0, 7)
+    hm.match_stereo(image, np.roll(image, (1, -2), (0, 1)), (low, high), device="cpu")
+match(90, 120, 0, 7)
 KernelCache.load_overload = lambda *_: print('another kernel')
 for size in (1, 1, 0, 0), (201, 333, -5, 14), (40, 999, 0, 299):
     match(*size)"""

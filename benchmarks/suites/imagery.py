@@ -28,7 +28,7 @@ _MOST_ROUNDS = 6
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
     scene = stereo.generated(150, 400, 30)
-    tight = 6e6 if device == "cpu" else 1.2e7  # A GPU stores its volumes, so its smallest tile is larger.
+    tight = 8e6 if device == "cpu" else 1.6e7  # A GPU stores its volumes, so its smallest tile is larger.
     whole, tiled = (
         hm.match_stereo(scene.left, scene.right, (0, 29), "accurate", device=device, memory_budget=budget)
         for budget in (1e9, tight)

@@ -15,7 +15,6 @@ from hopmatch._arrays import Device, find_device
 from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
 from hopmatch.io.files import check_outputs
-from hopmatch.io.images import TIFF
 from hopmatch.stereo.match import Preset
 from hopmatch.stereo.pipeline import PRESETS
 
@@ -124,7 +123,7 @@ def measure_heights(
     from hopmatch.rasters.height_job import HeightJob, open_image
 
     paths = Path(first), Path(second)
-    check_outputs([(Path(out), TIFF)], paths)
+    check_outputs([(Path(out), (".tif", ".tiff"))], paths)
     require_one_of(preset, "preset", PRESETS)
     budget = _budget(memory_budget)
     limits = None if heights is None else _heights(heights)

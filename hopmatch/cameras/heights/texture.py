@@ -21,7 +21,12 @@ def texture(image: Tensor, radius: int) -> Tensor:
     """The image with a local mean of 0 and a local variance of 1, so that exposure does not matter. Holes are 0."""
     known = image.isfinite()
     weight = blurred(known.float(), radius).clamp_(min=1e-6)
-    image = (image - image.nanmean()).where(known, 0)
+    image = (image - _mean(image)).where(known, 0)
     detail = (image - blurred(image, radius) / weight).where(known, 0)
     variance = blurred(detail.square(), radius) / weight
-    return detail * (variance + _FLAT * variance.mean() + torch.finfo(image.dtype).tiny).rsqrt()
+    return detail * (variance + _FLAT * _mean(variance) + torch.finfo(image.dtype).tiny).rsqrt()
+
+
+def _mean(values: Tensor) -> Tensor:
+    """Summed in float64, so that the result does not depend on how many threads share the sum."""
+    return values.double().nanmean().to(values.dtype)
