@@ -1,3 +1,5 @@
+"""One program per matrix, one lane per column. The steps are serial, so each is given a single reduction."""
+
 import torch
 import triton
 import triton.language as tl
@@ -12,6 +14,9 @@ EXACT_SUMS, HUGE, SHRINK = map(tl.constexpr, (assignment.EXACT_SUMS, assignment.
 TINY, WIDE, LARGE = map(tl.constexpr, (assignment.TINY, assignment.WIDE, assignment.LARGE))
 CLOSE, UNUSUAL = map(tl.constexpr, (assignment.CLOSE, assignment.UNUSUAL))
 BAND_SHIFT, LAST_BAND = map(tl.constexpr, (assignment.BAND_SHIFT, assignment.LAST_BAND))
+BIDS = tl.constexpr(2)  # Per row. On uniform costs, 1 and 4 both took more steps in all.
+INDEX_BITS = tl.constexpr(MOST_LANES.bit_length())
+TAKEN = tl.constexpr(1 << 2 * MOST_LANES.bit_length())  # The bit above a packed column and row.
 
 
 def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
@@ -130,53 +135,142 @@ def _extremes_repeat(
 
 
 @triton.jit
-def _match(
-    matrix: tl.tuple, n: tl.tensor, factor: tl.tensor, gates: tl.tensor, largest: tl.tensor, stand_in: tl.tensor,
-    BLOCK: tl.constexpr,
-) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
-    """Each column's row or -1, that pair's cost and its price, and how many rows found no place."""
+def _searched(matrix: tl.tuple, i: tl.tensor, scaling: tl.tuple) -> tl.tensor:
+    """A row's costs, or its gate, as the search sees them."""
+    factor, largest, stand_in = scaling
+    value, _ = _row(matrix, i, factor)
+    return _substitute(value, largest, stand_in)
+
+
+@triton.jit
+def _pack(column: tl.tensor, row: tl.tensor) -> tl.tensor:
+    """One integer for both, so that one reduction finds them. Either may be -1."""
+    return (column << INDEX_BITS) + row + 1
+
+
+@triton.jit
+def _unpack(key: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    return key >> INDEX_BITS, (key & ((1 << INDEX_BITS) - 1)) - 1
+
+
+@triton.jit
+def _keys(holder: tl.tensor, BLOCK: tl.constexpr) -> tl.tensor:
+    """Each column with its holder, marked so that the free columns come first."""
+    return _pack(tl.arange(0, BLOCK), holder) + tl.where(holder < 0, 0, TAKEN)
+
+
+@triton.jit
+def _precedes(value: tl.tensor, key: tl.tensor, other: tl.tensor, other_key: tl.tensor) -> tl.tensor:
+    return (value < other) | ((value == other) & (key < other_key))
+
+
+@triton.jit
+def _best_two(
+    value: tl.tensor, key: tl.tensor, second: tl.tensor, other: tl.tensor, other_key: tl.tensor, other_second: tl.tensor
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Reduces to the least value, its key, and the second least value."""
+    wins = _precedes(value, key, other, other_key)
+    runner_up = tl.minimum(tl.maximum(value, other), tl.minimum(second, other_second))
+    return tl.minimum(value, other), tl.where(wins, key, other_key), runner_up
+
+
+@triton.jit
+def _nearest(
+    value: tl.tensor, key: tl.tensor, dual: tl.tensor, other: tl.tensor, other_key: tl.tensor, other_dual: tl.tensor
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Reduces to the least value, with its key and its dual."""
+    wins = _precedes(value, key, other, other_key)
+    return tl.minimum(value, other), tl.where(wins, key, other_key), tl.where(wins, dual, other_dual)
+
+
+@triton.jit
+def _bid(problem: tl.tuple, price: tl.tensor, most: tl.tensor, BLOCK: tl.constexpr) -> tuple[tl.tensor, ...]:
+    """Augmenting row reduction: each row takes its best column, and lowers that price by at most `most`.
+
+    Returns each column's row or -1, that pair's cost and its price, and which rows have yet to find a place.
+    """
+    matrix, gating, n, scaling, ceiling = problem
     k = tl.arange(0, BLOCK)
-    price = tl.zeros((BLOCK,), tl.float64)
-    held = tl.zeros((BLOCK,), tl.float64)
     holder = tl.full((BLOCK,), -1, tl.int32)
-    root, failures = 0, 0
-    while root < n:
-        distance, offered = tl.full((BLOCK,), INF, tl.float64), tl.zeros((BLOCK,), tl.float64)
-        before, is_open = tl.full((BLOCK,), -1, tl.int32), k >= 0  # The column that the path comes from.
-        base, least, exit_distance = tl.zeros((), tl.float64), tl.zeros((), tl.float64), tl.full((), INF, tl.float64)
-        i, here, exit_column = root, -1, -1
-        while i >= 0:
-            value, _ = _row(matrix, i, factor)
-            value = _substitute(value, largest, stand_in)
-            leaving = base + value_at(gates, k == i)
-            exit_column = tl.where(leaving < exit_distance, here, exit_column)
-            exit_distance = tl.minimum(leaving, exit_distance)
-            through = value - price + base
-            better = is_open & (through < distance)
-            distance, offered = tl.where(better, through, distance), tl.where(better, value, offered)
-            before = tl.where(better, here, before)
-            waiting = tl.where(is_open, distance, INF)
-            least = tl.min(waiting, 0)
-            # Among the nearest columns a free one comes first. The key carries its holder, to save a reduction.
-            key = tl.min(
-                tl.where(waiting == least, tl.where(holder < 0, 0, 1 << 28) + (k << 14) + holder + 1, 1 << 30), 0
-            )
-            here, i = (key >> 14) & 16383, (key & 16383) - 1
-            if (exit_distance < least) | (least == INF):
-                least, here, i = exit_distance, exit_column, -1
-            else:
-                base = least - value_at(held - price, k == here)
-                is_open = is_open & (k != here)
-        if least < INF:
-            price = tl.where(is_open, price, price - tl.maximum(least - distance, 0.0))
-            while here >= 0:
-                source = value_at(before, k == here)
-                moving = tl.where(source < 0, root, value_at(holder, k == source))
-                holder, held, here = tl.where(k == here, moving, holder), tl.where(k == here, offered, held), source
-        else:
-            failures += 1
-        root += 1
-    return holder, held, price, failures
+    held = tl.zeros((BLOCK,), tl.float64)
+    is_waiting = k < 0
+    spare_bids = (BIDS - 1) * n
+    i, newest = 0, 0
+    while newest < n:
+        value = _searched(matrix, i, scaling)
+        gate = tl.minimum(_searched(gating, i, scaling), ceiling)
+        offers = (value - price, _keys(holder, BLOCK), tl.full((BLOCK,), INF, tl.float64))
+        least, key, runner_up = tl.reduce(offers, 0, _best_two)
+        column, displaced = _unpack(key & (TAKEN - 1))
+        leaves = gate < least
+        cut = tl.minimum(tl.minimum(runner_up, gate) - tl.where(least < INF, least, 0.0), most)
+        wins = (least <= gate) & (least < INF) & ((displaced < 0) | (cut > 0))
+        is_won = k == tl.where(wins, column, -1)
+        holder = tl.where(is_won, i, holder)
+        held = tl.where(is_won, value, held)
+        price = tl.where(is_won, price - cut, price)
+        bids_again = wins & (displaced >= 0) & (spare_bids > 0)
+        is_waiting = is_waiting | (k == tl.where(bids_again | leaves, -1, tl.where(wins, displaced, i)))
+        spare_bids -= tl.where(bids_again, 1, 0)
+        newest += tl.where(bids_again, 0, 1)
+        i = tl.where(bids_again, displaced, newest)
+    return holder, held, price, is_waiting
+
+
+@triton.jit
+def _augment(
+    problem: tl.tuple, root: tl.tensor, holder: tl.tensor, held: tl.tensor, price: tl.tensor, BLOCK: tl.constexpr
+) -> tuple[tl.tensor, ...]:
+    """Match row `root`, or leave some row at its gate, by the cheapest chain of moves, and say whether there is one."""
+    matrix, gating, _, scaling, ceiling = problem
+    k = tl.arange(0, BLOCK)
+    keys, duals = _keys(holder, BLOCK), held - price
+    distance = tl.full((BLOCK,), INF, tl.float64)
+    offered = tl.zeros((BLOCK,), tl.float64)
+    before = tl.zeros((BLOCK,), tl.int32)  # The column and the row that the path comes from.
+    is_open = k >= 0
+    base, least = tl.zeros((), tl.float64), tl.zeros((), tl.float64)
+    exit_distance, exit_column = tl.full((), INF, tl.float64), -1
+    i, here = root, -1
+    while i >= 0:
+        value = _searched(matrix, i, scaling)
+        leaving = base + tl.minimum(_searched(gating, i, scaling), ceiling)
+        exit_column = tl.where(leaving < exit_distance, here, exit_column)
+        exit_distance = tl.minimum(leaving, exit_distance)
+        through = value - price + base
+        better = is_open & (through < distance)
+        distance = tl.where(better, through, distance)
+        offered = tl.where(better, value, offered)
+        before = tl.where(better, _pack(here, i), before)
+        least, key, dual = tl.reduce((tl.where(is_open, distance, INF), keys, duals), 0, _nearest)
+        here, i = _unpack(key & (TAKEN - 1))
+        exits = (exit_distance < least) | (least == INF)
+        i = tl.where(exits, -1, i)
+        here = tl.where(exits, exit_column, here)
+        least = tl.minimum(least, exit_distance)
+        base = least - dual
+        is_open = is_open & (k != here)
+    if least < INF:
+        price = tl.where(is_open, price, price - tl.maximum(least - distance, 0.0))
+        while here >= 0:
+            is_here = k == here
+            here, moving = _unpack(value_at(before, is_here))
+            holder = tl.where(is_here, moving, holder)
+            held = tl.where(is_here, offered, held)
+    return holder, held, price, least < INF
+
+
+@triton.jit
+def _match(problem: tl.tuple, price: tl.tensor, most: tl.tensor, BLOCK: tl.constexpr) -> tuple[tl.tensor, ...]:
+    """Each column's row or -1, that pair's cost and its price, and whether every row found a place."""
+    k = tl.arange(0, BLOCK)
+    holder, held, price, is_waiting = _bid(problem, price, most, BLOCK)
+    root = tl.min(tl.where(is_waiting, k, BLOCK), 0)
+    is_placed = root >= 0
+    while is_placed & (root < BLOCK):
+        holder, held, price, is_placed = _augment(problem, root, holder, held, price, BLOCK)
+        root = tl.min(tl.where(is_waiting & (k > root), k, BLOCK), 0)
+    return holder, held, price, is_placed
 
 
 @kernel
@@ -193,8 +287,10 @@ def _solve(
         columns = tl.minimum(tl.maximum(given_columns, 0), most_columns).to(tl.int32)
         invalid += (tl.abs(given_rows - rows) + tl.abs(given_columns - columns) > 0).to(tl.int32)
     swapped, gates, factor = rows > columns, tl.full((BLOCK,), INF, tl.float64), tl.full((), 1, tl.float64) * sign
+    gating = (total, 0, rows < 0)  # The gates, as a matrix of one column. Without any, it is never read.
     if gate is not None:
         swapped = rows < 0
+        gating = (gate + b * most_rows, 1, rows > 0)
         gates = tl.where(k < rows, tl.load(gate + b * most_rows + k, mask=k < rows, other=0.0) * factor, INF)
         invalid += ((gates != gates) | (gates == -INF)).to(tl.int32)
         gates = tl.where(gates > -INF, gates, INF)
@@ -204,9 +300,11 @@ def _solve(
 
     lane_largest = _below(gates, INF)
     lane_smallest = tl.where(gates == 0, INF, tl.abs(gates))
+    cheapest = tl.full((BLOCK,), INF, tl.float64)
     i = 0
     while i < n:
         value, bad = _row(matrix, i, factor)
+        cheapest = tl.minimum(cheapest, value)
         lane_largest = tl.maximum(lane_largest, _below(value, INF))
         lane_smallest = tl.minimum(lane_smallest, tl.where(value == 0, INF, tl.abs(value)))
         invalid = invalid | bad.to(tl.int32)
@@ -217,18 +315,23 @@ def _solve(
         stand_in, others = _find_stand_in(matrix, n, gates, largest, INTEGER, BLOCK)
     shrink = tl.where(stand_in > tl.full((), HUGE, tl.float64), tl.full((), SHRINK, tl.float64), 1.0)
     searched_gates = _substitute(gates, largest, stand_in) * shrink
+    scaling = (factor * shrink, largest * shrink, stand_in * shrink)
+    # A bid against a huge cost would make a price so large that the others round away.
+    most = tl.minimum(smallest, stand_in) * shrink * (4 * tl.maximum(rows, columns))
+    price = tl.zeros((BLOCK,), tl.float64)
+    if gate is None:  # Column reduction, which holds only if every column will be taken.
+        price = tl.where((cheapest < INF) & (rows == columns), _substitute(cheapest, largest, stand_in) * shrink, 0.0)
 
     # With a gate above every possible saving, a second try gives the cheapest of the largest matchings.
     holder = tl.full((BLOCK,), -1, tl.int32)
     held = tl.zeros((BLOCK,), tl.float64)
-    price = tl.zeros((BLOCK,), tl.float64)
     ceiling = tl.full((), INF, tl.float64)
-    failures, tries = 1, 0
-    while failures > 0:
-        holder, held, price, failures = _match(
-            matrix, n, factor * shrink, tl.minimum(searched_gates, ceiling), largest * shrink, stand_in * shrink, BLOCK
-        )
-        ceiling, tries = tl.where(stand_in > 0, (2 * n + 1) * (stand_in * shrink), 1.0), tries + 1
+    is_placed, tries = n < 0, 0
+    while not is_placed:
+        problem = (matrix, gating, n, scaling, ceiling)
+        holder, held, price, is_placed = _match(problem, tl.where(tries > 0, 0.0, price), most, BLOCK)
+        ceiling = tl.where(stand_in > 0, (2 * n + 1) * (stand_in * shrink), 1.0)
+        tries += 1
 
     held = tl.where(holder >= 0, held, 0.0)
     left = tl.zeros((BLOCK,), tl.float64)  # The gates of the unmatched rows.
