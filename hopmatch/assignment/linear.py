@@ -13,11 +13,10 @@ from hopmatch._arrays import Array, Boundary, Device, as_tensor, is_sparse, shap
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.assignment.direct import DTYPES, solve_directly
+from hopmatch.assignment.placement import suits_a_gpu
 from hopmatch_kernels import assignment as kernels
 from hopmatch_kernels.backends import map_tensors, on_host
 
-_GPU_BATCH = 16  # A GPU gives each matrix one block of threads, so a few large ones are faster on the CPU.
-_SMALL = 64 * 64
 _OPTIMAL = np.int8(kernels.OPTIMAL)
 
 
@@ -100,14 +99,15 @@ def _solve(
         if rows is not None or columns is not None:
             raise ValueError("`rows` and `columns` are for dense costs. Slice a sparse matrix, or solve each alone.")
         return _solve_sparse(cost, sign, unmatched_cost, strict, device)
-    boundary = Boundary.of(cost, device=device, work=math.prod(shape) * (batch >= _GPU_BATCH))
+    is_for_gpu = suits_a_gpu(batch, n, m, gated=unmatched_cost is not None)
+    boundary = Boundary.of(cost, device=device, work=math.prod(shape) if is_for_gpu else 0)
     require_memory(
         4 * math.prod(shape), boundary.device, f"A cost array of the shape {shape}", "Solve fewer at a time."
     )
     given = boundary.take(cost, "cost").reshape(batch, n, m)
     gate = _take_gate(boundary, unmatched_cost, (*batch_shape, n))
     task = kernels.Task(_for_kernels(given.detach()), sign, _take_sizes(boundary, rows, columns, shape), gate)
-    if strict and batch < _GPU_BATCH and n * m > _SMALL:
+    if strict and not is_for_gpu:
         task = map_tensors(task, torch.device("cpu"))
     pairs, total, status = kernels.solve(task)
     if strict and status.any():
