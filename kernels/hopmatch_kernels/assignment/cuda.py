@@ -14,8 +14,9 @@ EXACT_SUMS, HUGE, SHRINK = map(tl.constexpr, (assignment.EXACT_SUMS, assignment.
 TINY, WIDE, LARGE = map(tl.constexpr, (assignment.TINY, assignment.WIDE, assignment.LARGE))
 CLOSE, UNUSUAL = map(tl.constexpr, (assignment.CLOSE, assignment.UNUSUAL))
 BAND_SHIFT, LAST_BAND = map(tl.constexpr, (assignment.BAND_SHIFT, assignment.LAST_BAND))
-BIDS = tl.constexpr(2)  # Per row. On uniform costs, 1 and 4 both took more steps in all.
+BIDS = tl.constexpr(2)  # Per row. Of 1 to 4, this gave the shortest chain of instructions on uniform 300 x 300.
 INDEX_BITS = tl.constexpr(MOST_LANES.bit_length())
+ROW_MASK = tl.constexpr(2 ** MOST_LANES.bit_length() - 1)
 TAKEN = tl.constexpr(1 << 2 * MOST_LANES.bit_length())  # The bit above a packed column and row.
 
 
@@ -150,7 +151,7 @@ def _pack(column: tl.tensor, row: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _unpack(key: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
-    return key >> INDEX_BITS, (key & ((1 << INDEX_BITS) - 1)) - 1
+    return key >> INDEX_BITS, (key & ROW_MASK) - 1
 
 
 @triton.jit
@@ -231,7 +232,7 @@ def _augment(
     is_open = k >= 0
     base, least = tl.zeros((), tl.float64), tl.zeros((), tl.float64)
     exit_distance, exit_column = tl.full((), INF, tl.float64), -1
-    i, here = root, -1
+    i, here = root, tl.full((), -1, tl.int32)
     while i >= 0:
         value = _searched(matrix, i, scaling)
         leaving = base + tl.minimum(_searched(gating, i, scaling), ceiling)
