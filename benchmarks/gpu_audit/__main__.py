@@ -34,6 +34,8 @@ def tasks() -> Tasks:
     wide = hm.GridEnergy(uniform((8, 8, 64)), window=31)
     yield "grid, 8 x 8 x 64, window of 31", partial(hm.minimize, wide, hm.Hopfield(iterations=1))
     yield "annealing, QAP of 100", partial(hm.minimize, hm.MatchingEnergy.from_qap(*uniform((2, 100, 100))), briefly)
+    graphs = hm.MatchingEnergy.from_graphs(*(uniform((2, 30, 30)) - 0.8).relu())
+    yield "annealing, graphs of 30", partial(hm.minimize, graphs, briefly)
     yield "annealing, 250 spins", partial(hm.minimize, hm.BinaryEnergy(uniform((250, 250)) - 0.5), briefly)
 
 

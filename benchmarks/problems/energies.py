@@ -62,3 +62,40 @@ def _edges(points: Any) -> tuple[Any, Any]:
     corners = Delaunay(points).simplices
     ends = np.unique(np.sort(np.r_[corners[:, :2], corners[:, 1:], corners[:, ::2]], 1), axis=0)
     return ends, np.hypot(*(points[ends[:, 0]] - points[ends[:, 1]]).T)
+
+
+def clustered_qap(sizes: tuple[int, int, int], seed: int) -> Any:
+    """Flows and distances (2, n, n) built like Drezner, Hahn and Taillard's `e` instances, with their ranges of values.
+
+    `sizes` are the number of groups, the clusters in a group and the items in a cluster. Flows thin out and distances
+    grow from one level to the next. The two then change places on every other entry, and both are shuffled.
+    """
+    random, size = np.random.default_rng(seed), int(np.prod(sizes))
+    items = np.arange(size)
+    cluster = items // sizes[2]
+    group = cluster // sizes[1]
+    levels = [cluster[:, None] == cluster, group[:, None] == group]
+    inside = random.integers(1, 11, (2, size, size))
+    between_clusters = random.integers(11, 25, (size, size))[np.ix_(cluster, cluster)]
+    between_groups = random.integers(25, 40, (size, size))[np.ix_(group, group)]
+    some = random.geometric(0.55, (size, size)) * (random.random((size, size)) < 0.2)
+    few = random.random((size, size)) < 0.02
+    flow = np.select(levels, [inside[0], some], few)
+    distance = np.select(levels, [inside[1], between_clusters], between_groups)
+    upper = np.triu(np.where((items[:, None] + items) % 2, [distance, flow], [flow, distance]), 1)
+    orders = [random.permutation(size) for _ in upper]
+    return np.stack([(half + half.T)[np.ix_(order, order)] for half, order in zip(upper, orders, strict=True)])
+
+
+def knapsack(items: int, seed: int) -> tuple[Any, float]:
+    """A QUBO over the items and the bits of the unused capacity, and its minimum by dynamic programming."""
+    random = np.random.default_rng(seed)
+    weights, values = random.integers(5, 40, items), random.integers(10, 100, items)
+    capacity = int(weights.sum()) // 2
+    best = np.zeros(capacity + 1)
+    for weight, value in zip(weights, values, strict=True):
+        best[weight:] = np.maximum(best[weight:], best[:-weight] + value)
+    loads, penalty = np.r_[weights, 2 ** np.arange(capacity.bit_length())], values.max() + 1.0
+    matrix = penalty * (np.outer(loads, loads) - np.diag(2 * capacity * loads))
+    matrix[range(items), range(items)] -= values
+    return matrix, -best[-1] - penalty * capacity**2

@@ -26,7 +26,10 @@ class Search:
     labels: int  # The most choices of a site, or 0 for single flips.
     to_chain: Callable[[Tensor], Tensor] = lambda state: state
     from_chain: Callable[[Tensor], Tensor] = lambda state: state
-    on_gpu: bool = False  # Whether a GPU runs hundreds of chains side by side. Otherwise each takes a thread's time.
+    gpu_chains: int = 0  # How many chains a GPU runs side by side. With 0, each takes a thread's time.
+    gpu_slower: float = 20  # A guess at a sweep's time there, over that on a core. A time limit measures it.
+    # Given low states (B, n) of these chains, their search by ejection chains, or None if single moves suffice.
+    ejections: Callable[[Tensor], "Search | None"] | None = None
 
 
 class Energy(ABC):
@@ -94,10 +97,9 @@ class GradedEnergy(Energy):
 
     dtype: torch.dtype | None = None  # Of the outputs that `relax` gives back, if not the one it computes in.
 
-    @property
-    def convex(self) -> bool:
-        """Whether the outputs have one resting place at each temperature, so that the way there does not matter."""
-        return False
+    def equilibrium(self, temperature: float, iterations: int) -> Tensor | None:
+        """The graded outputs' one resting place at `temperature`, or None if there may be several."""
+        return None
 
     @abstractmethod
     def temperatures(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -107,9 +109,16 @@ class GradedEnergy(Energy):
     def search(self) -> Search:
         """The discrete search for annealing."""
 
-    def hints(self) -> list[Tensor]:
-        """Admissible states that the energy's structure suggests, to which a search might never find its way."""
+    def hints(self, seconds: float) -> list[Tensor]:
+        """Admissible states that the energy's structure suggests, to which a search might never find its way.
+
+        Looking for them takes up to about `seconds` for each batch item.
+        """
         return []
+
+    def is_minimum(self, state: Tensor) -> bool:
+        """Whether a bound proves that no batch item has a lower state."""
+        return False
 
     @abstractmethod
     def mean_field(self, graded: Tensor | None) -> Tensor:

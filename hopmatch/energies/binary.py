@@ -14,8 +14,9 @@ from hopmatch._calls import public
 from hopmatch._checks import require_square
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import GradedEnergy, Search, flatten_batch, or_one, per_item
+from hopmatch.energies.ejections import with_ejections
 from hopmatch_kernels import flips
-from hopmatch_kernels.chains import runs_on_gpu
+from hopmatch_kernels.chains import gpu_chains
 
 _DENSE = 0.25  # Above this share of non-zero weights, whole rows are faster to add.
 _RATES = 0.065, 0.0015
@@ -115,8 +116,9 @@ class BinaryEnergy(GradedEnergy):
         size, links = self.sites[0], self._weight.shape[1] / (1 if self._ends is not None else 6)
         heat, advance = self.scale() / self._unit, partial(flips.anneal, self._network)
         nanoseconds = 1.5 * size + links / 20 + 50
-        on_gpu = runs_on_gpu(heat.device, size, flips.MOST_LANES)
-        return Search(advance, self.guess(), heat, 2 * size + 100, nanoseconds, _RATES, 0, on_gpu=on_gpu)
+        chains = gpu_chains(heat.device, size, fits=size <= flips.MOST_LANES)
+        search = Search(advance, self.guess(), heat, 2 * size + 100, nanoseconds, _RATES, 0, gpu_chains=chains)
+        return with_ejections(search, self._network)
 
     def mean_field(self, graded: Tensor | None) -> Tensor:
         field = self._bias if graded is None else self._received(graded[..., 1] - graded[..., 0]) + self._bias

@@ -12,7 +12,7 @@ from hopmatch._calls import public
 from hopmatch._checks import require_square, whole_number
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import or_one
-from hopmatch.energies.pairwise import Pairwise, neighbour_lists, no_edges
+from hopmatch.energies.pairwise import Pairwise, Pattern, neighbour_lists, no_edges
 from hopmatch_kernels.exchange import Edges, Listed
 from hopmatch_kernels.exchange.reference import pair_terms
 
@@ -143,11 +143,21 @@ class GraphAffinity(Pairwise):
         first, second = self._factors
         return -(first @ graded[:, None] @ second.mT + first.mT @ graded[:, None] @ second).sum(1) / 2
 
-    def patterns(self, item: int) -> tuple[Tensor, Tensor]:
-        pair = torch.stack([self.first[item % len(self.first)], self.second[item % len(self.second)]]).detach()
-        mixed = pair.nan_to_num(posinf=1e9) @ torch.arange(2, 2 + pair.shape[3]).to(pair).sqrt()
-        first, second = mixed.round(decimals=7).unique(return_inverse=True)[1]
+    def patterns(self, item: int) -> tuple[Pattern, Pattern]:
+        graphs = [graph[item % len(graph)].detach() for graph in (self.first, self.second)]
+        edges = [graph[..., 0].isfinite() for graph in graphs]
+        features = torch.cat([graph[own] for graph, own in zip(graphs, edges, strict=True)])
+        mixed = features @ torch.arange(2, 2 + features.shape[1]).to(features).sqrt()
+        labels = (mixed.round(decimals=7).unique(return_inverse=True)[1] + 1).split([int(own.sum()) for own in edges])
+        first, second = (
+            Pattern(own.long().masked_scatter_(own, values), own) for own, values in zip(edges, labels, strict=True)
+        )
         return first, second
+
+    def floor(self, optional: bool) -> Tensor:
+        """Every edge of the graph that has fewer lies on its like."""
+        first, second = (graph[..., 0].isfinite().sum((1, 2)) for graph in (self.first, self.second))
+        return torch.minimum(first, second).double() / -2
 
     @cached_property
     def _factors(self) -> tuple[Tensor, Tensor]:

@@ -21,7 +21,7 @@ from hopmatch.energies.base import (
     per_item,
     typical_gap,
 )
-from hopmatch.energies.grid_search import anneal_grid
+from hopmatch.energies.grid_search import anneal_grid, replicas_on_gpu
 from hopmatch_kernels import paths, sweep, volume
 from hopmatch_kernels.sweep import Coupling, Offsets
 from hopmatch_kernels.sweep import reference as fields
@@ -139,6 +139,7 @@ class GridEnergy(GradedEnergy):
         return Search(
             advance, self.guess().flatten(1).int(), heat, 100, 15.0 * neurons + 2e5, (0.1, 0.003),
             self.labels, lambda state: state.flatten(1).int(), lambda state: state.short().unflatten(1, self.sites),
+            gpu_chains=replicas_on_gpu(self._volume), gpu_slower=1,
         )  # fmt: skip
 
     def mean_field(self, graded: Tensor | None) -> Tensor:

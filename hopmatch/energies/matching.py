@@ -36,10 +36,14 @@ from hopmatch.energies.matching_inputs import (
 from hopmatch.energies.matching_scales import amplification, field_size, runner_up_gap, typical_lead
 from hopmatch.energies.matching_search import matching_search
 from hopmatch.energies.pairwise import PairList, Pairwise, Product, no_edges
-from hopmatch.energies.sinkhorn import balance
+from hopmatch.energies.sinkhorn import balance, equilibrium
+from hopmatch.energies.subgraph import subgraph
 from hopmatch_kernels.exchange import Problem, exchange
 
 _EXCITATION = 0.025  # Of each neuron by itself in mean-field dynamics, as a share of the pair terms' strength.
+_SAMPLED_ROWS = 8  # They tell the scale of the costs to within the factor of two that a schedule needs.
+_AT_REST_SINGLE, _AT_REST_DOUBLE = 1e-6, 1e-10  # Relative changes in graded outputs of float32 and of float64.
+_ROUNDING = 1e-12  # The share by which two sums of the same terms may differ.
 
 
 class Options(TypedDict, total=False):
@@ -172,9 +176,12 @@ class MatchingEnergy(GradedEnergy):
         energy.boundary = boundary
         return energy
 
-    @property
-    def convex(self) -> bool:
-        return self.pairwise is None
+    def equilibrium(self, temperature: float, iterations: int) -> Tensor | None:
+        if self.pairwise is not None:
+            return None
+        gap = typical_gap(self._choices[:, :: self.rows // _SAMPLED_ROWS + 1])
+        tolerance = _AT_REST_SINGLE if self.dtype == torch.float32 else _AT_REST_DOUBLE
+        return equilibrium(self.mean_field(None), self._slack, temperature, gap, iterations, tolerance)
 
     def per_batch(self, tensor: Tensor, axes: int) -> Tensor:
         """Flatten the batch axes of a tensor with `axes` axes of its own to B, or to 1 if it has none."""
@@ -194,12 +201,15 @@ class MatchingEnergy(GradedEnergy):
         return state.int().contiguous()
 
     def evaluate(self, state: Tensor) -> Tensor:
+        total = self._linear(state)
+        return total if self.pairwise is None else total + self.pairwise.evaluate(state)
+
+    def _linear(self, state: Tensor) -> Tensor:
         index = self._with_null(state)
         chosen = pad(self._unary, (0, 1)) if not self.columns else self._unary
         chosen = chosen.gather(2, state.long().clamp(min=0)[..., None])[..., 0]
         unmatched = pad(self._column_null, (0, 1)).scatter(1, index, 0)
-        total = torch.where(state >= 0, chosen, self._row_null).sum(1) + unmatched.sum(1)
-        return total if self.pairwise is None else total + self.pairwise.evaluate(state)
+        return torch.where(state >= 0, chosen, self._row_null).sum(1) + unmatched.sum(1)
 
     def guess(self) -> Tensor:
         """The Hungarian method's answer when the pair terms are left out."""
@@ -237,13 +247,9 @@ class MatchingEnergy(GradedEnergy):
     def search(self) -> Search:
         return matching_search(self._problem, self.pairwise, self.guess())
 
-    def hints(self) -> list[Tensor]:
-        """An isomorphism, for the items whose pair terms have one."""
-        if self.pairwise is None or self.rows != self.columns:
-            return []
-        found = [
-            (patterns := self.pairwise.patterns(item)) and isomorphism(*patterns) for item in range(len(self._unary))
-        ]
+    def hints(self, seconds: float) -> list[Tensor]:
+        """An exact copy of one graph in the other, for the items whose pair terms have one."""
+        found = [self._exact_copy(item, seconds) for item in range(len(self._unary))]
         if not any(found):
             return []
         guess = self.guess()
@@ -251,6 +257,11 @@ class MatchingEnergy(GradedEnergy):
             [guess.new_tensor(pairs) if pairs else own for pairs, own in zip(found, guess, strict=True)]
         )
         return [torch.where(self.evaluate(state).isfinite()[:, None], state, guess)]
+
+    def is_minimum(self, state: Tensor) -> bool:
+        """Whether the pair terms are at their floor, and the others as low as the Hungarian method can make them."""
+        floor = self._linear(self.guess()) + (0 if self.pairwise is None else self.pairwise.floor(self._optional))
+        return bool((self.evaluate(state) <= floor + _ROUNDING * floor.abs()).all())
 
     def mean_field(self, graded: Tensor | None) -> Tensor:
         field = pad(self._costs, (0, 0, 0, 1))
@@ -261,15 +272,21 @@ class MatchingEnergy(GradedEnergy):
         return field + pad(self.pairwise.mean_field(graded) + excitation, (0, 1, 0, 1))
 
     def activate(self, field: Tensor, temperature: Tensor, duals: Tensor | None) -> tuple[Tensor, Tensor]:
-        rows, columns = self.rows, self.columns
-        slack = (columns, rows) if self._optional else (max(columns - rows, 0), max(rows - columns, 0))
-        return balance(field, slack, temperature, duals)
+        return balance(field, self._slack, temperature, duals)[:2]
 
     def decide(self, graded: Tensor) -> Tensor:
         """The one-to-one state that agrees most with the outputs."""
         shares = torch.cat([graded, 1 - graded.sum(2, keepdim=True)], 2)
         costs = (-shares.clamp(min=1e-300).log()).masked_fill(self._costs.isinf(), torch.inf)
         return self._assign(costs)
+
+    def _exact_copy(self, item: int, seconds: float) -> list[int] | None:
+        patterns = None if self.pairwise is None else self.pairwise.patterns(item)
+        if patterns is None:
+            return None
+        first, second = patterns
+        whole = isomorphism(first.labels, second.labels) if self.rows == self.columns else None
+        return whole or subgraph(first, second, self._unary[item].isfinite(), seconds)
 
     def _assign(self, costs: Tensor) -> Tensor:
         shaped = costs.reshape(*self.batch_shape, *costs.shape[1:])  # So that an error names the caller's item.
@@ -294,6 +311,12 @@ class MatchingEnergy(GradedEnergy):
         # Where every row, or every column, must be matched, its offset does not matter. NULL then costs 0.
         offset = self._unary.amin(2 if self.rows <= self.columns else 1, keepdim=True)
         return pad(self._unary - offset.nan_to_num(0, 0), (0, 1))
+
+    @property
+    def _slack(self) -> tuple[int, int]:
+        """How many columns, and how many rows, may stay unmatched."""
+        rows, columns = self.rows, self.columns
+        return (columns, rows) if self._optional else (max(columns - rows, 0), max(rows - columns, 0))
 
     @property
     def _choices(self) -> Tensor:

@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch.energies.base import Search, or_one, per_item
+from hopmatch.energies.ejections import with_ejections
 from hopmatch.energies.pairwise import Pairwise, Product
 from hopmatch_kernels import exchange, swaps
-from hopmatch_kernels.chains import runs_on_gpu
+from hopmatch_kernels.chains import gpu_chains
 
 _SWAP_RATES, _EXCHANGE_RATES = (0.3, 0.03), (0.13, 0.03)
 
@@ -28,8 +29,9 @@ def matching_search(problem: exchange.Problem, pairwise: Pairwise | None, guess:
     heat = or_one(problem.tolerance * 1e11 / 4).expand(batch)
     nanoseconds = rows * (30 + 2.5 * width + links)
     return Search(
-        partial(exchange.anneal, problem), guess, heat, rows * 3 // 2 + 15, nanoseconds, _EXCHANGE_RATES, width
-    )
+        partial(exchange.anneal, problem), guess, heat, rows * 3 // 2 + 15, nanoseconds, _EXCHANGE_RATES, width,
+        gpu_chains=gpu_chains(guess.device, rows * width, fits=max(rows, width) <= exchange.MOST_CHAIN_LANES),
+    )  # fmt: skip
 
 
 def _by_swaps(unary: Tensor, pairwise: Product, guess: Tensor) -> Search:
@@ -56,9 +58,10 @@ def _by_swaps(unary: Tensor, pairwise: Product, guess: Tensor) -> Search:
     flow, distance = (side.detach() for side in pairwise.sides)
     units = [or_one(side.square().mean((1, 2, 3)).sqrt()).expand(batch) for side in (flow, distance)]
     problem = swaps.Quadratic(filled(unary, units[0] * units[1]), filled(flow, units[0]), filled(distance, units[1]))
-    return Search(
+    search = Search(
         partial(swaps.anneal, problem), to_chain(guess), torch.full_like(units[0], size**0.5), 2 * size + 20,
         size * (25 + size + flow.shape[1] * size**2 / 90), _SWAP_RATES, size, to_chain,
         lambda state: state[:, :rows].masked_fill(state[:, :rows] >= columns, -1).contiguous(),
-        on_gpu=runs_on_gpu(guess.device, size, swaps.MOST_LANES),
+        gpu_chains(guess.device, size**2, fits=size <= swaps.MOST_LANES),
     )  # fmt: skip
+    return with_ejections(search, problem)

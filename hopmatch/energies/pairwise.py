@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +13,13 @@ from hopmatch_kernels.exchange import Edges, Listed
 from hopmatch_kernels.exchange.reference import pair_terms
 
 _AT_ONCE = 2**22
+
+
+class Pattern(NamedTuple):
+    """A graph as the exact searches see it."""
+
+    labels: Tensor  # (n, n) small integers
+    edges: Tensor  # (n, n) bool: the entries that can add to the energy
 
 
 class Pairwise(ABC):
@@ -28,9 +36,13 @@ class Pairwise(ABC):
     def mean_field(self, graded: Tensor) -> Tensor:
         """(B, n, m) what graded outputs (B, n, m) add to each neuron's field."""
 
-    def patterns(self, item: int) -> tuple[Tensor, Tensor] | None:
-        """Integers (n, n) and (m, m) such that a state that makes them equal minimises these terms, or None."""
+    def patterns(self, item: int) -> tuple[Pattern, Pattern] | None:
+        """Graphs on the rows and the columns such that a state that makes their labels equal is low, or None."""
         return None
+
+    def floor(self, optional: bool) -> Tensor | float:
+        """(B or 1,) a bound below which these terms cannot sum. If `optional`, any row may be unmatched."""
+        return -torch.inf
 
 
 def no_edges(rows: int, columns: int, device: torch.device) -> Edges:
@@ -80,13 +92,28 @@ class Product(Pairwise):
         flow, distance = self.sides
         return (flow @ graded[:, None] @ distance.mT).sum(1)
 
-    def patterns(self, item: int) -> tuple[Tensor, Tensor] | None:
+    def patterns(self, item: int) -> tuple[Pattern, Pattern] | None:
         """A sum of products is least when the factors are in opposite order."""
         pair = -self.flow[item % len(self.flow)].detach(), self.distance[item % len(self.distance)].detach()
-        if pair[0].shape != pair[1].shape:
-            return None
-        first, second = (matrix.clone().fill_diagonal_(torch.inf).unique(return_inverse=True)[1] for matrix in pair)
-        return first, second
+        first, second = (Pattern(_ranks(matrix), matrix != 0) for matrix in pair)
+        return (first, second) if first.labels.max() == second.labels.max() else None
+
+    def floor(self, optional: bool) -> Tensor | float:
+        """By the rearrangement inequality, with zeros for the rows or columns that the shorter side lacks."""
+        if optional:
+            return -torch.inf
+        size = max(self.flow.shape[1], self.distance.shape[1])
+        apart = ~torch.eye(size, dtype=torch.bool, device=self.flow.device)
+        flow, distance = (
+            pad(matrix.detach(), (0, size - matrix.shape[1]) * 2)[:, apart] for matrix in (self.flow, self.distance)
+        )
+        return (flow.sort(1).values * distance.sort(1, descending=True).values).sum(1)
+
+
+def _ranks(matrix: Tensor) -> Tensor:
+    """The place of each entry among the different ones, with the diagonal last."""
+    values = matrix.clone().fill_diagonal_(torch.inf)
+    return values.unique(return_inverse=True)[1]
 
 
 @dataclass(frozen=True, eq=False)

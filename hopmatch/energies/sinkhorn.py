@@ -1,40 +1,81 @@
 """Makes the graded outputs of a rows x columns array compete along both axes."""
 
-import torch
+import math
+from typing import NamedTuple
+
 from torch import Tensor
 
 from hopmatch.energies.base import per_item
 
 _ROUNDS = 24
+_CHECKED = 4  # Rounds between checks for rest. A check costs about half a round.
 _TINY = 1e-200  # Stands in for a sum that underflowed.
+_RANGE = 1e-50, 1e50  # Of the columns' factors.
+_EASY = 4  # Up to this ratio of the costs' typical gap to the temperature, one call of `balance` usually comes to rest.
 
 
-def balance(field: Tensor, slack: tuple[int, int], temperature: Tensor, duals: Tensor | None) -> tuple[Tensor, Tensor]:
+class Balanced(NamedTuple):
+    """What `balance` ends with."""
+
+    graded: Tensor  # (B, n, m)
+    duals: Tensor  # (B, 1, m + 1) the columns' multipliers, in units of energy
+    at_rest: bool
+
+
+def balance(
+    field: Tensor, slack: tuple[int, int], temperature: Tensor, duals: Tensor | None, tolerance: float = 0.0
+) -> Balanced:
     """Outputs proportional to exp(-field / temperature), scaled so that every row and column sums to one.
 
     Args:
         field: (B, n + 1, m + 1). The last row and the last column hold what is unmatched.
         slack: The sums of the last row and of the last column.
         temperature: (B,).
-        duals: The columns' multipliers from the call before, in units of energy. With them, few rounds suffice.
-
-    Returns:
-        The outputs (B, n, m) and the new multipliers.
+        duals: The columns' multipliers from the call before. With them, few rounds suffice.
+        tolerance: Stop once a round changes no column by this share. With 0, a GPU is never waited for.
     """
-    row_mass, column_mass = field.new_ones((field.shape[1], 1)), field.new_ones((1, field.shape[2]))
-    row_mass[-1], column_mass[0, -1] = slack
-    row_mass, column_mass = row_mass.clamp(min=_TINY), column_mass.clamp(min=_TINY)
+    row_mass, column_mass = field.new_ones((1, field.shape[1])), field.new_ones((1, field.shape[2]))
+    row_mass[0, -1], column_mass[0, -1] = (max(mass, _TINY) for mass in slack)
     temperature = per_item(temperature, field)
-    duals = torch.zeros_like(field[:, :1]) if duals is None else duals
 
-    # One round on logarithms brings the numbers into range, after which rounds are mere products.
-    logits = ((duals - field).clamp(min=-1e250) / temperature).clamp(min=-1e300).log_softmax(2) + row_mass.log()
-    shift = (column_mass.log() - logits.logsumexp(1, keepdim=True)).clamp(max=1e3)
-    weights = (logits + shift).exp()
-    columns, tiny, transposed, row_mass = torch.ones_like(shift), field.new_tensor(_TINY), weights.mT, row_mass.T
-    for _ in range(_ROUNDS):
+    # Shifts of the logarithms bring the numbers into range, after which rounds are mere products. The factors undo the
+    # shifts, which therefore have no gradient.
+    logits = (-field if duals is None else duals - field).clamp(min=-1e250)
+    logits = (logits - logits.detach().amax(2, keepdim=True)).div_(temperature).add_(row_mass.T.log())
+    shift = (column_mass.log() - logits.detach().amax(1, keepdim=True)).clamp(max=1e3)
+    weights = logits.add_(shift).exp_()
+    columns, tiny, transposed = (-shift).exp().clamp(*_RANGE), field.new_tensor(_TINY), weights.mT
+    at_rest = False
+    for done in range(1, _ROUNDS + 1):
+        before = columns
         rows = row_mass / tiny.baddbmm(columns, transposed)
-        columns = (column_mass / tiny.baddbmm(rows, weights)).clamp(1e-50, 1e50)
-    weights = weights * columns
-    graded = weights[:, :-1, :-1] / weights[:, :-1].sum(2, keepdim=True).clamp(min=_TINY)
-    return graded, duals + temperature * (shift + columns.log())
+        columns = (column_mass / tiny.baddbmm(rows, weights)).clamp(*_RANGE)
+        if tolerance and done % _CHECKED == 0 and (at_rest := _are_close(columns, before, tolerance)):
+            break
+    sums = tiny.baddbmm(columns, transposed).mT
+    graded = weights[:, :-1, :-1] * columns[..., :-1] / sums[:, :-1]
+    moved = temperature * (shift + columns.log())
+    return Balanced(graded, moved if duals is None else duals + moved, at_rest)
+
+
+def equilibrium(
+    field: Tensor, slack: tuple[int, int], temperature: float, gap: Tensor, iterations: int, tolerance: float
+) -> Tensor:
+    """The outputs (B, n, m) that `balance` tends to, after at most `iterations` calls of it.
+
+    Where the temperature is far below the costs' typical `gap` (B,), it is approached in halvings.
+    """
+    # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
+    halvings = (gap.detach().log2().round() - math.log2(_EASY * temperature)).clamp(min=0)
+    cooling = halvings.ceil().clamp(1, max(1, 0.75 * iterations))
+    last_cooling, duals = float(cooling.max()) if len(field) else 0, None
+    for step in range(1, iterations + 1):
+        above = (halvings + math.log2(_EASY)) * (1 - step / cooling).clamp(min=0)
+        graded, duals, at_rest = balance(field, slack, (above + math.log2(temperature)).exp2(), duals, tolerance)
+        if at_rest and step >= last_cooling:
+            break
+    return graded
+
+
+def _are_close(columns: Tensor, before: Tensor, tolerance: float) -> bool:
+    return bool(((columns.detach() / before.detach() - 1).abs_() < tolerance).all())

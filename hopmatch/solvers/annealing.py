@@ -7,14 +7,16 @@ from dataclasses import KW_ONLY, dataclass
 from torch import Tensor
 
 from hopmatch._checks import whole_number
-from hopmatch.energies.base import Energy, GradedEnergy
+from hopmatch.energies.base import Energy, GradedEnergy, Search
 from hopmatch.solvers.base import Clock, Network, Solver
 from hopmatch.solvers.hopfield import Hopfield, descend
 from hopmatch.solvers.mean_field import MeanField
-from hopmatch.solvers.population import Population
+from hopmatch.solvers.population import Population, default_sweeps
 
 _RELAXING_PAYS = 0.05  # Seconds. With a shorter limit, mean-field dynamics would take too much of it.
 _FEW_LABELS = 16  # Among so few, the replicas find their own way in less time.
+_HINTS_SHARE = 0.25  # Of the effort, at most, for an exact search ...
+_MOST_FOR_HINTS = 1.0  # ... and no more seconds than this, since Ctrl-C waits for it.
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class Annealing(Solver):
     In each generation, a replica is melted except where it agrees with another, cooled, and replaced if the result is
     lower. Temperatures are steered by the rate of uphill moves, so any scale of cost works. The best state ends with
     a Hopfield descent, and converged means that no single move lowers it.
+
+    Where clusters or penalties put barriers between the low states, the moves are ejection chains. An exact copy of one
+    graph in the other is sought first, and ends the run if it is provably a minimum.
 
     Args:
         sweeps: The effort per batch item, over all replicas. Left out, it suits the size. A time limit replaces it.
@@ -60,8 +65,12 @@ class Annealing(Solver):
             first = descended.winners()
             population.add([first])
         if _has_time(clock, _RELAXING_PAYS):
-            population.add(energy.hints())
+            hints = energy.hints(self._seconds_for_hints(search, clock))
+            population.add(hints)
             yield population.best()
+            for hint in filter(energy.is_minimum, hints):
+                yield descend(energy, hint)
+                return
         relaxing = _RELAXING_PAYS + 40e-9 * search.nanoseconds * search.labels
         if search.labels > _FEW_LABELS and _has_time(clock, relaxing):
             *_, relaxed = MeanField(iterations=24).run(energy, None, seed, Clock(clock.limit and clock.limit / 12))
@@ -73,6 +82,14 @@ class Annealing(Solver):
         lower = energy.evaluate(first) < energy.evaluate(state)  # The search's own energies are rounded.
         state[lower] = first[lower]
         yield descend(energy, state)
+
+    def _seconds_for_hints(self, search: Search, clock: Clock) -> float:
+        """For each batch item."""
+        if clock.limit is not None:
+            whole = (clock.limit - clock.seconds) / len(search.state)
+        else:
+            whole = (self.sweeps or default_sweeps(search)) * search.nanoseconds * 1e-9
+        return min(_HINTS_SHARE * whole, _MOST_FOR_HINTS)
 
 
 def _has_time(clock: Clock, seconds: float) -> bool:

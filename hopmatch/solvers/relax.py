@@ -1,18 +1,17 @@
 """Graded outputs that gradients flow through."""
 
 import copy
+from collections import deque
 from functools import cached_property
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from hopmatch._arrays import Array, Device, find_device, moved
 from hopmatch._calls import public
 from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import GradedEnergy
 from hopmatch.solvers.mean_field import follow
-
-_AT_REST = 1e-8
 
 
 @public
@@ -25,22 +24,33 @@ def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 1
         iterations: Most of them cool down to `temperature`, and the last few stay there. A matching without
             pair terms needs few, and stops once its outputs are at rest.
         device: Where to compute, if not where the energy is.
+
+    Returns:
+        The outputs, each in [0, 1], with the energy's batch axes first.
+
+    Raises:
+        TypeError: If the energy has no graded outputs.
+        ValueError: If `temperature` or `iterations` is not positive.
+
+    Example:
+        >>> hm.relax(hm.MatchingEnergy(1 - np.eye(2)), temperature=0.5).round(2).tolist()
+        [[0.88, 0.12], [0.12, 0.88]]
     """
     if not isinstance(energy, GradedEnergy):
         raise TypeError(f"`energy` must be a grid, matching or binary energy, got {type(energy).__name__}.")
     temperature, iterations = positive_number(temperature, "temperature"), whole_number(iterations, "iterations", 1)
     energy = _uncached(energy if device is None else moved(energy, find_device(device)))
+    graded = energy.equilibrium(temperature, iterations)
+    if graded is None:
+        graded = _cooled(energy, temperature, iterations)
+    return energy.export(graded.to(energy.dtype or graded.dtype))
+
+
+def _cooled(energy: GradedEnergy, temperature: float, iterations: int) -> Tensor:
     # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
     hot = energy.temperatures()[0].detach().log2().round().exp2().clamp(min=temperature)
-    cooling, before = torch.full_like(hot, 0.75 * iterations), None
-    if energy.convex:
-        cooling = cooling.minimum((hot / temperature).log2().ceil().clamp(min=1))
-    shares = ((step / cooling).clamp(max=1) for step in range(1, iterations + 1))
-    for step, graded in enumerate(follow(energy, (hot ** (1 - own) * temperature**own for own in shares), 0.0), 1):
-        if before is not None and torch.allclose(graded, before, 0, _AT_REST):
-            break
-        before = graded if energy.convex and (step >= cooling).all() else None
-    return energy.export(graded.to(energy.dtype or graded.dtype))
+    shares = (min(1, step / (0.75 * iterations)) for step in range(1, iterations + 1))
+    return deque(follow(energy, (hot ** (1 - share) * temperature**share for share in shares), 0.0), maxlen=1)[0]
 
 
 def _uncached(value: Any) -> Any:

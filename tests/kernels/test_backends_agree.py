@@ -8,7 +8,7 @@ from torch.testing import assert_close
 import hopmatch as hm
 from benchmarks.problems import stereo
 from hopmatch.spatial.raster import Raster
-from hopmatch_kernels import features, paths, proximity, resection, volume
+from hopmatch_kernels import exchange, features, paths, proximity, resection, volume
 from hopmatch_kernels.chains import Chains, Segment
 
 
@@ -238,6 +238,39 @@ def test_annealing_chains(elsewhere, form, size):
     ours = run("cpu")
     assert ours.temperature[0, 0] != ours.temperature[0, 1] or not torch.equal(*ours.state[0])
     same(ours, elsewhere(run), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("form", "rows", "columns", "optional"),
+    [("graphs", 4, 3, False), ("sparse", 5, 11, True), ("dense", 4, 3, False), ("qap", 3, 130, True)],
+)
+def test_annealing_chains_of_exchanges(elsewhere, form, rows, columns, optional):
+    """A batch of two, with forbidden pairs, held rows, directed edges and terms that are listed twice."""
+    random = seeded()
+    unary = torch.rand((2, rows, columns), generator=random, dtype=torch.float64)
+    unary[:, 0, 1] = torch.inf
+    first, second = (torch.rand((2, size, size), generator=random).sub(0.3).relu() for size in (rows, columns))
+    pairs = (torch.rand((100, 4), generator=random) * torch.tensor([rows, columns] * 2)).long().repeat(2, 1)
+    costs, noise = torch.randn((2, 200), generator=random), torch.rand(9000, generator=random) * 3
+    held = torch.arange(2 * rows).view(2, 1, rows) % 5 == 4
+
+    def run(device):
+        options = {"unary": unary, "device": device, "row_null": 0.4 if optional else None}
+        if form in ("sparse", "dense"):
+            energy = hm.MatchingEnergy.from_pairs(pairs=pairs, costs=costs, **options)
+        else:
+            build = hm.MatchingEnergy.from_qap if form == "qap" else hm.MatchingEnergy.from_graphs
+            energy = build(first, second, **options)
+        state = torch.arange(rows, dtype=torch.int32, device=device).repeat(2, 1, 1)
+        state[state >= columns] = -1
+        heat = torch.full((2, 1), 0.8, dtype=torch.float64, device=device)
+        chains = Chains(state, state.clone(), heat * torch.inf, heat)
+        segment = Segment(held.to(device), noise.to(device), 2, 0.3, 0.9, 0.1, 7)
+        return exchange.anneal(energy._problem, chains, segment)
+
+    ours = run("cpu")
+    assert (ours.state[..., :3] != torch.arange(3)).any()
+    same(ours, elsewhere(run), atol=1e-9)
 
 
 def test_resection(elsewhere):

@@ -17,5 +17,5 @@ def test_every_triton_kernel_compiles_for_sm80_and_sm90():
         [sys.executable, "-m", "benchmarks.gpu_audit"], env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    sources = "".join(path.read_text() for path in ROOT.glob("kernels/hopmatch_kernels/*/cuda.py"))
+    sources = "".join(path.read_text() for path in ROOT.glob("kernels/hopmatch_kernels/*/cuda*.py"))
     assert set(re.findall(r"@kernel\ndef (\w+)", sources)) == set(re.findall(r"\| (_\w+)", done.stdout))

@@ -1,7 +1,6 @@
 import _thread
 import threading
 import time
-from contextlib import nullcontext
 from importlib import import_module
 from itertools import permutations
 from types import SimpleNamespace
@@ -88,17 +87,30 @@ def test_a_time_limit_is_not_spent_on_loading_kernels(monkeypatch):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("kind", ["graphs", "grid", "without Triton"])
-def test_chains_that_run_one_after_another_get_the_work_of_the_cpu(kind):
+def test_without_triton_chains_get_the_work_of_the_cpu():
     def plan(device):
-        if kind == "graphs":
-            energy = hm.MatchingEnergy.from_graphs(FLOW[:6, :6], DISTANCE[:6, :6], device=device)
-        elif kind == "grid":
-            energy = hm.GridEnergy(FLOW.reshape(6, 6, 16), device=device)
-        else:
-            energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE, device=device)
-        with backends.use_backend("reference") if kind == "without Triton" else nullcontext():
-            population = Population(energy, energy.search(), 0, Clock(None))
-        return population.width, population.pace
+        energy = hm.MatchingEnergy.from_qap(FLOW, DISTANCE, device=device)
+        with backends.use_backend("reference"):
+            cooling = Population(energy, energy.search(), 0, Clock(None)).single_moves
+        return cooling.width, cooling.pace
 
     assert plan("cuda") == plan("cpu")
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", ["graphs", "pairs", "grid"])
+def test_a_gpu_anneals_its_replicas_side_by_side(kind, monkeypatch):
+    if kind == "grid":
+        energy = hm.GridEnergy(FLOW[:2, :6].reshape(2, 2, 3), smoothness=20, device="cuda")
+        states = np.indices((3,) * 4).reshape(4, -1).T.reshape(-1, 2, 2)
+    else:
+        pairs = np.c_[FLOW[0], FLOW[1], FLOW[2], FLOW[3]] % 4
+        listed = hm.MatchingEnergy.from_pairs(FLOW[:4, :4], pairs, DISTANCE[0], device="cuda")
+        graphs = hm.MatchingEnergy.from_graphs(FLOW[:4, :4], DISTANCE[:4, :4], device="cuda")
+        energy, states = listed if kind == "pairs" else graphs, np.array(list(permutations(range(4))))
+    lowest = min(energy(state) for state in states)
+    population = Population(energy, energy.search(), 0, Clock(None))
+    monkeypatch.setattr(backends, "map_tensors", None)  # Nothing may go through the CPU.
+    list(population.evolve(48, None))
+    assert population.members.shape[1] >= 16
+    assert float(energy.evaluate(population.best().winners())) == pytest.approx(lowest)

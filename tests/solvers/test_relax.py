@@ -66,3 +66,13 @@ def test_learned_costs_are_shifted_cosines():
         shifted = (torch.nn.functional.pad(right, (200, 200))[..., 200 - d : 245 - d] for d in range(low, high + 1))
         expected = torch.stack([-torch.cosine_similarity(left, own, 0) for own in shifted], -1)
         assert torch.allclose(hm.stereo_energy(left, right, (low, high)).cost, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("temperature", [2, 0.2, 0.05])
+def test_a_linear_matching_rests_where_plain_sinkhorn_scaling_does(temperature):
+    cost = random(20, 20).detach()
+    expected = (-cost / temperature).exp()
+    for _ in range(2000):
+        expected = expected / expected.sum(0)
+        expected = expected / expected.sum(1, keepdim=True)
+    torch.testing.assert_close(hm.relax(hm.MatchingEnergy(cost), temperature), expected, rtol=0, atol=1e-8)

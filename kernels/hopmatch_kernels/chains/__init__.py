@@ -12,6 +12,8 @@ from torch import Tensor
 from hopmatch_kernels.backends import choose_backend
 
 NOISE = 8192  # Offsets into the table of noise.
+_MOST_CHAINS = 256  # About two for each multiprocessor of a large card.
+_MOST_FIELDS = 2**26  # Of all chains together: half a gigabyte in float64.
 
 
 class Chains(NamedTuple):
@@ -42,6 +44,14 @@ class Segment(NamedTuple):
     seed: int  # Below 2**31.
 
 
-def runs_on_gpu(device: torch.device, sites: int, most_lanes: int) -> bool:
-    """Whether a Triton kernel that holds `most_lanes` sites anneals such chains, and not the CPU in its place."""
-    return device.type == "cuda" and sites <= most_lanes and choose_backend(device)[0] == "cuda"
+def gpu_chains(device: torch.device, neurons: int, *, fits: bool = True) -> int:
+    """How many chains with a field for each of `neurons` a Triton kernel runs side by side, or 0 if there is none.
+
+    Args:
+        device: Where the energy is.
+        neurons: Of one batch item.
+        fits: Whether the kernel takes a problem of this size, and does not hand it to the CPU.
+    """
+    if device.type != "cuda" or not fits or choose_backend(device)[0] != "cuda":
+        return 0
+    return max(1, min(_MOST_CHAINS, _MOST_FIELDS // max(1, neurons)))

@@ -30,3 +30,18 @@ def first_random(seed: int, chain: int) -> int:
 def steered(temperature: float, gain: float, wanted: float, made: int) -> float:
     """The temperature for the next sweep."""
     return min(max(temperature * np.exp(min(max(gain * (wanted - made), -0.7), 0.7)), 1e-30), 1e30)
+
+
+@inline
+def keep(energy: float, lowest: float, state: Array, best: Array) -> float:
+    """Copy `state` to `best` if its energy is the lowest so far, and return the lowest."""
+    for i in range(len(state) if energy < lowest else 0):
+        best[i] = state[i]
+    return min(energy, lowest)
+
+
+@inline
+def next_uniform(random: int) -> tuple[int, float]:
+    """The generator's next state, and a number in (0, 1)."""
+    random, _ = next_offset(random)
+    return random, (random + 0.5) / 2**31

@@ -8,6 +8,8 @@ from hopmatch_kernels.backends import dispatch
 from hopmatch_kernels.chains import Chains, Segment
 
 FAR = 25.0  # exp(-FAR) counts as zero.
+MOST_CHAIN_LANES = 2048  # The longest side that a GPU anneals. Beyond it, few tables of fields would fit.
+LIMIT = 8.0  # Temperatures. A swap that costs more before its own listed term is never looked up.
 
 
 class Edges(NamedTuple):

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from hopmatch_kernels.chains import Chains, Segment
 from hopmatch_kernels.chains.cpu import Arrays, Plan, as_arrays, first_random, next_offset, steered
-from hopmatch_kernels.exchange import Problem
+from hopmatch_kernels.exchange import LIMIT, Problem
 from hopmatch_kernels.exchange.fields import Graphs, item_of, move, row_changes, start_fields
 from hopmatch_kernels.numba_tools import Array, draw, empty, helper, kernel, run_parallel
 
@@ -118,7 +118,7 @@ def _anneal_chain(
         for i in range(len(state)):
             if held[b, r, i]:
                 continue
-            row_changes(field, graphs, optional, state, holder, i, 8 * temperature, lines, evicts)
+            row_changes(field, graphs, optional, state, holder, i, LIMIT * temperature, lines, evicts)
             random, offset = next_offset(random)
             choice, least = 0, np.inf
             for k in range(len(change)):

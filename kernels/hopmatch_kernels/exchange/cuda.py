@@ -4,13 +4,13 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import exchange as interface
-from hopmatch_kernels.exchange import Problem, reference
+from hopmatch_kernels.exchange import Problem, cuda_chains, reference
 from hopmatch_kernels.triton_tools import block_for, kernel, launch, value_at, warps_for
 
 FAR = tl.constexpr(interface.FAR)
 _MOST_LANES = 8192
 
-anneal = reference.anneal  # Its moves touch a few scattered fields each, which suits a CPU.
+anneal = cuda_chains.anneal
 
 
 def exchange(

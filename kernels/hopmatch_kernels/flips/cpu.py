@@ -26,7 +26,7 @@ def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> 
 
 
 @inline
-def _send(start: Array, column: Array, weight: Array, i: int, change: float, field: Array) -> None:
+def send(start: Array, column: Array, weight: Array, i: int, change: float, field: Array) -> None:
     first, last = start[np.uint64(i)], start[np.uint64(i + 1)]
     if len(column):
         for entry in range(np.uint64(first), np.uint64(last)):
@@ -37,13 +37,13 @@ def _send(start: Array, column: Array, weight: Array, i: int, change: float, fie
 
 
 @helper
-def _start_fields(network: Arrays, b: int, state: Array, field: Array) -> float:
+def start_fields(network: Arrays, b: int, state: Array, field: Array) -> float:
     """Fill `field` with W.s + b, and return the energy."""
     start, column, weight, bias = network
     for i in range(len(state)):
         field[i] = bias[b, i]
     for i in range(len(state)):
-        _send(start, column, weight[b % len(weight)], i, np.float64(state[i]), field)
+        send(start, column, weight[b % len(weight)], i, np.float64(state[i]), field)
     energy = 0.0
     for i in range(len(state)):
         energy -= state[i] * (field[i] + bias[b, i]) / 2
@@ -55,14 +55,14 @@ def _descend(queue: Array, network: Arrays, state: Array, potential: Array, step
     start, column, weight, _ = network
     field = np.zeros(state.shape[1] + WORDS)
     for b in draw(queue):
-        _start_fields(network, b, state[b], field)
+        start_fields(network, b, state[b], field)
         for i in range(state.shape[1]):
             potential[b, i] += step * (field[i] - potential[b, i])
             if field[i] * state[b, i] < -1e-11:
                 restless[b] = True
                 if potential[b, i] * state[b, i] < 0:
                     state[b, i] = -state[b, i]
-                    _send(start, column, weight[b % len(weight)], i, 2.0 * state[b, i], field)
+                    send(start, column, weight[b % len(weight)], i, 2.0 * state[b, i], field)
 
 
 @kernel
@@ -78,7 +78,7 @@ def _run(network: Arrays, chains: Arrays, plan: Plan, b: int, r: int, random: in
     start, column, weight = network[0], network[1], network[2][b % len(network[2])]
     state, best, lowest, temperature = chains[0][b, r], chains[1][b, r], chains[2][b, r], chains[3][b, r]
     held, noise, sweeps, rate, decay, gain, _ = plan
-    energy, size, free = _start_fields(network, b, state, field), len(state), 0
+    energy, size, free = start_fields(network, b, state, field), len(state), 0
     for i in range(len(twice)):  # Twice the state, so that a flip costs this times the field. NaN never flips.
         twice[i] = np.nan if i >= size or held[b, r, i] else 2 * state[i]
         free += twice[i] == twice[i]
@@ -103,6 +103,6 @@ def _run(network: Arrays, chains: Arrays, plan: Plan, b: int, r: int, random: in
                 change = twice[i] * field[i]
                 energy, uphill = energy + change, uphill + (change > 1e-9)
                 twice[i], state[i] = -twice[i], -state[i]
-                _send(start, column, weight, at + lane, twice[i], field)
+                send(start, column, weight, at + lane, twice[i], field)
         temperature, rate = steered(temperature, gain, rate * free, uphill), rate * decay
     chains[2][b, r], chains[3][b, r] = lowest, temperature
