@@ -1,26 +1,37 @@
-"""Annealing is given 45% of the time that its peer takes on the same instance, so the speed-up is set and quality is
-what counts. The peers are SciPy's FAQ with 100 restarts, pylibmgm's fusion moves, and OpenJij's annealing with 30
-million spin updates. Files are read beforehand. Where no best value is known, the gap is to the peer's. Without the
-peer, Annealing gets 0.2 s.
+"""A race to the same quality. The target of an instance is the lowest energy that a peer reaches in a reference run:
+100 starts of SciPy's FAQ, pylibmgm's fusion moves, or 4,096 sweeps of dwave-samplers or OpenJij. A knapsack's is its
+optimum. Every contender then tries again and again, with twice the sweeps each time, until it reaches the target or
+five seconds have passed. All its tries are timed. Files are read beforehand. The gap is that of the best try to the
+best known value, and the stage "by default" shows what `minimize` gives when nothing is chosen.
 """
 
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import permutations
+from contextlib import suppress
+from functools import cache, partial
+from itertools import count, permutations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.optimize import quadratic_assignment
 
 import hopmatch as hm
+from benchmarks.harness import annealers
+from benchmarks.harness.annealers import Attempt
 from benchmarks.harness.energies import gap
-from benchmarks.harness.machine import timed
 from benchmarks.harness.model import Call, Case, Contender, Settings
 from benchmarks.problems import energies
 
-_SHARE = 0.45
+_FIRST_SWEEPS, _REFERENCE_SWEEPS, _FAQ_STARTS = 64, 4096, 100
+_GIVE_UP = 5.0  # Seconds.
+_TRIES = 10_000  # Seeds that are set aside for each run.
+
+Peers = dict[str, Callable[[Path], Attempt]]
+_QAP: Peers = {"SciPy FAQ": annealers.faq}
+_GRAPHS: Peers = {"pylibmgm": annealers.fusion}
+_QUBO: Peers = {"dwave-samplers, annealing": annealers.dwave_annealing, "dwave-samplers, tabu": annealers.dwave_tabu}
+_CUT: Peers = {"dwave-samplers, annealing": annealers.dwave_annealing, "OpenJij": annealers.openjij}
 
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
@@ -47,97 +58,88 @@ def cases(settings: Settings) -> Iterator[Case]:
         noisy = energies.write_landmarks(
             folder / "landmarks30.dd", marks, random.permutation(marks) + random.normal(0, 8, (30, 2))
         )
-        yield _case(settings, "annealing, generated QAP", energies.generated_qap(folder, 30), None, "SciPy FAQ", faq)
-        yield _case(settings, "annealing, generated graphs", noisy, None, "pylibmgm", fusion)
-        yield _case(
-            settings, "annealing, generated cut", energies.generated_cut(folder, 1000), None, "OpenJij", openjij
-        )
+        race = partial(_race, settings)
+        yield race("generated QAP", {energies.generated_qap(folder, 30): None}, _QAP)
+        yield race("generated graphs", {noisy: None}, _GRAPHS)
+        yield race("generated cut", {energies.generated_cut(folder, 1000): None}, _CUT)
+        matrix, optimum = energies.knapsack(20, 0)
+        np.save(folder / "knapsack20.npy", matrix)
+        yield race("generated knapsack", {folder / "knapsack20.npy": optimum}, _QUBO)
         if data:
             for path, best in list(energies.with_best_known(data, ".dat"))[::step]:
-                yield _case(settings, "annealing, QAPLIB", path, best, "SciPy FAQ", faq)
+                yield race("QAPLIB", {path: best}, _QAP)
             for path in sorted(data.rglob("*.dd")):
-                yield _case(settings, "annealing, .dd files", path, None, "pylibmgm", fusion)
+                yield race(".dd files", {path: None}, _GRAPHS)
             if pairs := dict(energies.house_pairs(data, folder, 3 * step - 2)):
-                yield _contest(settings, "annealing, house", f"{len(pairs)} pairs", pairs, "pylibmgm", fusion)
+                yield race("house", {**pairs}, _GRAPHS)
             for path, best in list(energies.with_best_known(data, ""))[::step]:
-                yield _case(settings, "annealing, Gset", path, -best, "OpenJij", openjij)
+                yield race("Gset", {path: -best}, _CUT)
 
 
-def _case(settings: Settings, group: str, path: Path, best: float | None, name: str, peer: Any) -> Case:
-    return _contest(settings, group, path.name, {path: best}, name, peer)
+def _race(settings: Settings, group: str, files: dict[Path, float | None], peers: Peers) -> Case:
+    """`files` have their best known energies. The seed picks among them."""
+    paths = list(files)
 
+    @cache
+    def target(path: Path) -> float:
+        best = files[path]
+        return best if peers is _QUBO and best is not None else _reference(path, peers)
 
-def _contest(
-    settings: Settings, group: str, case: str, files: dict[Path, Any], name: str, peer: Callable[[Path], Call]
-) -> Case:
-    """The seed picks the file. The peer goes first, since its time sets the limit."""
-    paths, limits = list(files), dict.fromkeys(files, 0.2)
+    def prepare(read: Callable[[Path], Attempt]) -> Call:
+        runs = [partial(_until, read(path), target(path)) for path in paths]
+        return lambda seed: runs[seed % len(runs)](seed)
 
-    def prepare_peer() -> Call:
-        calls = [peer(path) for path in paths]
-
-        def call(seed: int) -> float:
-            path = paths[seed % len(paths)]
-            value, seconds = timed(partial(calls[seed % len(paths)], seed), "cpu")
-            limits[path], files[path] = _SHARE * seconds, value if files[path] is None else files[path]
-            return value
-
-        return call
-
-    def prepare(device: str, solver: Any) -> Call:
-        read = [hm.read_energy(path, device=device) for path in paths]
-        hm.minimize(read[0], solver, time_limit=0.1)
-        return lambda seed: (
-            hm.minimize(read[seed % len(read)], solver, seed=seed, time_limit=limits[paths[seed % len(read)]]).energy
-        )
+    def prepare_stage(solver: Any) -> Call:
+        read = [_read(path, "cpu") for path in paths]
+        return lambda seed: hm.minimize(read[seed % len(read)], solver, seed=seed).energy
 
     def score(value: float, seed: int) -> dict[str, float]:
-        best = files[paths[seed % len(paths)]]
-        return (
-            {"energy": float(value)}
-            if best is None
-            else {"gap %": gap(value, best), "reached %": 100 * (gap(value, best) < 1e-4)}
-        )
+        path = paths[seed % len(paths)]
+        best = files[path]
+        reached = {"reached %": 100.0 * _reaches(value, target(path))}
+        return reached | ({"energy": float(value)} if best is None else {"gap %": gap(value, best)})
 
-    stages = {"starting point": hm.Hopfield(iterations=0), "Hopfield alone": hm.Hopfield(step=1)}
-    contenders = [Contender(name, "peer", prepare_peer, score)]
+    contenders = [Contender(name, "peer", partial(prepare, peer), score) for name, peer in peers.items()]
     contenders += [
-        Contender(f"Annealing, {device}", "ours", partial(prepare, device, None), score, device)
+        Contender(f"Annealing, {device}", "ours", partial(prepare, partial(_ours, device=device)), score, device)
         for device in settings.devices
     ]
-    contenders += [
-        Contender(stage, "stage", partial(prepare, "cpu", solver), score) for stage, solver in stages.items()
-    ] * (len(paths) == 1)
-    return Case(group, case, contenders, len(paths))
+    stages = {"starting point": hm.Hopfield(iterations=0), "Hopfield alone": hm.Hopfield(step=1), "by default": None}
+    contenders += [Contender(name, "stage", partial(prepare_stage, solver), score) for name, solver in stages.items()]
+    name = paths[0].name if len(paths) == 1 else f"{len(paths)} pairs"
+    return Case(f"annealing, {group}", name, contenders, max(len(paths), 1 if settings.quick else 5))
 
 
-def faq(path: Path) -> Call:
-    numbers = np.array(path.read_text().split(), float)
-    flow, distance = numbers[1:].reshape(2, int(numbers[0]), -1)
-
-    def call(seed: int) -> float:
-        options: Any = {"P0": "randomized", "rng": np.random.default_rng(seed)}
-        return min(quadratic_assignment(flow, distance, options=options).fun for _ in range(100))
-
-    return call
-
-
-def fusion(path: Path) -> Call:
-    import pylibmgm
-
-    model = pylibmgm.io.parse_dd_file_gm(path)
-    return lambda _: pylibmgm.solver.solve_gm(model).evaluate()
+def _reference(path: Path, peers: Peers) -> float:
+    """The target. Without any peer, Annealing sets it."""
+    reached = []
+    for peer in peers.values():
+        with suppress(ImportError):
+            attempt = peer(path)
+            reached += [attempt(_REFERENCE_SWEEPS, seed) for seed in range(_FAQ_STARTS if peers is _QAP else 1)]
+    return min(reached or [_ours(path, "cpu")(_REFERENCE_SWEEPS, 0)])
 
 
-def openjij(path: Path) -> Call:
-    from openjij import SASampler
+def _until(attempt: Attempt, target: float, seed: int) -> float:
+    """The lowest energy of the tries that it takes to reach the target. None has the seed of a reference run."""
+    began, lowest = time.perf_counter(), np.inf
+    for tried in count():
+        lowest = min(lowest, attempt(_FIRST_SWEEPS << tried, (seed + 1) * _TRIES + tried))
+        if _reaches(lowest, target) or time.perf_counter() - began > _GIVE_UP:
+            break
+    return lowest
 
-    edges, nodes = np.loadtxt(path, skiprows=1), int(path.read_text().split()[0])
-    couplings, sampler = {(int(i), int(j)): weight for i, j, weight in edges}, SASampler()
-    return lambda seed: (
-        (
-            sampler.sample_ising({}, couplings, num_sweeps=30_000_000 // nodes, seed=seed + 1).first.energy
-            - edges[:, 2].sum()
-        )
-        / 2
-    )
+
+def _reaches(value: float, target: float) -> bool:
+    return value <= target + 1e-9 * abs(target)
+
+
+def _read(path: Path, device: str) -> Any:
+    if path.suffix == ".npy":
+        return hm.BinaryEnergy.from_qubo(np.load(path), device=device)
+    return hm.read_energy(path, device=device)
+
+
+def _ours(path: Path, device: str) -> Attempt:
+    energy = _read(path, device)
+    return lambda sweeps, seed: float(hm.minimize(energy, hm.Annealing(sweeps=sweeps), seed=seed).energy)

@@ -32,6 +32,14 @@ class Annealing(Solver):
 
     Args:
         sweeps: The effort per batch item, over all replicas. Left out, it suits the size. A time limit replaces it.
+
+    Raises:
+        ValueError: If `sweeps` is less than 1.
+
+    Example:
+        >>> ring = np.roll(np.eye(6), 1, 1)
+        >>> float(hm.minimize(hm.BinaryEnergy(-2 * ring), hm.Annealing(sweeps=100)).energy)
+        -6.0
     """
 
     keeps_time = True
@@ -72,7 +80,8 @@ class Annealing(Solver):
                 yield descend(energy, hint)
                 return
         relaxing = _RELAXING_PAYS + 40e-9 * search.nanoseconds * search.labels
-        if search.labels > _FEW_LABELS and _has_time(clock, relaxing):
+        is_brief = clock.limit is None and self.sweeps is not None and self.sweeps * search.nanoseconds < 1e9 * relaxing
+        if search.labels > _FEW_LABELS and _has_time(clock, relaxing) and not is_brief:
             *_, relaxed = MeanField(iterations=24).run(energy, None, seed, Clock(clock.limit and clock.limit / 12))
             population.add([relaxed.winners()])
             yield population.best()

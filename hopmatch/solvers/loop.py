@@ -35,8 +35,9 @@ def minimize(
         solver: The dynamics. Left out, the best ones for that energy.
         start: The state to begin from. Left out, the energy proposes one.
         seed: Decides ties and random moves.
-        time_limit: Seconds, not counting the loading of kernels. Annealing uses them all, and the other solvers stop
-            when they are spent. However short it is, Hopfield makes a sweep, and the others a whole descent.
+        time_limit: Seconds, not counting the loading of kernels. Annealing uses them all unless it proves a minimum,
+            and the other solvers stop when they are spent. However short it is, Hopfield makes a sweep, and the others
+            a whole descent.
         trace: Record the energy and the changed winners of each iteration.
         device: Where to compute, if not where the energy is.
     """

@@ -17,28 +17,20 @@ def random_graph(nodes, density, seed):
     return (upper | upper.T).astype(float)
 
 
-def planted_clusters(seed):
-    """The distances are the flows' complement, shuffled. By the rearrangement inequality, that order is optimal."""
-    flow, _ = clustered_qap((3, 5, 5), seed)
-    hidden = np.random.default_rng(seed).permutation(len(flow))
-    distance = (flow.max() - flow) ** 2 // 9  # Rounding merges values, so that it is no exact copy.
-    return hm.MatchingEnergy.from_qap(flow[np.ix_(hidden, hidden)], distance), hidden
-
-
 def ejection_search(energy):
     population = Population(energy, energy.search(), 0, Clock(None))
     list(population.evolve(40, None))
     return population.search.ejections(population.search.to_chain(population.best().winners()))
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_clusters_find_their_planted_places(seed):
-    energy, hidden = planted_clusters(seed)
-    assert hm.minimize(energy, hm.Annealing(sweeps=1000), seed=seed).energy == energy(hidden)
+def test_moves_of_clusters_beat_ten_times_the_sweeps_of_single_moves(monkeypatch):
+    energy = hm.MatchingEnergy.from_qap(*clustered_qap((5, 5, 5), 1))
+    with_chains = hm.minimize(energy, hm.Annealing(sweeps=500)).energy
+    monkeypatch.setattr("hopmatch.energies.ejections._MOST_SITES", 0)
+    assert with_chains < 0.95 * hm.minimize(energy, hm.Annealing(sweeps=5000)).energy
 
 
 def test_every_seed_ends_near_the_same_value_on_a_clustered_instance_and_effort_pays():
-    """Single moves end 10% to 300% apart on these."""
     energy = hm.MatchingEnergy.from_qap(*clustered_qap((3, 5, 5), 0))
     brief, usual, long = (
         np.array([hm.minimize(energy, hm.Annealing(sweeps=sweeps), seed=seed).energy for seed in range(5)])

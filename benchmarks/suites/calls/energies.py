@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 import hopmatch as hm
+from benchmarks.harness import annealers
+from benchmarks.harness.model import Call
 from benchmarks.problems import energies
-from benchmarks.suites import annealing
 from benchmarks.suites.calls import baselines
 from benchmarks.suites.calls.entry import Entry, Peer
 
@@ -36,13 +37,13 @@ def entries(random: np.random.Generator) -> Iterator[Entry]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for size in 9, 37, 131:
-            yield from _from_file("QAP", energies.generated_qap(folder, size), "SciPy FAQ", annealing.faq)
+            yield from _from_file("QAP", energies.generated_qap(folder, size), "SciPy FAQ", _faq)
         for size in 31, 901, 9001:
-            yield from _from_file("cut", energies.generated_cut(folder, size), "OpenJij", annealing.openjij)
+            yield from _from_file("cut", energies.generated_cut(folder, size), "OpenJij", _openjij)
         for size in 9, 37:
             marks = random.uniform(0, 500, (size, 2))
             path = energies.write_landmarks(folder / f"marks{size}.dd", marks, random.normal(marks[::-1], 8))
-            yield from _from_file("graphs", path, "pylibmgm", annealing.fusion)
+            yield from _from_file("graphs", path, "pylibmgm", _fusion)
 
 
 def _grid(shape: tuple[int, int, int], random: np.random.Generator) -> Entry:
@@ -59,6 +60,21 @@ def _from_file(kind: str, path: Path, name: str, prepare: Any) -> Iterator[Entry
     yield Entry(f"minimize, {kind}", path.name, lambda: hm.minimize(energy).energy, (), peer, _score)
     peer = Peer("NumPy, the numbers alone", baselines.numbers, (path,))
     yield Entry("read_energy", path.name, partial(hm.read_energy, path), (), peer)
+
+
+def _faq(path: Path) -> Call:
+    """The best of 100 starts."""
+    attempt = annealers.faq(path)
+    return lambda seed: min(attempt(1, 100 * seed + start) for start in range(100))
+
+
+def _openjij(path: Path) -> Call:
+    """30 million spin updates."""
+    return partial(annealers.openjij(path), 30_000_000 // int(path.read_text().split()[0]))
+
+
+def _fusion(path: Path) -> Call:
+    return partial(annealers.fusion(path), 1)
 
 
 def _score(energy: Any) -> dict[str, float]:

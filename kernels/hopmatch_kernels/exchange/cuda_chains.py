@@ -4,7 +4,6 @@ As on the CPU, each chain keeps a table of fields, which only a move rewrites. T
 between the visited row and each column's holder: as they are now, and as they would be after a swap.
 """
 
-import torch
 import triton
 import triton.language as tl
 
