@@ -20,7 +20,7 @@ from hopmatch_kernels.backends import choose_backend
 from hopmatch_kernels.numba_tools import buffers, vector
 
 _PACKAGES = re.compile(
-    r"torch|triton|numpy|scipy|numba|opencv.*|pygmtools|lap|lapjv|pylibmgm|openjij|astroalign|pymaxflow"
+    r"torch|triton|numpy|scipy|numba|opencv.*|pygmtools|lap|lapjv|pylibmgm|openjij|dwave-samplers|astroalign|pymaxflow"
     r"|kiss.matcher|pycpd|open3d"
 )
 

@@ -17,13 +17,14 @@ from hopmatch_kernels.swaps import Quadratic
 _MOST_SITES = 4096  # A sweep of chains takes quadratic time: a tenth of a second at this size.
 _SURVEYED = 8  # Batch items.
 
-# The share of chains that end below half of their highest cost. It is over 0.23 on clustered instances, and under 0.1
-# on most of QAPLIB.
-_CLUSTERED = 0.15
+# The share of chains that end below half of their highest cost, from which an energy counts as clustered. Without
+# clusters it is about 2 / rows on QAPLIB. With them it is over 0.3 at 27 rows, and over 0.1 at 343.
+_CLUSTERED = 0.04
+_CLUSTERED_TIMES_ROWS = 5
 _CLUSTER_HEAT = 0.1  # The first temperature, as a share of the typical barrier.
 _CLUSTER_RATES = 0.07, 0.01
 
-# The share of chains that end within a twentieth of their highest cost. It is over 0.9 on knapsacks, and 0 on Gset.
+# The share of chains that end within a fifth of their highest cost. It is over 0.9 on knapsacks, and near 0 on Gset.
 _PENALISED = 0.5
 _PENALTY_RATES = 0.04, 0.002
 _PENALTY_SWEEPS = 40
@@ -44,9 +45,9 @@ def _plan(search: Search, problem: Quadratic | Network, state: Tensor) -> Search
 
 def _for_clusters(search: Search, peak: Tensor, change: Tensor) -> Search | None:
     crossed = (peak > 0) & (change < peak / 2)
-    if crossed.double().mean() < _CLUSTERED:
-        return None
     size = search.state.shape[1]
+    if crossed.double().mean() < max(_CLUSTERED, _CLUSTERED_TIMES_ROWS / size):
+        return None
     heat = _CLUSTER_HEAT * float(peak[peak > 0].median())
     return replace(
         search,
@@ -59,8 +60,8 @@ def _for_clusters(search: Search, peak: Tensor, change: Tensor) -> Search | None
 
 def _for_penalties(search: Search, peak: Tensor, change: Tensor) -> Search | None:
     on_a_plateau = change.abs() <= 1e-9 * peak  # Single flips wander across those well enough.
-    crossed = (change.abs() < peak / 20) & ~on_a_plateau
-    if crossed.double().mean() < _PENALISED:
+    crossed = (change.abs() < peak / 5) & ~on_a_plateau
+    if crossed.sum() <= _PENALISED * (~on_a_plateau).sum():
         return None
     size = search.state.shape[1]
     heat = float(change[crossed].abs().median())
