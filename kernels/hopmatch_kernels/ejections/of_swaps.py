@@ -187,7 +187,7 @@ def _lowest_rank(lines: Array, size: int, otherwise: int) -> int:
         rank = v.load(lines[_RANK], at, WORDS)
         choice = v.where(rank < least, v.lane_numbers(np.int32, WORDS) + at, choice)
         least = v.where(rank < least, rank, least)
-    return np.int64(v.lowest(v.where(least == v.lowest(least), choice, size)))
+    return np.int64(v.lowest(v.where(least == v.lowest(least), choice, size)))  # type: ignore[return-value]
 
 
 @helper

@@ -6,6 +6,7 @@ between the visited row and each column's holder: as they are now, and as they w
 
 import triton
 import triton.language as tl
+from torch import Tensor
 
 from hopmatch_kernels import exchange as interface
 from hopmatch_kernels.chains import Chains, Segment
@@ -23,6 +24,7 @@ def anneal(problem: Problem, chains: Chains, segment: Segment) -> Chains:
     fields = problem.unary.new_zeros((batch, replicas, rows + 2, width))
     fields[:, :, :rows] = problem.unary[:, None]
     edges, listed, block = problem.edges, problem.listed, block_for(max(rows, width))
+    lists: tuple[Tensor | int, ...]
     if listed is None or not listed.cost.numel():
         is_sparse = is_dense = False
         lists = edges.neighbour, edges.neighbour, edges.weight, 1, 0  # They stand in for pointers that are never read.

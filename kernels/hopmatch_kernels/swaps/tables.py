@@ -79,7 +79,7 @@ def choose(tables: Array, lines: Array, i: int, noise: Array, temperature: float
         delta -= v.load(noise, at, WORDS) * temperature
         choice = v.where(delta < least, v.lane_numbers(np.int32, WORDS) + at, choice)
         least = v.minimum(delta, least)
-    return np.int64(v.lowest(v.where(least == v.lowest(least), choice, size)))
+    return np.int64(v.lowest(v.where(least == v.lowest(least), choice, size)))  # type: ignore[return-value]
 
 
 @helper
