@@ -1,8 +1,9 @@
 """A race to the same quality. The target of an instance is the lowest energy that a peer reaches in a reference run:
 100 starts of SciPy's FAQ, pylibmgm's fusion moves, or 4,096 sweeps of dwave-samplers or OpenJij. A knapsack's is its
 optimum. Every contender then tries again and again, with twice the sweeps each time, until it reaches the target or
-five seconds have passed. All its tries are timed. Files are read beforehand. The gap is that of the best try to the
-best known value, and the stage "by default" shows what `minimize` gives when nothing is chosen.
+five seconds have passed. All its tries are timed, so a speed-up over a peer that gave up is a lower bound. Files are
+read beforehand. The gap is that of the best try to the best known value, and the stage "by default" shows what
+`minimize` gives when nothing is chosen.
 """
 
 import tempfile
@@ -24,7 +25,7 @@ from benchmarks.harness.model import Call, Case, Contender, Settings
 from benchmarks.problems import energies
 
 _FIRST_SWEEPS, _REFERENCE_SWEEPS, _FAQ_STARTS = 64, 4096, 100
-_GIVE_UP = 5.0  # Seconds.
+_GIVE_UP, _GIVE_UP_QUICKLY = 5.0, 0.5  # Seconds.
 _TRIES = 10_000  # Seeds that are set aside for each run.
 
 Peers = dict[str, Callable[[Path], Attempt]]
@@ -78,7 +79,7 @@ def cases(settings: Settings) -> Iterator[Case]:
 
 def _race(settings: Settings, group: str, files: dict[Path, float | None], peers: Peers) -> Case:
     """`files` have their best known energies. The seed picks among them."""
-    paths = list(files)
+    paths, patience = list(files), _GIVE_UP_QUICKLY if settings.quick else _GIVE_UP
 
     @cache
     def target(path: Path) -> float:
@@ -86,7 +87,7 @@ def _race(settings: Settings, group: str, files: dict[Path, float | None], peers
         return best if peers is _QUBO and best is not None else _reference(path, peers)
 
     def prepare(read: Callable[[Path], Attempt]) -> Call:
-        runs = [partial(_until, read(path), target(path)) for path in paths]
+        runs = [partial(_until, read(path), target(path), patience) for path in paths]
         return lambda seed: runs[seed % len(runs)](seed)
 
     def prepare_stage(solver: Any) -> Call:
@@ -120,12 +121,12 @@ def _reference(path: Path, peers: Peers) -> float:
     return min(reached or [_ours(path, "cpu")(_REFERENCE_SWEEPS, 0)])
 
 
-def _until(attempt: Attempt, target: float, seed: int) -> float:
+def _until(attempt: Attempt, target: float, patience: float, seed: int) -> float:
     """The lowest energy of the tries that it takes to reach the target. None has the seed of a reference run."""
     began, lowest = time.perf_counter(), np.inf
     for tried in count():
         lowest = min(lowest, attempt(_FIRST_SWEEPS << tried, (seed + 1) * _TRIES + tried))
-        if _reaches(lowest, target) or time.perf_counter() - began > _GIVE_UP:
+        if _reaches(lowest, target) or time.perf_counter() - began > patience:
             break
     return lowest
 
