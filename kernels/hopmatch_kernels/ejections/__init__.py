@@ -8,7 +8,7 @@ In a sweep, each free site in turn descends by single moves and starts one chain
 
 from torch import Tensor
 
-from hopmatch_kernels.backends import on_host
+from hopmatch_kernels.backends import dispatch
 from hopmatch_kernels.chains import Chains, Segment
 from hopmatch_kernels.flips import Network
 from hopmatch_kernels.swaps import Quadratic
@@ -16,7 +16,7 @@ from hopmatch_kernels.swaps import Quadratic
 
 def anneal(problem: Quadratic | Network, chains: Chains, segment: Segment) -> Chains:
     """Advance the chains, whose energies are in the units of `swaps.anneal` or `flips.anneal`."""
-    return on_host(__name__, "anneal")(problem, chains, segment)
+    return dispatch(__name__, "anneal", chains.state.device, problem, chains, segment)
 
 
 def survey(problem: Quadratic | Network, state: Tensor) -> Tensor:
@@ -24,4 +24,4 @@ def survey(problem: Quadratic | Network, state: Tensor) -> Tensor:
 
     Returns (B, trials, 2) float64: the highest change in energy along each, and the change at its end.
     """
-    return on_host(__name__, "survey")(problem, state)
+    return dispatch(__name__, "survey", state.device, problem, state)
