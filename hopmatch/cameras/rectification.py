@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from hopmatch._arrays import Array, Floats
@@ -90,6 +89,8 @@ def require_size(size: Size, stated: list[Size]) -> None:
 
 def checked_rotation(value: Array, name: str) -> Floats:
     """The rotation matrix nearest to a 3 x 3 matrix, or that of a rotation vector."""
+    from scipy.spatial.transform import Rotation  # Importing hopmatch does not pay for SciPy.
+
     if np.prod(np.shape(value)) == 3:
         return Rotation.from_rotvec(finite(value, name, (3,))).as_matrix()
     matrix = finite(value, name, (3, 3))
