@@ -17,9 +17,10 @@ svg { max-width: 100%; height: auto; display: block }
 """
 _WORST = 40
 _METHOD = (
-    "Times are medians of warm calls, taken in turns with the peers. The speed-up is against the fastest peer of each "
-    "case, whatever its quality: green is a win and red a loss. Summaries give geometric means of times and plain "
-    "means of quality. The first call, transfers and peak memory are measured apart and are not in the times. "
+    "Times are medians of warm calls, taken in turns with the peers. The speed-up is against the fastest peer that "
+    "solves the case, and there is none unless hopmatch solves it too. Green is a win and red a loss. "
+    "Summaries give geometric means of times and plain means of quality. "
+    "The first call, transfers and peak memory are measured apart and are not in the times. "
     "x floor is the time over what the bytes that the method must move would take at the measured bandwidth."
 )
 

@@ -13,6 +13,7 @@ from hopmatch.io.files import reading, replacing
 Table = list[list[str]]  # The first row is the header.
 _TIME_NOISE = 1.15  # Two runs on one quiet machine differ by about this much.
 _QUALITY_NOISE = 0.02
+_SUCCESSES = "right %", "solved %", "reached %", "first %", "recall"  # Qualities in percent.
 
 
 @dataclass
@@ -42,10 +43,22 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], Any]) -> dict[Any, list[Ro
     return groups
 
 
+def solves(row: Row) -> bool:
+    """Whether it ran and, where its quality counts successes, had them at least half of the time."""
+    shares = (row.quality.get(metric) for metric in _SUCCESSES)
+    return bool(row.median) and all(share is None or share >= 50 for share in shares)
+
+
+def fastest_peer(row: Row, rows: list[Row]) -> Row | None:
+    """Of those among `rows` that solve the case of `row`."""
+    peers = [other for other in rows if other.role == "peer" and other.key[:3] == row.key[:3] and solves(other)]
+    return min(peers, key=lambda peer: peer.median or 0, default=None)
+
+
 def lead(row: Row, rows: list[Row]) -> float | None:
-    """How many times faster `row` is than the fastest peer in its case, among `rows`."""
-    peers = [other.median for other in rows if other.role == "peer" and other.median and other.key[:3] == row.key[:3]]
-    return min(peers) / row.median if peers and row.median else None
+    """How many times faster `row` is than its `fastest_peer`. There is none unless both solve the case."""
+    peer = fastest_peer(row, rows)
+    return peer.median / row.median if peer and peer.median and row.median and solves(row) else None
 
 
 def summary(rows: list[Row], roles: Iterable[str] = ("ours", "peer", "stage")) -> Table:
@@ -73,13 +86,12 @@ def gaps(rows: list[Row], count: int) -> Table:
     """The cases in which hopmatch is furthest behind, or least ahead, each with its slowest interface or device."""
     table = []
     for case in grouped((row for row in rows if row.median), lambda row: row.key[:3]).values():
-        ours, peers = ([row for row in case if row.role == role] for role in ("ours", "peer"))
-        if ours and peers:
-            own, peer = max(ours, key=lambda row: row.median or 0), min(peers, key=lambda row: row.median or 0)
-            ratio, names = lead(own, case) or 0, [own.group, own.case, own.contender]
-            table.append(
-                (ratio, [*names, duration(own.median), peer.contender, duration(peer.median), f"{ratio:.3f}x"])
-            )
+        slowest = max((row for row in case if row.role == "ours"), key=lambda row: row.median or 0, default=None)
+        if slowest and (peer := fastest_peer(slowest, case)):
+            ratio = lead(slowest, case) or 0  # A case that only the peer solves is the worst gap of all.
+            times = [duration(slowest.median), peer.contender, duration(peer.median)]
+            outcome = f"{ratio:.3f}x" if ratio else "not solved"
+            table.append((ratio, [slowest.group, slowest.case, slowest.contender, *times, outcome]))
     header = ["group", "case", "contender", "time", "peer", "its time", "speed-up"]
     return [header, *(line for _, line in sorted(table)[:count])]
 

@@ -18,14 +18,19 @@ from numpy.typing import NDArray
 from hopmatch._arrays import Floats
 from hopmatch.spatial.answers import Answers, Flags
 
+_MOST_GAIN = 60  # Its exponential still fits float32.
 _CONFLICT = 0.5  # Rooms. Two hypotheses that put a row so far apart conflict on it.
 _TILTS = np.array([0.05, 0.1, 0.2, 0.35, 0.55, 0.8, 0.99], np.float32)  # At which Chernoff's bound is tried.
 
 # A motion that is bent or sheared to fit pays in proportion to log(strain), since chance answers nearly always are.
-_STRAIN_SCALE, _MOST_LOG_STRAIN = 0.37, 3.0
-_STRAIN_COST, _STRAIN_COST_POOLED = 4.0, 12.0
-# A rival that the search found loses this times the logarithm of the tries over so many.
-_RIVAL_LUCK, _FEW_TRIES = 1.3, 1100.0
+_STRAIN_SCALE = 0.37
+_MOST_LOG_STRAIN = 3.0
+_STRAIN_COST = 4.0
+_STRAIN_COST_POOLED = 12.0
+
+# A rival that the search found is the best of many tries. For this selection bias it loses ...
+_SELECTION_BIAS = 1.3  # ... this times the logarithm of the tries ...
+_FEW_TRIES = 1100.0  # ... over so many.
 _POOLED_MARGIN = 6.0  # The pool is small, and may have missed the structure.
 # Rows that share walls do not fit independently. So a rival that pairs all rows has its gains raised by this share ...
 _MARGIN = 0.9
@@ -39,11 +44,16 @@ _LOPSIDED = 1.2  # The same from which one with colours ignores it, however few 
 
 # The credit for a whole answer: a logistic regression on 12,000 unrelated pairs and 1,200 small or regular true ones.
 # Its offset and its floor keep as few unrelated pairs found as there are without it.
-_PER_WHOLENESS, _PER_LOG_PAIRS, _PER_LOG_STRAIN, _PER_RIVAL_SCORE = 16.4, 6.0, -9.9, -0.21
-_CREDIT_OFFSET, _LEAST_CREDIT = -20.0, -0.9
+_PER_WHOLENESS = 16.4
+_PER_LOG_PAIRS = 6.0
+_PER_LOG_STRAIN = -9.9
+_PER_RIVAL_SCORE = -0.21
+_CREDIT_OFFSET = -20.0
+_LEAST_CREDIT = -0.9
 _LEAST_WHOLENESS = 0.62  # Four rows in five. Crops of a wall that lie some bricks off reach 0.6.
 _CLOSE = 0.8  # A rival with this share of the gain forfeits it. A full lattice loses little when it is shifted.
-_MOST_CREDITED, _MOST_RIVAL_SCORE = 20, 10.0  # Pairs, and nats either way. With 30 pairs, large lattices gain too.
+_MOST_CREDITED = 20  # Pairs. With 30, large lattices gain too.
+_MOST_RIVAL_SCORE = 10.0  # Nats, either way.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +72,7 @@ class Evidence:
 
     @cached_property
     def gain(self) -> NDArray[np.float32]:
-        return self.answers.gain.clip(0, 60)
+        return self.answers.gain.clip(0, _MOST_GAIN)
 
     @cached_property
     def pairs(self) -> NDArray[np.int64]:
@@ -114,7 +124,10 @@ class Evidence:
         tilted = np.expm1(np.minimum(self._as_rivals(), cap)[..., None] * _TILTS)
         per_row = np.concatenate([tilted, self.gain[..., None], self.is_covered[..., None]], 3, dtype=np.float32)
         sums = (self._conflicts() @ per_row).swapaxes(1, 2)  # (B, answer, rival, ...)
-        excess, conflicting_gain, rival_overlap = sums[..., :-2], sums[..., -2], sums[..., -1]
+        excess = sums[..., :-2]
+        conflicting_gain = sums[..., -2]
+        rival_overlap = sums[..., -1]
+
         is_ignored = self._is_ignored(conflicting_gain)
         excess[is_ignored] = 0
         is_rival = conflicting_gain > self.gain.sum(2)[:, None] / 2
@@ -128,10 +141,12 @@ class Evidence:
         pooled = excess.sum(2) / (rival_trials.sum(2, keepdims=True) + trials)
 
         total = (np.minimum(self.gain, cap).sum(2) * self.unfitted)[..., None]
-        over_strongest, over_pooled = ((_TILTS * total - trials * np.log1p(own)).max(2) for own in (strongest, pooled))
+        over_strongest = _chernoff(total, trials, strongest)
+        over_pooled = _chernoff(total, trials, pooled)
         over_pooled -= _POOLED_MARGIN + np.log(self.answers.tries) + _STRAIN_COST_POOLED * self.log_strain
         bound = np.minimum(over_strongest * ~is_tied - _STRAIN_COST * self.log_strain, over_pooled)
-        return bound + np.maximum(self._credit(is_rival) * (~is_tied & (closeness < _CLOSE)), _LEAST_CREDIT)
+        is_credited = ~is_tied & (closeness < _CLOSE)
+        return bound + np.maximum(self._credit(is_rival) * is_credited, _LEAST_CREDIT)
 
     def _is_full_lattice(self, is_rival: Flags) -> Flags:
         """Whether it pairs all items, and a shift loses only a line of them. The search may miss such a symmetry."""
@@ -159,10 +174,10 @@ class Evidence:
         order = np.argsort(-self.gain, 2)
         ordered = np.take_along_axis(self.gain, order, 2)
         ordered *= np.arange(ordered.shape[2]) >= self.answers.fitted[..., None]
-        luck = _RIVAL_LUCK * np.log(self.answers.tries / _FEW_TRIES).clip(min=0) + _STRAIN_COST * self.log_strain
-        beyond_luck = ordered.cumsum(2) - (luck * ~self.answers.is_shifted).astype(np.float32)[..., None]
+        bias = _SELECTION_BIAS * np.log(self.answers.tries / _FEW_TRIES).clip(min=0) + _STRAIN_COST * self.log_strain
+        beyond_bias = ordered.cumsum(2) - (bias * ~self.answers.is_shifted).astype(np.float32)[..., None]
         gain = np.empty_like(ordered)
-        np.put_along_axis(gain, order, beyond_luck.clip(0, ordered), 2)
+        np.put_along_axis(gain, order, beyond_bias.clip(0, ordered), 2)
         return gain * (1 + _MARGIN * np.square(self._paired_share)).astype(np.float32)[..., None]
 
     @property
@@ -193,3 +208,11 @@ class Evidence:
         is_ahead = self.answers.has_colours & self.is_allowed & (total >= _LOPSIDED * total[twin][:, None])
         is_behind = is_ahead[..., None] & (is_twin & self.answers.is_mirrored)[:, None]
         return is_behind | (is_decoy & (self._paired_share[..., None] >= _MOST_ROWS))
+
+
+def _chernoff(total: Floats, trials: Floats, excess: Floats) -> Floats:
+    """Minus the logarithm of a bound on the chance that so many trials gain that total.
+
+    `excess` is a trial's moment generating function less 1, at each of the tilts along the last axis.
+    """
+    return (_TILTS * total - trials * np.log1p(excess)).max(2)

@@ -13,11 +13,11 @@ from hopmatch.spatial.evidence import Evidence
 
 Verdict = Literal["found", "ambiguous", "mirror image", "not beyond chance", "not checked"]
 
-LEAST_EVIDENCE = 3.0  # Powers of ten.
+LEAST_EVIDENCE = 3.0  # Powers of ten: one false alarm is expected in a thousand searches.
 _MIRROR_HANDICAP = 0.02  # A share of its score. Flat sets fit as well either way round.
 _GAIN_SHARE = 0.02  # It decides among answers of so few pairs that all are fitted, and none scores.
 _NOTHING = -1e9  # In place of NaN.
-_MOST_COMPARED = 24  # Hypotheses, the best by their scores.
+_MOST_COMPARED = 24  # Hypotheses, the best by their scores. Comparing them takes quadratic time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +55,11 @@ def judge(answers: Answers, columns: NDArray[np.int64], allow_mirror: bool) -> V
     best = _choose(merit, evidence, is_allowed)
 
     problems = np.arange(len(best))
-    own, either_way = (problems, best), (problems, _choose(merit, evidence, is_near))
+    chosen = problems, best
+    either_way = problems, _choose(merit, evidence, is_near)
     is_mirror_image = is_near[either_way] & ~is_allowed[either_way] & (evidence[either_way] >= LEAST_EVIDENCE)
-    is_chance = ~is_allowed[own] | (score[own] < LEAST_EVIDENCE)
-    conditions = is_mirror_image, is_chance, evidence[own] < LEAST_EVIDENCE
+    is_chance = ~is_allowed[chosen] | (score[chosen] < LEAST_EVIDENCE)
+    conditions = is_mirror_image, is_chance, evidence[chosen] < LEAST_EVIDENCE
     verdicts = np.select(conditions, ["mirror image", "not beyond chance", "ambiguous"], "found").tolist()
     return Verdicts(best, verdicts, score, evidence, is_allowed)
 
@@ -79,4 +80,5 @@ def _weigh(weights: Evidence) -> tuple[Floats, Floats]:
 def _choose(merit: Floats, evidence: Floats, among: Flags) -> NDArray[np.int64]:
     """(B,) the best of those that stand clear or, if none does, of all."""
     is_clear = among & (evidence >= LEAST_EVIDENCE)
-    return np.where(np.where(is_clear.any(1, keepdims=True), is_clear, among), merit, -np.inf).argmax(1)
+    is_eligible = np.where(is_clear.any(1, keepdims=True), is_clear, among)
+    return np.where(is_eligible, merit, -np.inf).argmax(1)

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.harness import run as running
 from benchmarks.harness.model import Row, Settings
 from benchmarks.harness.report import overtaking
-from benchmarks.harness.results import Results, changes, gaps, summary
+from benchmarks.harness.results import Results, changes, gaps, lead, summary
 
 SUITE = """
 import os, time
@@ -107,3 +107,15 @@ def test_results_of_another_kind_are_refused(tmp_path):
     (tmp_path / "old.json").write_text(json.dumps([1]))
     with pytest.raises(ValueError, match=r"old\.json cannot be read"):
         Results.load(tmp_path / "old.json")
+
+
+def test_a_speed_up_counts_only_where_both_solve_the_job():
+    def row(name, role, seconds, right):
+        return Row("suite", "group", "case", name, role, "cpu", median=seconds, quality={"right %": right})
+
+    ours, lost = row("ours", "ours", 1, 100), row("ours", "ours", 1, 0)
+    quick_and_wrong, slow_and_right = row("one", "peer", 0.1, 20), row("two", "peer", 3, 90)
+    assert lead(ours, [quick_and_wrong, slow_and_right]) == 3
+    assert lead(ours, [quick_and_wrong]) is None
+    assert lead(lost, [slow_and_right]) is None
+    assert gaps([lost, slow_and_right], 1)[1][-1] == "not solved"

@@ -76,7 +76,8 @@ def _verified(case: putative.Case) -> Entry:
 
 def _pose(name: str, shot: poses.Case) -> Entry:
     def score(rotation: Any) -> dict[str, float]:
-        return {"degrees": shot.degrees_off(on_host(rotation))}
+        degrees = shot.degrees_off(on_host(rotation))
+        return {"degrees": degrees, "right %": 100 * (degrees < 3)}
 
     peer = Peer(
         "OpenCV RANSAC, 10,000 tries", pose.ransac, ([shot], 10_000), lambda found: score(found[1]), seeded=True
