@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from hopmatch._arrays import Floats
@@ -91,6 +90,8 @@ def require_size(size: Size, stated: list[Size]) -> None:
 
 def checked_rotation(value: ArrayLike, name: str) -> Floats:
     """The rotation matrix nearest to a 3 x 3 matrix, or that of a rotation vector."""
+    from scipy.spatial.transform import Rotation  # Importing hopmatch does not pay for SciPy.
+
     if np.prod(np.shape(value)) == 3:
         return Rotation.from_rotvec(finite(value, name, (3,))).as_matrix()
     matrix = finite(value, name, (3, 3))

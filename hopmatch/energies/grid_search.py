@@ -1,41 +1,65 @@
 """Anneals a grid energy with its own winner sweep."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from hopmatch.energies.base import per_item
-from hopmatch_kernels.chains import Chains, Segment
+from hopmatch_kernels.chains import Chains, Segment, gpu_chains
 from hopmatch_kernels.sweep import Coupling, sweep
+
+_MOST_REPLICAS = 16  # Each already spreads its pixels over the card, and is evaluated by itself.
+
+
+def replicas_on_gpu(cost: Tensor) -> int:
+    """How many volumes like those of `cost` (B, H, W, Z) a GPU anneals in one launch, or 0."""
+    return min(_MOST_REPLICAS, gpu_chains(cost.device, cost[0].numel()))
 
 
 def anneal_grid(
     cost: Tensor, coupling: Coupling, evaluate: Callable[[Tensor], Tensor], chains: Chains, segment: Segment
 ) -> Chains:
     """`anneal_sweeps` on the pixels of a volume."""
-    descend = partial(sweep, coupling=coupling, potential=None, step=1.0, dissent=0)
-    return anneal_sweeps(cost, lambda noisy, state: descend(noisy, state=state), evaluate, torch.int16, chains, segment)
+
+    def descend(noisy: Tensor, state: Tensor) -> Tensor:
+        count = len(state) // len(cost)
+        smoothness = coupling.smoothness.repeat_interleave(count, 0)
+        guide = coupling.guide.repeat_interleave(count, 0)
+        return sweep(noisy, coupling._replace(smoothness=smoothness, guide=guide), state, None, 1.0, 0)
+
+    together = max(1, replicas_on_gpu(cost) // len(cost))
+    return anneal_sweeps(cost, descend, evaluate, torch.int16, together, chains, segment)
 
 
 def anneal_sweeps(
     cost: Tensor, descend: Callable[[Tensor, Tensor], Tensor], evaluate: Callable[[Tensor], Tensor], dtype: torch.dtype,
-    chains: Chains, segment: Segment,
+    together: int, chains: Chains, segment: Segment,
 ) -> Chains:  # fmt: skip
-    """A winner sweep `descend(cost, state)` on costs less Gumbel noise samples each site from the heat bath."""
+    """A winner sweep `descend(cost, state)` on costs less Gumbel noise samples each site from the heat bath.
+
+    States have that `dtype`. So many replicas of each item are swept `together`, as consecutive items of a batch.
+    """
     random = torch.Generator(chains.state.device).manual_seed(segment.seed)
-    for replica in range(chains.state.shape[1]):
-        state, rate = chains.state[:, replica].to(dtype, copy=True).unflatten(1, cost.shape[1:3]), segment.rate
-        temperature, held = chains.temperature[:, replica], segment.held[:, replica].view_as(state)
+    replicas = chains.state.shape[1]
+    for first in range(0, replicas, together):
+        # These replicas join the batch axis.
+        part, count = slice(first, first + together), min(together, replicas - first)
+        state = chains.state[:, part].to(dtype, copy=True).reshape(-1, *cost.shape[1:3])
+        temperature, held = chains.temperature[:, part].flatten(), segment.held[:, part].reshape(state.shape)
+        rate = segment.rate
         for _ in range(segment.sweeps):
-            noise = torch.empty_like(cost).exponential_(generator=random).clamp_(min=1e-30).log_()
-            noise.mul_(per_item(temperature, noise)).add_(cost)
+            noise = (
+                cost.new_empty((len(state), *cost.shape[1:])).exponential_(generator=random).clamp_(min=1e-30).log_()
+            )
+            noise.mul_(per_item(temperature, noise)).unflatten(0, (-1, count)).add_(cost[:, None])
             before = state.clone()
             noise.scatter_add_(-1, state.long()[..., None], held[..., None] * -1e30)
             descend(noise, state)
             made = (state != before).sum((1, 2)) / (rate * (~held).sum((1, 2)) + 1)
-            temperature *= (made + 0.01).pow(-0.2).clamp(0.5, 2)
+            temperature = temperature * (made + 0.01).pow(-0.2).clamp(0.5, 2)
             rate *= segment.decay
-        chains.keep(replica, state.flatten(1), evaluate(state))
+        chains.temperature[:, part] = temperature.view(-1, count)
+        for replica, own in enumerate(state.unflatten(0, (-1, count)).unbind(1), first):
+            chains.keep(replica, own.flatten(1), evaluate(own.contiguous()))
     return chains

@@ -86,7 +86,7 @@ class PlaneEnergy(GradedEnergy):
         return scale / 2, scale / 200, scale / 5000
 
     def search(self) -> Search:
-        advance = partial(anneal_sweeps, self.cost, self._descend, self.evaluate, torch.int32)
+        advance = partial(anneal_sweeps, self.cost, self._descend, self.evaluate, torch.int32, 1)
         nanoseconds = _NANOSECONDS_PER_NEURON * self.cost[0].numel()
         return Search(
             advance, self.guess().flatten(1), self.scale() / 20, _ANNEAL_SWEEPS, nanoseconds, _RATES, NEURONS,

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch._arrays import Array, Boundary
+from hopmatch_kernels import proximity
 from hopmatch_kernels.links import SLOTS
 
 _AT_ONCE = 2**20  # Distances, which then stay in the cache of a CPU. A GPU takes 64 times as many.
-_GROUP = 16  # In a large set, only the nearest of each so many columns can be listed ...
-_LEAST_GROUPED = 1000  # ... from so many. That loses about one in forty of the later ranks, and is four times as fast.
+_MOST_COMPARED = 3 * 10**8  # Pairs, beyond which a CPU compares only those that are near the same pivots.
+_PIVOTS, _PROBED, _LLOYD_STEPS = 128, 12, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +44,41 @@ class Descriptors:
 
     def nearest(self) -> tuple[Tensor, Tensor]:
         """(n, SLOTS) each: every row's nearest columns in int32, padded with -1, and the distances to them."""
-        count = len(self.second)
-        width = count if count < _LEAST_GROUPED else -(-count // _GROUP) * _GROUP
-        norms = pad(self.second.square().sum(1), (0, width - count), value=torch.inf)
-        columns = pad(self.second, (0, 0, 0, width - count)).T
-        step = max(_GROUP, _AT_ONCE * (1 if norms.is_cpu else 64) // width)
-        parts = [_smallest(torch.addmm(norms, rows, columns, alpha=-2)) for rows in self.first.split(step)]
-        values, index = (torch.cat(own) for own in zip(*parts, strict=True))
-        distance = values.add_(self.first.square().sum(1, keepdim=True)).clamp_(min=1e-12).sqrt_()
+        is_large = len(self.first) * len(self.second) > _MOST_COMPARED and self.first.is_cpu
+        return self._nearest_by_cells() if is_large else self._nearest_of_all()
+
+    def _nearest_by_cells(self) -> tuple[Tensor, Tensor]:
+        """An inverted file: rows that share their nearest pivot are compared with the columns that are near it too."""
+        pivots = self.first[np.random.default_rng(0).choice(len(self.first), min(_PIVOTS, len(self.first)), False)]
+        for _ in range(_LLOYD_STEPS):
+            cell = _squared_distances(self.first, pivots).argmin(1)
+            pivots = pivots.index_add(0, cell, self.first) / (1 + cell.bincount(minlength=len(pivots)))[:, None]
+        cell = _squared_distances(self.first, pivots).argmin(1)
+        to_columns = _squared_distances(self.second, pivots)
+        is_probed = (to_columns <= to_columns.topk(_PROBED, largest=False).values[:, -1:]).T.contiguous()
+        index = cell.new_empty((len(cell), SLOTS), dtype=torch.int32)
+        distance = pivots.new_empty(index.shape)
+        for at, rows in enumerate(cell.argsort().split(cell.bincount().tolist())):
+            columns = is_probed[at].nonzero()[:, 0]
+            columns = columns if len(columns) >= SLOTS else torch.arange(len(self.second))
+            if len(rows):
+                places, distance[rows] = Descriptors(self.first[rows], self.second[columns])._nearest_of_all()
+                index[rows] = columns[places].int()
+        return index, distance
+
+    def _nearest_of_all(self) -> tuple[Tensor, Tensor]:
+        own, other = (part.square().sum(1) for part in (self.first, self.second))
+        step = max(1, _AT_ONCE * (1 if own.is_cpu else 64) // len(other))
+        parts = [proximity.smallest(_squared_distances(rows, self.second, other)) for rows in self.first.split(step)]
+        index, values = (torch.cat(both)[:, : min(SLOTS, len(other))] for both in zip(*parts, strict=True))
+        distance = values.add_(own[:, None]).clamp_(min=1e-12).sqrt_()
         missing = 0, SLOTS - index.shape[1]
-        return pad(index.int(), missing, value=-1), pad(distance, missing, mode="replicate")
+        return pad(index, missing, value=-1), pad(distance, missing, mode="replicate")
 
 
-def _smallest(values: Tensor) -> tuple[Tensor, Tensor]:
-    """(n, up to SLOTS) each: the smallest of each row of (n, m) in order, and their columns."""
-    if values.shape[1] < _LEAST_GROUPED:
-        return values.topk(min(SLOTS, values.shape[1]), largest=False)
-    grouped = values.view(len(values), _GROUP, -1)
-    least, group = grouped.amin(1).topk(SLOTS, largest=False)
-    member = grouped.mT.gather(1, group[..., None].expand(-1, -1, _GROUP)).argmin(2)
-    return least, member * grouped.shape[2] + group
+def _squared_distances(points: Tensor, others: Tensor, squares: Tensor | None = None) -> Tensor:
+    """(n, m), less each point's own squared length. `squares` are those of the others, if they are at hand."""
+    return torch.addmm(others.square().sum(1) if squares is None else squares, points, others.T, alpha=-2)
 
 
 def take_descriptors(
