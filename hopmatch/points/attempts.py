@@ -12,6 +12,7 @@ from hopmatch.spatial.motions import MOTIONS
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Search
 
+# Rough choices.
 _SEEDS = 5  # On each side.
 _CROWDED = 0.85  # A share of the median spacing.
 _CROWD_DELAY = 0.3  # The share of the other points that come before the first crowded one.
@@ -32,16 +33,19 @@ def from_shortlist(search: Search, rows: Tensor, columns: Tensor) -> Iterator[Hy
 
 def from_neighbourhoods(search: Search, order: Tensor, most: int) -> Iterator[Hypotheses]:
     """From up to `most` sets of anchors, which are taken in the rising `order` (B, n), with each kind of frame."""
-    problem, motion = search.problem, search.options.searched
+    problem = search.problem
+    motion = search.options.searched
     axes = problem.first.points.shape[2]
     is_richer = motion.freedoms(axes) > MOTIONS["similarity"].freedoms(axes)
-    may_shear = is_richer and axes == 2 and min(problem.first.points.shape[1], problem.second.points.shape[1]) > 3
+    fewest = min(problem.first.points.shape[1], problem.second.points.shape[1])
+    may_shear = is_richer and axes == 2 and fewest > 3
     for attempt, rows in enumerate(islice(neighbourhoods.anchor_sets(problem, order), most)):
         candidates = neighbourhoods.look_alikes(problem, rows, frames.SIMILAR[axes])
         yield search.propose(candidates, _SEEDS)
         if attempt == 0 and len(search.options.motions) > 1:
             yield search.propose(candidates, _SEEDS, MOTIONS["similarity"])  # A few pairs say more under it.
-        if may_shear and (attempt or most == 1 or order.shape[1] == rows.shape[1]):
+        is_only_attempt = most == 1 or order.shape[1] == rows.shape[1]
+        if may_shear and (attempt > 0 or is_only_attempt):
             yield search.propose(neighbourhoods.look_alikes(problem, rows, frames.SHEARED), _SEEDS)
 
 

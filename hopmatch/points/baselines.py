@@ -9,10 +9,15 @@ from torch.nn.functional import normalize
 
 from hopmatch_kernels import proximity
 
-_MOST_TILT = math.radians(25)
-_BASELINES, _PROBES, _KEPT = 24, 32, 12
+_MOST_TILT = math.radians(25)  # The limit that `locate_in_panorama` states.
+
+# Rough choices.
+_BASELINES = 24  # Pairs of rays, from the longer half.
+_PROBES = 32  # Rays that score a rotation.
+_KEPT = 12  # Rotations that go on to the networks.
 _SLACK = 5.0  # Deviations of the noise, by which the lengths of two baselines may differ.
 _ALIKE = 0.7  # Two rotations are one if they take this share of the probes to the same bearings.
+
 # These bound memory to a few hundred MB.
 _MOST_ENDS = 1000  # Rays among which baselines are chosen.
 _COMPARED_AT_ONCE = 2**20  # Lengths.
@@ -48,10 +53,11 @@ def _rotations(rays: Tensor, bearings: Tensor, deviation: float) -> Iterator[Ten
     apart = torch.cdist(bearings, bearings, compute_mode="donot_use_mm_for_euclid_dist").fill_diagonal_(math.inf)
     rays = rays[:: math.ceil(len(rays) / _MOST_ENDS)]
     ends = torch.triu_indices(len(rays), len(rays), 1, device=rays.device).T
-    lengths, longest = torch.pdist(rays).sort(descending=True)
-    chosen = slice(0, None, max(1, len(longest) // (2 * _BASELINES)))
-    frames = _frame(rays[ends[longest[chosen][:_BASELINES]]])
-    lengths = lengths[chosen][:_BASELINES, None, None]
+    lengths, longest_first = torch.pdist(rays).sort(descending=True)
+    step = max(1, len(lengths) // (2 * _BASELINES))
+    chosen = slice(0, step * _BASELINES, step)
+    frames = _frame(rays[ends[longest_first[chosen]]])
+    lengths = lengths[chosen, None, None]
     at_once = max(1, _COMPARED_AT_ONCE // apart.numel())
     for length, frame in zip(lengths.split(at_once), frames.split(at_once), strict=True):
         fitting = (apart > length - _SLACK * deviation) & (apart < length + _SLACK * deviation)
@@ -71,5 +77,6 @@ def _score(landed: Tensor, bearings: Tensor, deviation: float) -> tuple[Tensor, 
 
 def _frame(pairs: Tensor) -> Tensor:
     """(..., 3, 3) orthonormal columns for pairs of unit vectors (..., 2, 3)."""
-    middle, along = normalize(pairs.sum(-2), dim=-1), normalize(pairs[..., 1, :] - pairs[..., 0, :], dim=-1)
+    middle = normalize(pairs.sum(-2), dim=-1)
+    along = normalize(pairs[..., 1, :] - pairs[..., 0, :], dim=-1)
     return torch.stack([middle, along, torch.linalg.cross(middle, along)], -1)

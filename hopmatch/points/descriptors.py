@@ -15,7 +15,11 @@ from hopmatch_kernels.links import SLOTS
 
 _AT_ONCE = 2**20  # Distances, which then stay in the cache of a CPU. A GPU takes 64 times as many.
 _MOST_COMPARED = 3 * 10**8  # Pairs, beyond which a CPU compares only those that are near the same pivots.
-_PIVOTS, _PROBED, _LLOYD_STEPS = 128, 12, 2
+
+# The inverted file. Rough choices, with which about a tenth of the pairs are compared.
+_PIVOTS = 128
+_PROBED = 12  # Cells that each column is listed in.
+_LLOYD_STEPS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +31,15 @@ class Descriptors:
 
     @staticmethod
     def of(first: Array, second: Array, counts: tuple[int, int], boundary: Boundary) -> "Descriptors":
-        own, other = (boundary.take(part, "descriptors").detach() for part in (first, second))
-        own, other = (part[:, None] if part.ndim == 1 else part for part in (own, other))
-        if own.ndim != 2 or not own.numel() or [own.shape, other.shape] != [(count, own.shape[1]) for count in counts]:
+        rows, columns = (boundary.take(part, "descriptors").detach() for part in (first, second))
+        rows, columns = (part[:, None] if part.ndim == 1 else part for part in (rows, columns))
+        features = rows.shape[1] if rows.ndim == 2 else 0
+        if not features or rows.shape != (counts[0], features) or columns.shape != (counts[1], features):
             raise ValueError(
                 f"`descriptors` must be ({counts[0]}, F) and ({counts[1]}, F) with F > 0, "
-                f"got {tuple(own.shape)} and {tuple(other.shape)}."
+                f"got {tuple(rows.shape)} and {tuple(columns.shape)}."
             )
-        both = torch.cat([own, other])
+        both = torch.cat([rows, columns])
         both = both if both.dtype == torch.float64 else both.float()
         both -= both[0].clone()
         largest = both.abs().max()
@@ -49,13 +54,16 @@ class Descriptors:
 
     def _nearest_by_cells(self) -> tuple[Tensor, Tensor]:
         """An inverted file: rows that share their nearest pivot are compared with the columns that are near it too."""
-        pivots = self.first[np.random.default_rng(0).choice(len(self.first), min(_PIVOTS, len(self.first)), False)]
+        drawn = np.random.default_rng(0).choice(len(self.first), min(_PIVOTS, len(self.first)), replace=False)
+        pivots = self.first[drawn]
         for _ in range(_LLOYD_STEPS):
             cell = _squared_distances(self.first, pivots).argmin(1)
-            pivots = pivots.index_add(0, cell, self.first) / (1 + cell.bincount(minlength=len(pivots)))[:, None]
+            members = 1 + cell.bincount(minlength=len(pivots))  # With the pivot itself, so that no cell is empty.
+            pivots = pivots.index_add(0, cell, self.first) / members[:, None]
         cell = _squared_distances(self.first, pivots).argmin(1)
         to_columns = _squared_distances(self.second, pivots)
-        is_probed = (to_columns <= to_columns.topk(_PROBED, largest=False).values[:, -1:]).T.contiguous()
+        farthest_probed = to_columns.topk(_PROBED, largest=False).values[:, -1:]
+        is_probed = (to_columns <= farthest_probed).T.contiguous()
         index = cell.new_empty((len(cell), SLOTS), dtype=torch.int32)
         distance = pivots.new_empty(index.shape)
         for at, rows in enumerate(cell.argsort().split(cell.bincount().tolist())):
@@ -67,11 +75,13 @@ class Descriptors:
         return index, distance
 
     def _nearest_of_all(self) -> tuple[Tensor, Tensor]:
-        own, other = (part.square().sum(1) for part in (self.first, self.second))
-        step = max(1, _AT_ONCE * (1 if own.is_cpu else 64) // len(other))
-        parts = [proximity.smallest(_squared_distances(rows, self.second, other)) for rows in self.first.split(step)]
-        index, values = (torch.cat(both)[:, : min(SLOTS, len(other))] for both in zip(*parts, strict=True))
-        distance = values.add_(own[:, None]).clamp_(min=1e-12).sqrt_()
+        row_squares, column_squares = (part.square().sum(1) for part in (self.first, self.second))
+        at_once = _AT_ONCE if self.first.is_cpu else 64 * _AT_ONCE
+        blocks = self.first.split(max(1, at_once // len(self.second)))
+        parts = [proximity.smallest(_squared_distances(rows, self.second, column_squares)) for rows in blocks]
+        count = min(SLOTS, len(self.second))
+        index, values = (torch.cat(pieces)[:, :count] for pieces in zip(*parts, strict=True))
+        distance = values.add_(row_squares[:, None]).clamp_(min=1e-12).sqrt_()
         missing = 0, SLOTS - index.shape[1]
         return pad(index, missing, value=-1), pad(distance, missing, mode="replicate")
 
@@ -87,7 +97,7 @@ def take_descriptors(
     """Those of each pair of sets with so many points. A side's descriptors are a list if its points are."""
     if not hasattr(descriptors, "__len__") or len(descriptors) != 2:
         raise ValueError("`descriptors` must be a pair: those of `first`, and those of `second`.")
-    sides = [own if is_list else [own] * len(counts) for own, is_list in zip(descriptors, are_lists, strict=True)]
+    sides = [given if is_list else [given] * len(counts) for given, is_list in zip(descriptors, are_lists, strict=True)]
     if any(len(side) != len(counts) for side in sides):
         raise ValueError(f"Where the points are a list of {len(counts)} sets, their `descriptors` must be one too.")
-    return [Descriptors.of(own, other, count, boundary) for own, other, count in zip(*sides, counts, strict=True)]
+    return [Descriptors.of(first, second, count, boundary) for first, second, count in zip(*sides, counts, strict=True)]

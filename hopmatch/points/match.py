@@ -1,9 +1,10 @@
 """The public point matching call."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import overload
 
-from hopmatch._arrays import Array, Boundary, Device
+from hopmatch._arrays import Array, ArrayT, Boundary, Device
 from hopmatch._calls import public
 from hopmatch._checks import positive_number
 from hopmatch.points.descriptors import take_descriptors
@@ -12,28 +13,54 @@ from hopmatch.solvers.base import Solver
 from hopmatch.spatial import neighbourhoods
 from hopmatch.spatial.batches import in_batches, paired_lists
 from hopmatch.spatial.inputs import is_list_of_sets, refuse_collinear, take_points
+from hopmatch.spatial.kinds import Nested
 from hopmatch.spatial.match import Match
 from hopmatch.spatial.motions import MotionName
-from hopmatch.spatial.priors import take_prior
+from hopmatch.spatial.priors import GivenPrior, GivenPriors, take_prior
 from hopmatch.spatial.search import Options
 
 MOST_DESCRIBED = 200_000  # Points a side.
+Described = Array | Sequence[Array]  # The descriptors of one set of points, or of each of a list.
+
+
+@overload
+def match_points(
+    first: ArrayT | Nested, second: ArrayT | Nested, noise: float | None = ..., *, motion: MotionName = ...,
+    descriptors: tuple[Described, Described] | None = ..., prior: GivenPriors = ..., allow_mirror: bool = ...,
+    solver: Solver | None = ..., trace: bool = ..., device: Device = ...,
+) -> Match[ArrayT]: ...  # fmt: skip
+
+
+@overload
+def match_points(
+    first: Sequence[ArrayT], second: ArrayT | Sequence[ArrayT], noise: float | None = ..., *,
+    motion: MotionName = ..., descriptors: tuple[Described, Described] | None = ..., prior: GivenPriors = ...,
+    allow_mirror: bool = ..., solver: Solver | None = ..., trace: bool = ..., device: Device = ...,
+) -> list[Match[ArrayT]]: ...  # fmt: skip
+
+
+@overload
+def match_points(
+    first: ArrayT, second: Sequence[ArrayT], noise: float | None = ..., *, motion: MotionName = ...,
+    descriptors: tuple[Described, Described] | None = ..., prior: GivenPriors = ..., allow_mirror: bool = ...,
+    solver: Solver | None = ..., trace: bool = ..., device: Device = ...,
+) -> list[Match[ArrayT]]: ...  # fmt: skip
 
 
 @public
 def match_points(
-    first: Array,
-    second: Array,
+    first: Array | Nested | Sequence[Array],
+    second: Array | Nested | Sequence[Array],
     noise: float | None = None,
     *,
     motion: MotionName = "auto",
-    descriptors: tuple[Array, Array] | None = None,
-    prior: Any = None,
+    descriptors: tuple[Described, Described] | None = None,
+    prior: GivenPriors = None,
     allow_mirror: bool = False,
     solver: Solver | None = None,
     trace: bool = False,
     device: Device = None,
-) -> Any:
+) -> Match | list[Match]:
     """Pair two sets of points in the plane or in space, under any rotation, with outliers on both sides.
 
     Args:
@@ -52,7 +79,14 @@ def match_points(
     Returns:
         A Match, or for lists a list of them. Where nothing matches, its `found` is false.
 
+    Raises:
+        ValueError: For fewer than 3 points, points that are not finite or all in one place, a `first` along one line
+            in space, or shapes and lists that do not agree. Also for over 6,000 points a side, or 200,000 with
+            descriptors of 8 numbers or more.
+
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> points = np.random.default_rng(0).uniform(0, 1, (40, 2))
         >>> match = hm.match_points(points[:30], points[10:] + 5)
         >>> match.motion, match.assignment[8:13].tolist()
@@ -62,11 +96,12 @@ def match_points(
     given = paired_lists(first, second, prior, is_list_of_sets)
     are_lists = is_list_of_sets(first), is_list_of_sets(second)
     boundary = Boundary.of(*(points for pair in given for points in pair[:2]), device=device, work=0)
-    pairs = [_take_pair(*pair, MOST_BY_LAYOUT if descriptors is None else MOST_DESCRIBED) for pair in given]
+    most = MOST_BY_LAYOUT if descriptors is None else MOST_DESCRIBED
+    pairs = [_take_pair(*pair, most) for pair in given]
     if descriptors is not None:
         counts = [(len(pair.first), len(pair.second)) for pair in pairs]
         described = take_descriptors(descriptors, counts, are_lists, boundary)
-        pairs = [replace(pair, descriptors=own) for pair, own in zip(pairs, described, strict=True)]
+        pairs = [replace(pair, descriptors=both) for pair, both in zip(pairs, described, strict=True)]
     if any(pair.features < LEAST_FEATURES and not pair.is_small for pair in pairs):
         raise ValueError(
             f"Descriptors of fewer than {LEAST_FEATURES} numbers serve up to {MOST_BY_LAYOUT:,} points. "
@@ -82,9 +117,10 @@ def match_points(
     return matches if any(are_lists) else matches[0]
 
 
-def _take_pair(first: Array, second: Array, prior: Any, most: int) -> Pair:
-    own = take_points(first, "first", (2, 3), 3, most)
-    other = take_points(second, "second", own.shape[1:], 3, most)
-    if own.shape[1] == 3:
-        refuse_collinear(own, "first")
-    return Pair(own, other, None if prior is None else take_prior(prior, own.shape[1]))
+def _take_pair(first: Array, second: Array, prior: GivenPrior | None, most: int) -> Pair:
+    rows = take_points(first, "first", axes=(2, 3), least=3, most=most)
+    axes = rows.shape[1]
+    columns = take_points(second, "second", axes=(axes,), least=3, most=most)
+    if axes == 3:
+        refuse_collinear(rows, "first")
+    return Pair(rows, columns, None if prior is None else take_prior(prior, axes))

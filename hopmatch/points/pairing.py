@@ -17,7 +17,7 @@ from hopmatch.spatial import completion, putative, wholes
 from hopmatch.spatial.items import Items, upload
 from hopmatch.spatial.lines import AlongLines
 from hopmatch.spatial.listed import listed, options_for_lists
-from hopmatch.spatial.match import Match
+from hopmatch.spatial.match import Match, read_match
 from hopmatch.spatial.outcome import Outcome
 from hopmatch.spatial.problem import Problem, worth_of_ranks
 from hopmatch.spatial.propose import Hypotheses
@@ -28,12 +28,15 @@ from hopmatch_kernels.links import SLOTS
 
 MOST_BY_LAYOUT = 6000  # Points a side.
 LEAST_FEATURES = 8  # Of descriptors that can pair points by themselves.
+
+# Rough choices.
 _ATTEMPTS = 5  # With different points of the first set as anchors, until one gives a match.
 _FIRST_MATCHES = 400  # In images, the matches with the best ratios are tried by themselves first.
 _RANK_POWER = 1.5  # A true partner's rank r has a probability that falls as r to this power.
 _FARTHEST = 1.3  # A descriptor that is further than so many times the nearest is left off the list.
-# The log odds for a candidate rise as its distance falls below this share of the last one's, so fast and so far.
-_USUAL_RATIO, _RATIO_ODDS, _MOST_ODDS = 0.7, 15.0, 4.0
+_USUAL_RATIO = 0.7  # The log odds for a candidate rise as its distance falls below this share of the last one's ...
+_RATIO_ODDS = 15.0  # ... so fast ...
+_MOST_ODDS = 4.0  # ... and so far.
 _TIGHT = 0.95  # Pairs that fit as well as this, on the scale of the similarity, leave no room for a deformation.
 _COMPLETED = 0.6  # The share of a found answer's pairs that one as wholes must keep to replace it.
 _WEAK = 0.3  # If this share of the pairs rank below second, many partners are not on the lists at all.
@@ -75,9 +78,8 @@ def pair_up(pairs: Sequence[Pair], noise: float | None, options: Options, bounda
     matches = _by_descriptors(pairs, noise, options, boundary)
     for at, (pair, match) in enumerate(zip(pairs, matches, strict=True)):
         if pair.is_small and _may_be_improved(pair, match):
-            (other,) = _by_layout(
-                [replace(pair, prior=match.transform) if match.found else pair], noise, options, boundary
-            )
+            guided = replace(pair, prior=match.transform) if match.found else pair
+            (other,) = _by_layout([guided], noise, options, boundary)
             if other.found >= match.found and other.similarity > match.similarity:
                 matches[at] = other
     return matches
@@ -111,7 +113,7 @@ def _by_layout(pairs: Sequence[Pair], noise: float | None, options: Options, bou
     outcome = AlongLines(search, boundary)
     if completion.sharpen(search, outcome.fits.motion):
         outcome = AlongLines(search, boundary)
-    matches = [Match.of(outcome, at) for at in range(len(pairs))]
+    matches = [read_match(Match, outcome, at) for at in range(len(pairs))]
     if options.motions[-1].is_flexible and problem.first.points.shape[2] == 2 and search.priors is None:
         for at, pair in enumerate(pairs):
             if wholes.suits(len(pair.first), len(pair.second)) and _may_be_deformed(outcome, at, matches[at]):
@@ -142,8 +144,8 @@ def _as_wholes(pair: Pair, options: Options, boundary: Boundary, state: NDArray[
         if (outcome.state[0] == state)[state >= 0].mean() < _COMPLETED:
             return match
         search.verdicts.verdict[0] = "found"
-    whole = Match.of(outcome, 0)
-    return replace(whole, evidence=max(whole.evidence, match.evidence * match.found))
+    whole = read_match(Match, outcome, 0)
+    return replace(whole, evidence=max(whole.evidence, match.evidence)) if match.found else whole
 
 
 def _by_descriptors(pairs: Sequence[Pair], noise: float | None, options: Options, boundary: Boundary) -> list[Match]:
@@ -162,4 +164,4 @@ def _by_descriptors(pairs: Sequence[Pair], noise: float | None, options: Options
 
     odds = ((_USUAL_RATIO - distance / distance[..., -1:]) * _RATIO_ODDS).clamp_(max=_MOST_ODDS)
     outcome = trimmed(search.run(by_rising_ratio()), boundary, noise, odds)
-    return [Match.of(outcome, at) for at in range(len(pairs))]
+    return [read_match(Match, outcome, at) for at in range(len(pairs))]

@@ -31,11 +31,13 @@ class Circle(NamedTuple):
 
 def search_sectors(boundary: Boundary, query: Floats, reference: Floats, circle: Circle | None) -> Location:
     """Without a `circle`, the whole reference is one sector."""
-    own, other = boundary.take(query, "query"), boundary.take(reference, "reference")
-    states, matrices = _best_combinations(own, other, *(circle[:2] if circle else (math.inf, math.inf)))
+    points = boundary.take(query, "query")
+    objects = boundary.take(reference, "reference")
+    states, matrices = _best_combinations(points, objects, circle)
     places = []
     for state, matrix in zip(states, matrices, strict=True):
-        transform, columns = Transform(boundary.give(matrix.clone())), state.numpy(force=True)
+        transform = Transform(boundary.give(matrix.clone()))
+        columns = state.numpy(force=True)
         azimuth = float(transform(circle.centre)[0]) * 360 / circle.width % 360 if circle else math.nan
         published = measures(query, reference[columns], columns)
         places.append(Place(boundary.give(state.clone()), transform, math.nan, *published, azimuth, "similarity"))
@@ -44,19 +46,32 @@ def search_sectors(boundary: Boundary, query: Floats, reference: Floats, circle:
     return Location(**vars(best), verdict=verdict, start=best.assignment, _source=tuple(places))
 
 
-def _best_combinations(query: Tensor, reference: Tensor, width: float, image_width: float) -> tuple[Tensor, Tensor]:
-    """The best assignments (H, n) and their transforms. Sectors are 1.5 images wide and do not wrap."""
-    count, (x, order) = len(query), reference[:, 0].sort(stable=True)
-    starts = np.arange(0, max(width - image_width, 1e-9), image_width / 2) if math.isfinite(width) else [-math.inf]
-    sectors = {tuple(order[(x >= start) & ~(x >= start + 1.5 * image_width)].tolist()) for start in starts}
-    if (total := sum(math.comb(len(sector), count) for sector in sectors)) > MOST_COMBINATIONS:
+def _sectors(reference: Tensor, circle: Circle | None) -> set[tuple[int, ...]]:
+    """The objects of each, from left to right. Sectors are 1.5 images wide, half an image apart, and do not wrap."""
+    x, order = reference[:, 0].sort(stable=True)
+    if circle is None:
+        return {tuple(order.tolist())}
+    starts = np.arange(0, max(circle.width - circle.image_width, 1e-9), circle.image_width / 2)
+    return {tuple(order[(x >= start) & (x < start + 1.5 * circle.image_width)].tolist()) for start in starts}
+
+
+def _best_combinations(query: Tensor, reference: Tensor, circle: Circle | None) -> tuple[Tensor, Tensor]:
+    """The best assignments (H, n) and their transforms."""
+    count = len(query)
+    sectors = _sectors(reference, circle)
+    total = sum(math.comb(len(sector), count) for sector in sectors)
+    if total > MOST_COMBINATIONS:
         raise ValueError(
             f"The classic search would try {total:.3g} combinations, over {MOST_COMBINATIONS:,}. Use the default."
         )
     every = sorted({chosen for sector in sectors for chosen in combinations(sector, count)})
-    states = order.new_tensor(every).view(-1, count)[:, query[:, 0].argsort(stable=True).argsort()]
+    rank_from_left = query[:, 0].argsort(stable=True).argsort()
+    states = rank_from_left.new_tensor(every).view(-1, count)[:, rank_from_left]
+
     distance = torch.cat([distance_ratio_similarity(query, reference[part]) for part in states.split(2**14)])
-    states, distance = states[distance > _LEAST_DISTANCE_RATIO], distance[distance > _LEAST_DISTANCE_RATIO]
+    is_alike = distance > _LEAST_DISTANCE_RATIO
+    states = states[is_alike]
+    distance = distance[is_alike]
     position = torch.cat([position_relation_similarity(query, reference[part]) for part in states.split(2**12)])
     score = _DISTANCE_WEIGHT * distance + (1 - _DISTANCE_WEIGHT) * position
     states = states[score.argsort(descending=True, stable=True)[:_KEPT]]

@@ -9,10 +9,12 @@ and the prior's energy. The Rice density is 0 at D = 0, so no two points take on
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from hopmatch._arrays import Boundary
 from hopmatch.energies.matching import MatchingEnergy
 from hopmatch.pose.hypotheses import Proposer
 from hopmatch.pose.reading import GATE, Reader
@@ -36,18 +38,26 @@ _WIDENINGS = 3, 2, 1, 1
 _CANDIDATES = 3  # The nearest detections of each point.
 
 
+class _Attempt(NamedTuple):
+    start: Tensor  # (1, 3, 4)
+    pose: Tensor  # (1, 3, 4)
+    covariance: Tensor  # (1, 6, 6)
+    run: Run  # The network that has settled under `pose`.
+
+
 def match(scene: Scene, reader: Reader, solver: Solver | None, trace: bool) -> PoseMatch:
     """The pose of the lowest energy. Nothing is checked."""
     solver = solver or Hopfield(step=1)
-    results = [(start, *_alternated(scene, start, solver, trace)) for start in _starts(scene)]
-    if not results:
+    attempts = [_alternated(scene, start, solver, trace, reader.boundary) for start in _starts(scene)]
+    if not attempts:
         return reader.nothing()
-    energies = torch.cat([_total(scene, pose, run) for _, pose, _, run in results])
-    start, pose, covariance, run = results[int(energies.argmin())]
-    run.energy.boundary = reader.boundary
-    graded = run.network.graded()[0].gather(1, run.state[0, :, None].clamp(min=0).long())[:, 0]
-    outputs = (graded * (run.state[0] >= 0)).float()
-    first, last, spread, state, confidence = download(start[0], pose[0], covariance[0], run.state[0], outputs)
+    energies = torch.cat([_total(scene, attempt.pose, attempt.run) for attempt in attempts])
+    start, pose, covariance, run = attempts[int(energies.argmin())]
+
+    labels = run.state[0]
+    graded = run.network.graded()[0].gather(1, labels[:, None].clamp(min=0).long())[:, 0]
+    outputs = (graded * (labels >= 0)).float()
+    first, last, spread, state, confidence = download(start[0], pose[0], covariance[0], labels, outputs)
     if (state >= 0).sum() < 3:
         return reader.nothing(run=run)
     best = reader.pose(scene, last, state, math.nan)
@@ -63,8 +73,11 @@ def match(scene: Scene, reader: Reader, solver: Solver | None, trace: bool) -> P
     )
 
 
-def energy(projected: Tensor, image: Tensor) -> MatchingEnergy:
-    """E of the labels, less its value where all are NULL. The points (n, 2) and (m, 2) are in deviations."""
+def energy(projected: Tensor, image: Tensor, boundary: Boundary | None = None) -> MatchingEnergy:
+    """E of the labels, less its value where all are NULL. The points (n, 2) and (m, 2) are in deviations.
+
+    It gives its results as tensors, or in the form of the `boundary`.
+    """
     error = (projected[:, None] - image).square().sum(2).nan_to_num_(math.inf, math.inf) / 2
     least, columns = error.topk(_CANDIDATES, largest=False)
     row, slot = (least < NULL_POINT).nonzero().T
@@ -75,7 +88,9 @@ def energy(projected: Tensor, image: Tensor) -> MatchingEnergy:
     distance = (image[column[one]] - image[column[two]]).norm(dim=1)
     expected = (projected[row[one]] - projected[row[two]]).norm(dim=1)
     pairs = torch.stack([row[one], column[one], row[two], column[two]], 1)
-    return MatchingEnergy.from_pairs(unary, pairs, _rice(distance, expected) - NULL_PAIR, row_null=0.0)
+    costs = _rice(distance, expected) - NULL_PAIR
+    given = unary if boundary is None else boundary.give(unary)
+    return MatchingEnergy.from_pairs(given, pairs, costs, row_null=0.0, device=unary.device)
 
 
 def _rice(distance: Tensor, expected: Tensor) -> Tensor:
@@ -93,17 +108,22 @@ def _starts(scene: Scene) -> list[Tensor]:
     return starts
 
 
-def _alternated(scene: Scene, pose: Tensor, solver: Solver, trace: bool) -> tuple[Tensor, Tensor, Run]:
-    """The pose, its covariance, and the network that has settled under it."""
+def _alternated(scene: Scene, start: Tensor, solver: Solver, trace: bool, boundary: Boundary) -> _Attempt:
+    """Label and fit by turns. Only the last network can reach the caller."""
+    pose = start
     for widening in _WIDENINGS:
-        pose, covariance = _fitted(scene, pose, _labelled(scene, pose, widening, solver, False).state[0])
-    return pose, covariance, _labelled(scene, pose, 1, solver, trace)
+        state = _labelled(scene, pose, widening, solver).state[0]
+        pose, covariance = _fitted(scene, pose, state)
+    return _Attempt(start, pose, covariance, _labelled(scene, pose, 1, solver, trace, boundary))
 
 
-def _labelled(scene: Scene, pose: Tensor, widening: float, solver: Solver, trace: bool) -> Run:
+def _labelled(
+    scene: Scene, pose: Tensor, widening: float, solver: Solver, trace: bool = False, boundary: Boundary | None = None
+) -> Run:
     noise = scene.camera.noise * widening
-    nobody = torch.full((1, len(scene.model)), -1, dtype=torch.int32, device=pose.device)
-    return settle(energy(scene.project(pose)[0] / noise, scene.image / noise), nobody, solver, trace=trace)
+    all_null = torch.full((1, len(scene.model)), -1, dtype=torch.int32, device=pose.device)
+    of_labels = energy(scene.project(pose)[0] / noise, scene.image / noise, boundary)
+    return settle(of_labels, all_null, solver, trace=trace)
 
 
 def _fitted(scene: Scene, pose: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,15 +13,19 @@ from torch.nn.functional import normalize, pad
 from hopmatch.pose import triples
 from hopmatch.pose.prior import Prior
 from hopmatch.pose.scene import Scene
+from hopmatch.spatial.items import upload_exactly
 from hopmatch.spatial.raster import Raster
 from hopmatch.spatial.rotations import nearest_rotation
 from hopmatch_kernels import resection
 from hopmatch_kernels.resection import algebra
 
-# The points that score a pose, and how many of the first ones must meet a detection. Under a prior, few may be seen.
-_PROBES, _ENOUGH = 40, 1.5
-_PROBES_UNDER_PRIOR, _ENOUGH_UNDER_PRIOR = 120, 0.6
-_KEPT, _SHORTLIST = 24, 256  # Poses, and those from which a prior chooses them.
+# Rough choices, unless a reason is given.
+_PROBES = 40  # The points that score a pose ...
+_ENOUGH = 1.5  # ... and how many of the first ones must meet a detection.
+_PROBES_UNDER_PRIOR = 120  # There, few may be seen.
+_ENOUGH_UNDER_PRIOR = 0.6
+_KEPT = 24  # Poses ...
+_SHORTLIST = 256  # ... and those from which a prior chooses them.
 _MOST_CANDIDATES = 128  # Detections per model point, where a prior ranks them.
 _GATE = 4  # Standard deviations beyond which a prior rules a detection out.
 _LANES = 16  # The kernel takes as long for one ray as for so many.
@@ -59,8 +63,14 @@ class Proposer:
         elif self._suits_small_triples():
             self._narrow_to_neighbours()
         self._order = self._random.permutation(len(self._points))
-        listed = float(self._lengths.mean()) if scene.prior and len(self._points) else self._lists.shape[1]
-        self.work = (listed if scene.prior else len(self._rays)) * listed * max(listed, _LANES)
+        self.work = self._work()
+
+    def _work(self) -> float:
+        if not self.scene.prior:
+            listed = self._lists.shape[1]
+            return len(self._rays) * listed * max(listed, _LANES)
+        mean = float(self._lengths.mean()) if len(self._points) else self._lists.shape[1]
+        return mean * mean * max(mean, _LANES)
 
     def _narrow_by(self, prior: Prior) -> None:
         """Each point may lie only on the detections near where the prior puts it. Without any, it is left out."""
@@ -68,7 +78,7 @@ class Proposer:
         lengths = lists[..., 0].isfinite().sum(1).numpy(force=True)
         usable = np.flatnonzero(lengths)
         self._lengths = lengths[usable]
-        self._lists = lists[usable, : lengths.max()].contiguous()
+        self._lists = lists[self._uploaded(usable), : lengths.max()].contiguous()
         self._points = self._points[usable]
         self._pool = len(usable) - 1
 
@@ -83,7 +93,8 @@ class Proposer:
         nearest = max(_NEAREST, math.ceil(share * len(image)))
         if nearest < _WORTH_IT * len(image):
             self._pool = pool
-            self._lists = self._rays[torch.cdist(image, image).topk(nearest + 1, largest=False).indices[:, 1:]]
+            neighbours = torch.cdist(image, image).topk(nearest + 1, largest=False).indices[:, 1:]
+            self._lists = self._rays[neighbours]
             self.is_local = True
 
     @property
@@ -105,11 +116,15 @@ class Proposer:
 
     def poses(self, count: int) -> Tensor:
         """The best poses (H, 3, 4) from so many new triples, the best first."""
-        prior, points, raster = self.scene.prior, self._points, self._raster
+        prior = self.scene.prior
+        points = self._points
+        raster = self._raster
         turns = self.drawn + np.arange(count)
         pools = np.minimum(self._pool * np.where(turns % 2, 1, _WIDER), len(points) - 1)
         chosen = triples.draw(points, self._order[turns % len(points)], pools, self._random)
         others = triples.probes(points, chosen, _PROBES_UNDER_PRIOR if prior else _PROBES, self.is_local, self._random)
+
+        # A probe is given in the basis of its triple, so that the kernel can place it without forming a rotation.
         anchors = points[chosen]
         inverse = np.linalg.pinv(basis_of(torch.from_numpy(anchors)).numpy())
         sides = np.square(anchors[:, [0, 0, 1]] - anchors[:, [1, 2, 2]]).sum(2)
@@ -128,8 +143,8 @@ class Proposer:
             enough=self._enough,
         )
         self.drawn += count
-        lengths = self._lengths[groups[:, 1:]].prod(1).sum() if prior else len(groups) * self._lists.shape[1] ** 2
-        self.tried += 4.0 * lengths  # Three points on three rays give up to four poses.
+        ray_triples = self._lengths[groups[:, 1:]].prod(1).sum() if prior else len(groups) * self._lists.shape[1] ** 2
+        self.tried += 4.0 * ray_triples  # Three points on three rays give up to four poses.
 
         most = _SHORTLIST if prior else _KEPT
         poses = _best_poses(trial, self._uploaded(anchors[:, 0]), self._uploaded(inverse), most)
@@ -146,7 +161,7 @@ class Proposer:
         return self._rays.repeat(len(chosen), 1), np.column_stack([triple, listed, listed])
 
     def _uploaded(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self._rays.device, non_blocking=True)
+        return upload_exactly(array, self._rays.device)
 
 
 def basis_of(corners: Tensor) -> Tensor:
@@ -159,14 +174,18 @@ def _best_poses(trial: resection.Trial, anchor: Tensor, inverse: Tensor, most: i
     """Each triple has its first point `anchor` (T, 3), and the `inverse` (T, 3, 3) of its basis."""
     best = resection.best_poses(trial)
     codes, places = best.flatten().topk(min(most, best.numel()))
+
+    # The kernel says only which rays and which root are best, so those poses are solved once more.
     group = places // best.shape[1]
     triple, second_list, third_list = trial.groups[group].long().unbind(1)
+    third_ray = (codes % 2**resection.CODE_BITS) >> 2
+    root = codes % 4
     first = trial.first[group].unbind(1)
     second = trial.lists[second_list, places % best.shape[1]].unbind(1)
-    third = trial.lists[third_list, codes % 2**resection.CODE_BITS >> 2].unbind(1)
+    third = trial.lists[third_list, third_ray].unbind(1)
     sides = trial.sides[triple].unbind(1)
     parts = algebra.quartic(first, second, third, sides, torch.sqrt)
-    frame = algebra.placed(parts, codes % 4, first, second, third, sides, torch.sqrt)
+    frame = algebra.placed(parts, root, first, second, third, sides, torch.sqrt)
     origin, *axes = (torch.stack(vector, 1) for vector in frame)
     linear = torch.stack(axes, 2) @ inverse[triple]
     exists = linear.sum((1, 2)).isfinite().nonzero()[:, 0]
@@ -180,12 +199,13 @@ def _candidates(scene: Scene, prior: Prior, rays: Tensor) -> Tensor:
     pose = prior.pose[None]
     projected, jacobian = scene.camera.linearised(pose, scene.model)
     offset = scene.image - projected[0, :, None]
+    of_noise = scene.camera.noise**2 * torch.eye(2, dtype=rays.dtype, device=rays.device)
     energies = []
     for whitening, deviation in zip(prior.jacobian(pose), prior.deviation, strict=True):
         # Both take the deviations as given. The second covers what the first was widened for.
         spread = jacobian[0] @ whitening.inverse() * (prior.deviation[1] / deviation)
-        covariance = spread @ spread.mT + scene.camera.noise**2 * torch.eye(2).to(rays)
-        distance = ((offset @ covariance.inverse()) * offset).sum(2)
+        covariance = spread @ spread.mT + of_noise
+        distance = ((offset @ covariance.inverse()) * offset).sum(2)  # Mahalanobis's, squared.
         energies.append((distance + covariance.logdet()[:, None]).where(distance <= _GATE**2, math.inf))
     least, order = torch.fmin(*energies).topk(min(_MOST_CANDIDATES, len(rays)), largest=False)
     return rays[order].masked_fill(least.isinf()[..., None], math.nan)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
 
-from hopmatch._arrays import Array, Boundary, Device, Floats, as_tensor
+from hopmatch._arrays import Array, ArrayT, Boundary, Device, Floats, as_tensor
 from hopmatch._calls import public
 from hopmatch._checks import positive_number, require_one_of
 from hopmatch.pose import classic
@@ -18,19 +18,39 @@ from hopmatch.pose.scene import Scene
 from hopmatch.pose.search import PoseSearch
 from hopmatch.solvers.base import Solver
 from hopmatch.spatial.inputs import is_list_of_sets, refuse_collinear, take_points
+from hopmatch.spatial.kinds import Nested
 from hopmatch.spatial.search import Options
 
 __all__ = ["Pose", "PoseMatch", "match_pose"]
 
-MOST_POINTS, MOST_BLIND_DETECTIONS = 3000, 400
-_LEAST_POINTS = 4
+MOST_POINTS = 3000
+MOST_BLIND_DETECTIONS = 400  # Without a prior, the work grows with up to their cube.
+_LEAST_POINTS = 4  # Three fit up to four poses, whatever they are.
+
+
+@overload
+def match_pose(
+    points_3d: ArrayT | Nested, points_2d: ArrayT | Nested, intrinsics: Array | Nested, noise: float | None = ..., *,
+    prior: PosePrior | Sequence[PosePrior | None] | None = ..., pair_term: bool = ...,
+    preset: Literal["default", "classic"] = ..., solver: Solver | None = ..., trace: bool = ...,
+    device: Device = ...,
+) -> PoseMatch[ArrayT]: ...  # fmt: skip
+
+
+@overload
+def match_pose(
+    points_3d: Sequence[ArrayT], points_2d: ArrayT | Nested, intrinsics: Array | Nested, noise: float | None = ...,
+    *, prior: PosePrior | Sequence[PosePrior | None] | None = ..., pair_term: bool = ...,
+    preset: Literal["default", "classic"] = ..., solver: Solver | None = ..., trace: bool = ...,
+    device: Device = ...,
+) -> list[PoseMatch[ArrayT]]: ...  # fmt: skip
 
 
 @public
 def match_pose(
-    points_3d: Array,
-    points_2d: Array,
-    intrinsics: Array,
+    points_3d: Array | Nested | Sequence[Array],
+    points_2d: Array | Nested,
+    intrinsics: Array | Nested,
     noise: float | None = 1.0,
     *,
     prior: PosePrior | Sequence[PosePrior | None] | None = None,
@@ -39,7 +59,7 @@ def match_pose(
     solver: Solver | None = None,
     trace: bool = False,
     device: Device = None,
-) -> Any:
+) -> PoseMatch | list[PoseMatch]:
     """Find a model's pose from detections whose correspondence is unknown.
 
     Args:
@@ -55,9 +75,17 @@ def match_pose(
         device: Where to compute.
 
     Returns:
-        A PoseMatch. Where there is no clear pose, its `found` is false.
+        A PoseMatch, or for a list of models a list of them. Where there is no clear pose, its `found` is false.
+
+    Raises:
+        TypeError: If a prior is no PosePrior.
+        ValueError: For fewer than 4 points or more than 3,000, over 400 detections without a prior, points that are
+            not finite, a model along one line, or a K that is singular or transposed. The classic preset also needs
+            a `noise`, and models of up to 200 points.
 
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> model = np.random.default_rng(0).uniform(-1, 1, (20, 3))
         >>> pixels = 1000 * model[:, :2] / (model[:, 2:] + 5)
         >>> match = hm.match_pose(model, pixels[::-1], np.diag([1000, 1000, 1]))
@@ -65,23 +93,23 @@ def match_pose(
         (20, 5.0)
     """
     is_list = is_list_of_sets(points_3d)
-    models: list[Array] = list(points_3d) if is_list else [points_3d]
-    priors = list(prior) if isinstance(prior, Sequence) else [prior] * len(models)
-    if len(priors) != len(models):
-        raise ValueError(f"There are {len(models)} models but {len(priors)} priors.")
+    given: list[Any] = list(points_3d) if is_list else [points_3d]
+    priors = list(prior) if isinstance(prior, Sequence) else [prior] * len(given)
+    if len(priors) != len(given):
+        raise ValueError(f"There are {len(given)} models but {len(priors)} priors.")
     image = take_points(points_2d, "points_2d", (2,), _LEAST_POINTS, MOST_POINTS)
-    boundary = Boundary.of(points_2d, *models, device=device, work=len(image) ** 3)
+    boundary = Boundary.of(points_2d, *given, device=device, work=len(image) ** 3)
     camera = _take_intrinsics(intrinsics)
     if len(image) > MOST_BLIND_DETECTIONS and None in priors:
         raise ValueError(
             f"Without a `prior` the limit is {MOST_BLIND_DETECTIONS} detections, and there are {len(image)}. "
             "Give one, or keep the strongest."
         )
-    models = [take_points(model, "points_3d", (3,), _LEAST_POINTS, MOST_POINTS) for model in models]
-    for model, own in zip(models, priors, strict=True):
+    models = [take_points(model, "points_3d", (3,), _LEAST_POINTS, MOST_POINTS) for model in given]
+    for model, known in zip(models, priors, strict=True):
         refuse_collinear(model, "points_3d")
-        if own is not None:
-            checked(own)
+        if known is not None:
+            checked(known)
     noise = None if noise is None else positive_number(noise, "noise")
     require_one_of(preset, "preset", ("default", "classic"))
     if preset == "classic" and (noise is None or max(map(len, models)) > classic.MOST_POINTS):
@@ -89,13 +117,13 @@ def match_pose(
 
     left = np.arange(len(image))
     matches = []
-    for model, own in zip(models, priors, strict=True):
+    for model, known in zip(models, priors, strict=True):
         reader = Reader(boundary, len(model), left, noise)
         if len(left) < _LEAST_POINTS:
             matches.append(reader.nothing())
             continue
         with torch.inference_mode():
-            scene = Scene.of(model, image[left], camera, noise, own, boundary.device)
+            scene = Scene.of(model, image[left], camera, noise, known, boundary.device)
             if preset == "classic":
                 matches.append(classic.match(scene, reader, solver, trace))
             else:
@@ -106,7 +134,7 @@ def match_pose(
     return matches if is_list else matches[0]
 
 
-def _take_intrinsics(intrinsics: Array) -> Floats:
+def _take_intrinsics(intrinsics: Array | Nested) -> Floats:
     given = as_tensor(intrinsics, "intrinsics").double().numpy(force=True)
     if given.shape != (3, 3) or not np.isfinite(given).all():
         raise ValueError(f"`intrinsics` must be a finite (3, 3) matrix K, got the shape {given.shape}.")

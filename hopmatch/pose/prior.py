@@ -1,6 +1,7 @@
 """What is known of a pose before the search."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +11,14 @@ from torch.nn.functional import normalize
 
 from hopmatch._arrays import Array, Floats, as_tensor
 from hopmatch._checks import positive_number
+from hopmatch.spatial.items import upload_exactly
+from hopmatch.spatial.kinds import Nested
 from hopmatch.spatial.motions.camera import solved
 from hopmatch.spatial.rotations import angle_of, cross_matrix, nearest_rotation
 
-# A pose is ruled out if it is turned from the prior by more than so many deviations, plus what three points leave open.
-_MOST_DEVIATIONS, _ROUGH = 8.0, math.radians(10)
+# Rough choices, on the generous side.
+_MOST_DEVIATIONS = 8.0  # A pose is ruled out if it is turned from the prior by more than so many deviations ...
+_ROUGH = math.radians(10)  # ... plus what three points leave open.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,15 +26,24 @@ class PosePrior:
     """A pose, x ~ K (R X + t), that is roughly known. Where the model's origin lies does not matter.
 
     Attributes:
-        rotation: (3, 3).
+        rotation: (3, 3) R, from the model's axes to the camera's.
         translation: (3,). For a camera whose centre is C, it is -R C.
         degrees: The standard deviation of the turn about each axis.
         distance: That of the camera's centre along each axis, in the model's units. A tracked object turns about
             itself instead, so it may also be that of the object's place before the camera.
+
+    Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
+        >>> model = np.random.default_rng(0).uniform(-1, 1, (20, 3))
+        >>> pixels = 1000 * model[:, :2] / (model[:, 2:] + 5)
+        >>> prior = hm.PosePrior(np.eye(3), [0.1, 0, 5.2], degrees=5, distance=0.3)
+        >>> hm.match_pose(model, pixels, np.diag([1000, 1000, 1]), prior=prior).inliers
+        20
     """
 
-    rotation: Array
-    translation: Array
+    rotation: Array | Nested
+    translation: Array | Sequence[float]
     degrees: float
     distance: float
 
@@ -61,7 +74,8 @@ class Prior:
         extent = float(np.sqrt(model.var(0).sum())) / radius
         object_distance = math.hypot(distance, radians * extent)
         deviation = place.new_tensor([[radians, object_distance], [radians, distance]]).repeat_interleave(3, 1)
-        return Prior(torch.cat([nearest_rotation(rotation), place[:, None]], 1).to(device), deviation.to(device))
+        pose = torch.cat([nearest_rotation(rotation), place[:, None]], 1)
+        return Prior(upload_exactly(pose.numpy(), device), upload_exactly(deviation.numpy(), device))
 
     @property
     def log_volume(self) -> Tensor:
@@ -75,14 +89,16 @@ class Prior:
     def offset(self, poses: Tensor) -> Tensor:
         """(2, H, 6) how many standard deviations the poses lie from the prior."""
         turn = poses[..., :3] @ self.pose[:, :3].T
-        axis = normalize((turn - turn.mT)[:, [2, 0, 1], [1, 2, 0]], dim=1) * angle_of(turn)[:, None]
+        skew = turn - turn.mT
+        along = torch.stack([skew[:, 2, 1], skew[:, 0, 2], skew[:, 1, 0]], 1)
+        axis = normalize(along, dim=1) * angle_of(turn)[:, None]
         of_model = torch.cat([axis, poses[..., 3] - self.pose[:, 3]], 1)
         of_camera = torch.cat([axis, _camera_centre(poses) - _camera_centre(self.pose)], 1)
         return torch.stack([of_model, of_camera]) / self.deviation[:, None]
 
     def jacobian(self, poses: Tensor) -> Tensor:
         """(2, H, 6, 6) of `offset`, by a small turn after R and a shift of t."""
-        jacobian = torch.eye(6).to(poses).repeat(2, len(poses), 1, 1)
+        jacobian = torch.eye(6, dtype=poses.dtype, device=poses.device).repeat(2, len(poses), 1, 1)
         jacobian[1, :, 3:, :3] = -poses[..., :3].mT @ cross_matrix(poses[..., 3])
         jacobian[1, :, 3:, 3:] = -poses[..., :3].mT
         return jacobian / self.deviation[:, None, :, None]

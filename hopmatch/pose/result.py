@@ -2,37 +2,42 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Generic, Literal
 
-from hopmatch._arrays import Array
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
+from hopmatch.spatial.kinds import ArrayKind
 
 
 @dataclass(frozen=True, eq=False)
-class Pose:
+class Pose(Generic[ArrayKind]):
     """A camera, as x ~ K (R X + t), and the pairs that it explains.
 
     Attributes:
-        rotation: (3, 3) float64.
-        translation: (3,).
+        rotation: (3, 3) float64 R, from the model's axes to the camera's.
+        translation: (3,) float64 t, in the model's units.
         assignment: (n,) int64: each model point's detection, or -1. One-to-one.
         inliers: The number of pairs. All are within four times the noise under this very pose.
         evidence: The estimated odds against chance, in powers of ten. NaN in the classic preset.
     """
 
-    rotation: Array
-    translation: Array
-    assignment: Array
+    rotation: ArrayKind
+    translation: ArrayKind
+    assignment: ArrayKind
     inliers: int
     evidence: float
 
 
 @dataclass(frozen=True, eq=False)
-class PoseMatch(Pose):
-    """The best pose. Where chance explains it, no point is paired and the pose is NaN.
+class PoseMatch(Pose[ArrayKind]):
+    """The best camera, as x ~ K (R X + t). Where chance explains it, no point is paired and the pose is NaN.
 
     Attributes:
+        rotation: (3, 3) float64 R, from the model's axes to the camera's.
+        translation: (3,) float64 t, in the model's units.
+        assignment: (n,) int64: each model point's detection, or -1. One-to-one.
+        inliers: The number of pairs.
+        evidence: The estimated odds against chance, in powers of ten. NaN in the classic preset.
         verdict: "found", "ambiguous", "not beyond chance", or in the classic preset "not checked".
         candidates: The best pose, and any others that are about as likely.
         covariance: (6, 6) of a small turn after R, in radians, and of t.
@@ -42,10 +47,10 @@ class PoseMatch(Pose):
     """
 
     verdict: Literal["found", "ambiguous", "not beyond chance", "not checked"]
-    candidates: tuple[Pose, ...]
-    covariance: Array
-    start: Array
-    confidence: Array
+    candidates: tuple[Pose[ArrayKind], ...]
+    covariance: ArrayKind
+    start: ArrayKind
+    confidence: ArrayKind
     noise: float
     _run: Run | None = field(repr=False)
 

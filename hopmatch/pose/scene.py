@@ -8,12 +8,12 @@ from torch import Tensor
 
 from hopmatch._arrays import Floats
 from hopmatch.pose.prior import PosePrior, Prior
-from hopmatch.spatial.items import Items
+from hopmatch.spatial.items import Items, upload_exactly
 from hopmatch.spatial.motions.camera import Camera, project
 from hopmatch.spatial.problem import Problem
 from hopmatch.spatial.rotations import cross_matrix
 
-_ASSUMED_NOISE = 0.02  # In rooms, for proposing where the noise is yet to be measured.
+_ASSUMED_NOISE = 0.02  # In rooms, for proposing where the noise is yet to be measured. A rough choice.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +52,15 @@ class Scene:
         grain = float(problem.grain)
         known = None if prior is None else Prior.of(prior, model, first.centre[0], float(first.radius[0]), device)
         deviation = _ASSUMED_NOISE * grain if noise is None else noise / float(second.radius[0])
-        camera = Camera(torch.from_numpy(second.normaliser()[0] @ intrinsics).to(device), deviation, known)
-        points = (torch.from_numpy(items.points[0]).to(device) for items in (first, second))
-        return Scene(problem, camera, known, next(points), next(points), grain)
+        camera = Camera(upload_exactly(second.normaliser()[0] @ intrinsics, device), deviation, known)
+        return Scene(
+            problem=problem,
+            camera=camera,
+            prior=known,
+            model=upload_exactly(first.points[0], device),
+            image=upload_exactly(second.points[0], device),
+            grain=grain,
+        )
 
     @property
     def pixel(self) -> float:

@@ -12,21 +12,26 @@ from hopmatch.pose.prior import Prior
 from hopmatch.pose.scene import Scene
 from hopmatch.spatial.answers import Answers
 from hopmatch.spatial.exhaustive import ExhaustiveSearch
-from hopmatch.spatial.items import download
+from hopmatch.spatial.items import download, upload_exactly
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options
 
+# When to stop, by RANSAC's rule. Rough choices, which trade time for recall.
 LEAST_SEEN = 0.55  # The search is thorough enough for a model that shows this share of its points ...
 _MISS = 0.01  # ... to be missed this rarely.
 _LOCAL_YIELD = 0.6  # The share of the small triples that are assumed to lead to the pose if all three are seen.
-# While nothing is found, it goes on to this share, if that takes no more than so many triples of rays.
-_FEWEST_SEEN, _CHEAP, _CHEAP_UNDER_PRIOR = 0.17, 2.5e6, 2e7
+_FEWEST_SEEN = 0.17  # While nothing is found, it goes on to this share ...
+_CHEAP = 2.5e6  # ... if that takes no more than so many triples of rays ...
+_CHEAP_UNDER_PRIOR = 2e7  # ... or so many.
 _CLEARLY_MORE = 1.25  # Only a pose that shows so many times the points could replace one that was found.
 _NEARLY_ALL = 0.9  # If a better pose than the prior's would have to show this share, no triples are tried.
 _SURE = 15.0  # Powers of ten against clutter. A weaker pose may be only partly right, or have rivals yet unmet.
 _FEW_AT_ONCE = 24  # Triples, with which the search then goes on.
-_FIRST_WORK, _MOST_FIRST, _MOST_AT_ONCE = 1e5, 8, 256  # The first batch takes about as long as growing its poses.
+_FIRST_WORK = 1e5  # Triples of rays in the first batch, which then takes about as long as growing its poses.
+_MOST_FIRST = 8  # Triples in that batch ...
+_MOST_AT_ONCE = 256  # ... and in later ones, which double.
 
+# Rough choices, unless a reason is given.
 _ROUGH = 3.0  # How far a pose from three points is off, in deviations of the noise.
 _ROUGH_PRIOR = 0.15  # The same of the prior's pose, in rooms.
 _WEAK = 18.0  # Nats against clutter. Unrelated rows reach 15 now and then, with runners-up near 0.
@@ -81,7 +86,7 @@ class PoseSearch(ExhaustiveSearch):
 
     @property
     def _best_pose(self) -> Tensor:
-        return self.scene.model.new_tensor(self.answers.matrix[self._best])
+        return upload_exactly(self.answers.matrix[self._best], self.scene.model.device)
 
     @property
     def _rough(self) -> float:
@@ -100,7 +105,8 @@ class PoseSearch(ExhaustiveSearch):
             self._grow(poses, tries, spread, rounds, keeps_all)
 
     def _grow(self, poses: Tensor, tries: float, spread: float, rounds: int, keeps_all: bool) -> None:
-        self.add(Hypotheses(self.scene.camera, poses[None], None, spread, rounds, tries, keeps_all))
+        camera = self.scene.camera
+        self.add(Hypotheses(camera, poses[None], spread=spread, rounds=rounds, tries=tries, keeps_all=keeps_all))
 
     def _try_triples(self, proposer: Proposer, blind: float) -> None:
         if not proposer.is_able:
@@ -127,10 +133,12 @@ class PoseSearch(ExhaustiveSearch):
         The fit costs the log of Occam's factor. That is paid with the gains of up to three pairs, and then as tries.
         """
         scene = self.scene
-        poses = scene.model.new_tensor(answers.matrix[0])
+        poses = upload_exactly(answers.matrix[0], scene.model.device)
+        is_paired = upload_exactly(answers.state[0] >= 0, poses.device)
         jacobian = scene.camera.linearised(poses, scene.model)[1] / scene.camera.noise
-        paired = (jacobian * poses.new_tensor(answers.state[0] >= 0)[..., None, None]).flatten(1, 2)
+        paired = (jacobian * is_paired[..., None, None]).flatten(1, 2)
         occam, energy = download(prior.occam(poses, paired.mT @ paired), prior.energy(poses))
+
         gain = answers.gain.clip(min=0)
         typical = np.maximum(gain.sum(2) / np.maximum(np.count_nonzero(gain, 2), 1), 1e-3)
         without_prior = answers.fitted * typical + np.log(answers.tries)

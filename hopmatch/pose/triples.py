@@ -7,18 +7,21 @@ from hopmatch._arrays import Floats
 
 Indices = NDArray[np.int64]
 
+# Rough choices.
 _DRAWS = 12  # The best of so many triangles is taken. With more, the same few corners would be taken every time.
 _LEAST_POOL = 4  # Neighbours, among which there is nearly always a fair triangle.
 # Four times the neighbours lie within 1 / _EVEN of the distance. That is 0.5 on a surface, and 0.25 along a line.
 _EVEN = 0.36
-_MOST_CLUMP = 16
-_SAMPLED, _VIEWS = 24, 6  # Points, and directions from which they are looked at, to measure the crowding.
+_MOST_CLUMP = 16  # Points, up to which that is checked.
+_SAMPLED = 24  # Points around which the crowding is measured ...
+_VIEWS = 6  # ... and directions from which they are looked at.
 
 
 def draw(points: Floats, first: Indices, pools: Indices, random: np.random.Generator) -> Indices:
     """(T, 3) large and fair triangles. Each has one of `first` (T,), and two among its `pools` (T,) nearest."""
     order = np.argsort(_distances(points[first], points), 1)
-    extent = np.linalg.norm(points[first] - points[order[np.arange(len(first)), pools * 3 // 4]], axis=1)
+    outer = order[np.arange(len(first)), pools * 3 // 4]
+    extent = np.linalg.norm(points[first] - points[outer], axis=1)
     ranks = random.integers(1, pools[:, None, None] + 1, (len(first), _DRAWS, 2))
     others = np.take_along_axis(order[:, None], ranks, 2)
     one, two = np.moveaxis(points[others] - points[first, None, None], 2, 0)
@@ -45,7 +48,8 @@ def pool_for(points: Floats, share: float, random: np.random.Generator) -> tuple
     reach = np.sort(_distances(sample, points), 1)
     views = np.linalg.qr(random.normal(size=(_VIEWS, 3, 2))).Q
     in_images = np.sort(np.concatenate([_distances(sample @ view, points @ view) for view in views], 1), 1)
-    within = np.mean([np.searchsorted(*own, "right") for own in zip(in_images, reach, strict=True)], 0)
+    counts = [np.searchsorted(seen, limits, "right") for seen, limits in zip(in_images, reach, strict=True)]
+    within = np.mean(counts, 0)
     shares = within / in_images.shape[1]
     pool = min(max(int(np.searchsorted(shares, share)) - 1, _LEAST_POOL), len(points) - 1)
     return pool, float(shares[pool])

@@ -7,22 +7,24 @@ import torch
 
 Result = TypeVar("Result")
 
-# Numbers in the largest tensor of a batch. On the CPU it should stay near the caches, and on a GPU fill the card.
-_MOST_ON_CPU, _MOST_ON_GPU = 2**23, 2**28
-_MOST_PADDING = 1.5  # On the CPU, the work of a batch over what its problems need.
+# Numbers in the largest tensor of a batch.
+_MOST_ON_CPU = 2**23  # 32 MB, to stay near the caches.
+_MOST_ON_GPU = 2**28  # 1 GB, to fill the card.
+_MOST_PADDING = 1.5  # On the CPU, the work of a batch over what its problems need. A rough choice.
 
 
 def paired_lists(first: Any, second: Any, prior: Any, is_list: Callable[[Any], bool]) -> list[tuple[Any, Any, Any]]:
     """The first set, second set and prior of each pair. What is given once serves all pairs."""
     is_one_prior = not isinstance(prior, list | tuple) or (len(prior) > 0 and _is_row(prior[0]))
     given = [(first, is_list(first)), (second, is_list(second)), (prior, not is_one_prior)]
-    lengths = [len(own) for own, several in given if several]
+    lengths = [len(value) for value, several in given if several]
     if len(set(lengths)) > 1:
         raise ValueError(f"The lists must be equally long, but their lengths are {lengths}.")
     if not is_one_prior and not (is_list(first) or is_list(second)):
         raise ValueError("`prior` is a list, but there is only one pair of sets. Pass one transform.")
     count = lengths[0] if lengths else 1
-    return list(zip(*(own if several else [own] * count for own, several in given), strict=True))
+    per_pair = [value if several else [value] * count for value, several in given]
+    return list(zip(*per_pair, strict=True))
 
 
 def _is_row(value: Any) -> bool:

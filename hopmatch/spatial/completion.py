@@ -12,8 +12,10 @@ from hopmatch.spatial.motions.base import Motion
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Search
 
+# Rough choices.
 _COMPLETIONS = 2
-_LOPSIDED, _LEAST_OFFSET = 2.5, 0.05  # In standard errors, and in deviations of the rows.
+_LOPSIDED = 2.5  # Standard errors, by which the mean of the paired rows may be off ...
+_LEAST_OFFSET = 0.05  # ... beside so many standard deviations of the rows.
 
 
 def complete(search: Search) -> None:
@@ -57,7 +59,8 @@ def _best(search: Search) -> Answers:
 def _regrow(search: Search, motion: Motion, rounds: int) -> None:
     """From the better half of each answer's pairs, since those at the frontier may be wrong and hold it back."""
     best = _best(search)
-    usual = best.gain.sum(2, keepdims=True) / np.maximum((best.state >= 0).sum(2, keepdims=True), 1)
+    pairs = np.maximum((best.state >= 0).sum(2, keepdims=True), 1)
+    usual = best.gain.sum(2, keepdims=True) / pairs
     matrix = upload(best.matrix, search.problem.room.device)
     state = upload(np.where(best.gain >= usual, best.state, -1), matrix.device)
     search.add(Hypotheses(motion, matrix, state, rounds=rounds, tries=best.tries[:, 0], keeps_all=True))
@@ -68,8 +71,11 @@ def _is_lopsided(points: Floats, best: Answers) -> Flags:
     is_paired = best.gain > 0
     is_covered = is_paired | (best.remoteness < 1)
     features = np.concatenate([points, np.square(points).sum(2, keepdims=True)], 2)
-    pairs, covered = (np.maximum(own.sum(2), 1) for own in (is_paired, is_covered))
+    pairs = np.maximum(is_paired.sum(2), 1)
+    covered = np.maximum(is_covered.sum(2), 1)
     mean = (is_covered @ features)[:, 0] / covered
     variance = (is_covered @ np.square(features))[:, 0] / covered - np.square(mean)
     offset = (is_paired @ features)[:, 0] / pairs - mean
-    return (np.square(offset) > variance * (_LOPSIDED**2 * (1 / pairs - 1 / covered) + _LEAST_OFFSET**2)).any(1)
+    sampling_error = 1 / pairs - 1 / covered  # The variance of a mean of `pairs` drawn from `covered`, per unit.
+    allowed = variance * (_LOPSIDED**2 * sampling_error + _LEAST_OFFSET**2)
+    return (np.square(offset) > allowed).any(1)

@@ -28,10 +28,12 @@ class ExhaustiveSearch(Search):
         self.weak = weak
 
     def judged(self) -> Verdicts:
-        answers, columns = self.answers, self.problem.second.counts
+        answers = self.answers
+        columns = self.problem.second.counts
         with np.errstate(invalid="ignore", over="ignore"):
             score = Evidence(answers, columns, answers.distance <= 1).against_clutter
         leading = score.max(1, keepdims=True)
-        is_chance = (score < np.minimum(_CHANCE_SHARE * (leading - self.weak), _MOST_CHANCE)) & (score < leading)
+        chance_level = np.minimum(_CHANCE_SHARE * (leading - self.weak), _MOST_CHANCE)
+        is_chance = (score < chance_level) & (score < leading)
         gain = answers.gain * ~is_chance[..., None]
         return judge(replace(answers, gain=gain), columns, self.options.allow_mirror)

@@ -15,7 +15,7 @@ from torch.nn.functional import normalize
 from hopmatch.spatial.items import Items, take, upload
 from hopmatch.spatial.rotations import determinant
 
-_LEAST_SINE = 0.2  # Of the angle between a frame's axes.
+_LEAST_SINE = 0.2  # Of the angle between a frame's axes: 12 degrees, a rough bound on how much noise is magnified.
 _LEAST_LENGTH = 1e-7  # Of its first, in radii: the rounding of float32.
 
 
@@ -25,29 +25,33 @@ class Framing:
 
     Attributes:
         spanning: How many span one.
-        own: Among so many of the nearest in the first set ...
-        other: ... and in the second.
+        in_first: Among so many of the nearest in the first set ...
+        in_second: ... and in the second.
         tolerance: Of a neighbour's place, in the frame's units.
     """
 
     spanning: int
-    own: int
-    other: int
+    in_first: int
+    in_second: int
     tolerance: float
 
     @property
-    def own_spans(self) -> NDArray[np.int64]:
+    def first_spans(self) -> NDArray[np.int64]:
         """(spans, spanning) places in a point's list of its nearest, which starts with the point itself."""
-        return np.array(list(combinations(range(1, self.own + 1), self.spanning)))
+        return np.array(list(combinations(range(1, self.in_first + 1), self.spanning)))
 
     @property
-    def other_spans(self) -> NDArray[np.int64]:
+    def second_spans(self) -> NDArray[np.int64]:
         """The same for the second set, in every order."""
-        return np.array(list(permutations(range(1, self.other + 1), self.spanning)))
+        return np.array(list(permutations(range(1, self.in_second + 1), self.spanning)))
 
 
-SIMILAR = {2: Framing(1, 3, 10, 0.2), 3: Framing(2, 3, 8, 0.2)}  # For each number of axes.
-SHEARED = Framing(2, 4, 8, 0.1)  # In the plane.
+# Rough choices. The work grows with the product of the two numbers of spans.
+SIMILAR = {  # For each number of axes.
+    2: Framing(spanning=1, in_first=3, in_second=10, tolerance=0.2),
+    3: Framing(spanning=2, in_first=3, in_second=8, tolerance=0.2),
+}
+SHEARED = Framing(spanning=2, in_first=4, in_second=8, tolerance=0.1)  # In the plane.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +80,8 @@ class Frames:
         spans = spans[(spans < index.shape[2]).all(1)]
         basis = _basis(offset[:, :, upload(spans, origins.device)].unbind(3))
         lengths = basis.square().sum(-2).sqrt_()
-        is_usable = (determinant(basis).abs() > _LEAST_SINE * lengths.prod(-1)) & (lengths[..., 0] > _LEAST_LENGTH)
-        is_usable = is_usable[..., None, None]
+        is_open = determinant(basis).abs() > _LEAST_SINE * lengths.prod(-1)
+        is_usable = (is_open & (lengths[..., 0] > _LEAST_LENGTH))[..., None, None]
         basis = basis.where(is_usable, torch.eye(axes, device=basis.device))
         if spans.shape[1] < axes:  # The axes are at right angles.
             inverse = basis.mT / basis[..., :1].square().sum(-2, keepdim=True)
@@ -95,4 +99,5 @@ def _basis(along: tuple[Tensor, ...]) -> Tensor:
         second = along[1] if len(along) == 2 else torch.stack([-first[..., 1], first[..., 0]], -1)
         return torch.stack([first, second], -1)
     normal = normalize(torch.linalg.cross(*along), dim=-1)
-    return torch.stack([first, torch.linalg.cross(normal, first), normal * first.norm(dim=-1, keepdim=True)], -1)
+    second = torch.linalg.cross(normal, first)
+    return torch.stack([first, second, normal * first.norm(dim=-1, keepdim=True)], -1)

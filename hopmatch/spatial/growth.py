@@ -24,8 +24,11 @@ from hopmatch_kernels.links import SLOTS, Links, Neurons
 # The links, chosen on half of the photographs: their noise beside that of the places, their weight and their toll.
 _LINK_NOISE = 1.5
 _LINKS = Links(weight=0.3, toll=0.3, strain=0.0)
-_EAGERNESS = 0.6  # The power of the prior odds for a pair. At 1, leftovers are paired at any distance.
-_OTHERS, _SHIFTS = 3, 4  # The hypotheses that go on beside the leader.
+
+# Rough choices.
+_PRIOR_POWER = 0.6  # Of the prior odds for a pair. At 1, leftovers are paired at any distance.
+_OTHERS = 3  # The hypotheses that go on beside the leader ...
+_SHIFTS = 4  # ... and its copies that are moved by a neighbour: on a square grid, one each way.
 _MIRRORED_LEAD = 0.6  # A mirror image that is not allowed competes with this share of its gain.
 _FAR = 100.0  # Radii. A shift to padding goes no further.
 
@@ -47,13 +50,15 @@ def grow(
     fitter = Fitter(problem, hypotheses.motion, hypotheses.matrix, hypotheses.spread)
     if hypotheses.state is not None:
         fitter.start(hypotheses.state)
-    closing = min(hypotheses.rounds, 2)
+    closing = min(hypotheses.rounds, 2)  # Rounds after the best are chosen.
+    may_shift_locally = closing > 1 or problem.odds.is_listed
     for turn in range(hypotheses.rounds + closing):
         column, cost, _ = fitter.candidates(problem.odds)
         if turn == 0:
             nearest = column[..., 0]
-        state = settle(energy_of(problem, fitter.rows, column, cost), None, solver).state.view(column.shape[:3])
-        fitter.refit(state, locally=turn > 0 and (closing > 1 or problem.odds.is_listed))
+        energy = energy_of(problem, fitter.rows, column, cost)
+        state = settle(energy, None, solver).state.view(column.shape[:3])
+        fitter.refit(state, locally=turn > 0 and may_shift_locally)
         if turn == hypotheses.rounds - 1 and not hypotheses.keeps_all:
             parents, shift = _branches(fitter, state, _gain(column, cost, state), allow_mirror)
             fitter.branch(parents, shift)
@@ -73,20 +78,33 @@ def _downloaded(
 ) -> Answers:
     _, weight, noise = fitter.weigh(state)
     landed = fitter.rows.probes[:, :, :, 0]
-    of_rows = {"state": state, "gain": gain, "remoteness": remoteness, "landed": landed, "room": fitter.room}
-    of_rows |= {"weight": weight, "nearest": nearest}
+    of_rows = {
+        "state": state,
+        "gain": gain,
+        "remoteness": remoteness,
+        "landed": landed,
+        "room": fitter.room,
+        "weight": weight,
+        "nearest": nearest,
+    }
     matrix, deviation, *arrays = download(fitter.matrix, noise, *of_rows.values())
-    motion, axes, ones = fitter.motion, fitter.problem.probes.shape[3], np.ones(noise.shape)
-    place = ones * (0 if hypotheses.keeps_all else np.arange(ones.shape[1]))
+
+    motion = fitter.motion
+    axes = fitter.problem.probes.shape[3]
+    ones = np.ones(noise.shape)
+    is_shifted = np.zeros(noise.shape, bool)
+    if not hypotheses.keeps_all:  # `_branches` puts them right after the leader.
+        shifts = min(_SHIFTS, fitter.problem.second.points.shape[1] - 1)
+        is_shifted[:, 1 : 1 + shifts] = True
     return Answers(
         **dict(zip(of_rows, arrays, strict=True)),
         matrix=matrix[..., : axes + 1],
         strain=motion.strain(matrix) / deviation,
         fitted=ones * motion.least_pairs(axes),
         tries=ones * np.reshape(hypotheses.tries, (-1, 1)),
-        is_shifted=(place > 0) & (place <= min(_SHIFTS, fitter.problem.second.points.shape[1] - 1)),
+        is_shifted=is_shifted,
         is_mirrored=motion.is_mirrored(torch.from_numpy(matrix)).numpy(),
-        distance=0 * ones,
+        distance=np.zeros(noise.shape),
         has_colours=(ones > 0) & np.reshape(fitter.problem.has_colours, (-1, 1)),
     )
 
@@ -110,10 +128,12 @@ def _branches(fitter: Fitter, state: Tensor, gain: Tensor, allow_mirror: bool) -
         gain = gain.where(~fitter.motion.is_mirrored(fitter.matrix)[..., None], gain * _MIRRORED_LEAD)
     leader = gain.sum(2).argmax(1, keepdim=True)
     leading = take(state, leader)
-    others = gain.masked_fill(state == leading, 0).sum(2).scatter_(1, leader, -torch.inf)
-    kept = others.topk(min(_OTHERS, others.shape[1] - 1)).indices
+    gain_beside_leader = gain.masked_fill(state == leading, 0).sum(2).scatter_(1, leader, -torch.inf)
+    kept = gain_beside_leader.topk(min(_OTHERS, gain.shape[1] - 1)).indices
 
-    pivot = leading.gather(2, take(gain, leader).argmax(2, keepdim=True))[:, 0].clamp(min=0)
+    # The shifts lead from the column of the leader's best pair to that column's nearest, the first being itself.
+    best_row = take(gain, leader).argmax(2, keepdim=True)
+    pivot = leading.gather(2, best_row)[:, 0].clamp(min=0)
     neighbours = take(second.nearest[0], pivot)[:, 0, : 1 + _SHIFTS]
     shift = take(second.position, neighbours) - take(second.position, pivot)
     shift = shift.clamp_(-_FAR, _FAR)
@@ -126,7 +146,7 @@ def _toll(problem: Problem, state: Tensor) -> Tensor:
     pairs = np.arange(state.shape[2] + 1)
     rows, columns = (items.counts[:, None] + 2 for items in (problem.first, problem.second))
     left_over = (rows - pairs).clip(min=2) * (columns - pairs).clip(min=2) / (rows * columns)
-    table = upload(_EAGERNESS * np.log(left_over), state.device)
+    table = upload(_PRIOR_POWER * np.log(left_over), state.device)
     return table.gather(1, (state >= 0).sum(2))[..., None, None]
 
 
@@ -143,4 +163,5 @@ def energy_of(problem: Problem, rows: nearby.Rows, column: Tensor, cost: Tensor)
         unit=problem.columns.unit,
         noise=rows.noise.flatten() * _LINK_NOISE,
     )
-    return CandidateEnergy(neurons, _LINKS._replace(weight=_LINKS.weight * problem.linking), len(neurons.cost))
+    links = _LINKS._replace(weight=_LINKS.weight * problem.linking)
+    return CandidateEnergy(neurons, links, len(neurons.cost))

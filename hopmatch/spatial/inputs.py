@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hopmatch._arrays import Array, Floats, as_tensor
+from hopmatch.spatial.kinds import Nested
 
 
 def is_list_of_sets(value: Any) -> bool:
@@ -13,12 +14,13 @@ def is_list_of_sets(value: Any) -> bool:
     if not isinstance(value, list | tuple) or not value:
         return False
     shape = np.shape(value[0])
-    return len(shape) > 2 or (
-        len(shape) == 2 and (shape[0] != 1 or np.shape(value[-1])[0] != 1)
-    )  # Not OpenCV's (n, 1, 2).
+    if len(shape) != 2:
+        return len(shape) > 2
+    is_from_opencv = shape[0] == 1 and np.shape(value[-1])[0] == 1  # One set, as (n, 1, 2).
+    return not is_from_opencv
 
 
-def finite_points(points: Array, name: str, axes: Container[int], most: int) -> Floats:
+def finite_points(points: Array | Nested, name: str, axes: Container[int], most: int) -> Floats:
     """(n, D) on the host, where n may be 0. It may share the caller's memory."""
     given = as_tensor(points, name).detach()
     given = given[:, 0] if given.ndim == 3 and given.shape[1] == 1 else given  # As OpenCV gives them.
@@ -36,7 +38,7 @@ def finite_points(points: Array, name: str, axes: Container[int], most: int) -> 
     return array
 
 
-def take_points(points: Array, name: str, axes: Container[int], least: int, most: int) -> Floats:
+def take_points(points: Array | Nested, name: str, axes: Container[int], least: int, most: int) -> Floats:
     """`finite_points` that are enough, and not all in one place."""
     array = finite_points(points, name, axes, most)
     if len(array) < least:

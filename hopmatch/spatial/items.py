@@ -14,10 +14,10 @@ from hopmatch._arrays import Floats
 from hopmatch._statistics import median
 from hopmatch_kernels import proximity
 
-_SAME_PLACE = 0.04  # In spacings.
+_SAME_PLACE = 0.04  # In spacings. A rough choice.
 _LINKED = 10  # Of the nearest, the item itself included. On real photographs 7 and 16 do as well, and 16 is slower.
 _FAR = 1e9  # Where padding lies, in a set whose own radius is 1.
-_CLOSE = 4  # The neighbours whose mean distance is the spacing.
+_CLOSE = 4  # The neighbours whose mean distance is the spacing. `nearby.algebra.place_cost` assumes this number.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Items:
     @staticmethod
     def of(sets: Sequence[Floats], device: torch.device, least_radius: Floats | float = 0.0) -> "Items":
         """From the points (n, D) of each set. Medians keep stray points from setting the scale."""
-        counts = np.array([len(own) for own in sets])
+        counts = np.array([len(points) for points in sets])
         points = padded(sets, np.nan)
         centre = quantile(points, counts, 0.5)
         points -= centre[:, None]
@@ -51,9 +51,10 @@ class Items:
         radius = np.maximum(quantile(distance, counts, 0.75), least_radius)
         radius = np.where(radius > 0, radius, quantile(distance, counts, 1))
         points /= radius[:, None, None]
-        present = distance == distance
+        present = ~np.isnan(distance)
         position = upload(np.where(present[..., None], points, _FAR), device)
-        return Items(np.where(present[..., None], points, 0), counts, centre, radius, position, upload(present, device))
+        points = np.where(present[..., None], points, 0)
+        return Items(points, counts, centre, radius, position, upload(present, device))
 
     @cached_property
     def nearest(self) -> tuple[Tensor, Tensor]:
@@ -124,7 +125,12 @@ def quantile(values: Floats, counts: NDArray[Any], share: float) -> Floats:
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     """`array` on `device`, with floats as float32, and without waiting for it."""
     dtype = np.float32 if array.dtype.kind == "f" else array.dtype
-    return torch.from_numpy(np.ascontiguousarray(array, dtype)).to(device, non_blocking=True)
+    return upload_exactly(np.ascontiguousarray(array, dtype), device)
+
+
+def upload_exactly(array: NDArray[Any], device: torch.device) -> Tensor:
+    """As `upload`, in the array's dtype. On the CPU it may share the array's memory: never write to it."""
+    return torch.from_numpy(np.ascontiguousarray(array)).to(device, non_blocking=True)
 
 
 def download(*tensors: Tensor) -> list[NDArray[Any]]:
@@ -140,5 +146,6 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     """`values[b, index[b, ...]]` for values (B, n, ...) and an index that is not negative."""
     flat = index.flatten(1).long()
     rest = values.shape[2:]
-    picked = values.gather(1, flat.view(*flat.shape, *[1] * len(rest)).expand(*flat.shape, *rest))
+    spread = flat.view(*flat.shape, *[1] * len(rest)).expand(*flat.shape, *rest)
+    picked = values.gather(1, spread)
     return picked.view(*index.shape, *rest)

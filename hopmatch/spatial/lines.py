@@ -56,7 +56,8 @@ class AlongLines(Outcome):
 
     @cached_property
     def _run(self) -> Run:
-        problem, options = self.search.problem, self.search.options
+        problem = self.search.problem
+        options = self.search.options
         device = problem.room.device
         expected = upload(self.search.answers.landed[self._at], device)
         line = MOTIONS["epipolar"].lift(problem.probes) @ upload(self.fits.matrix, device).mT[:, None]
@@ -67,17 +68,26 @@ class AlongLines(Outcome):
             target = take(problem.second.position, column.clamp(min=0))
             return (target * line[..., :2]).sum(3).add_(line[..., 2]).abs_().where(column >= 0, torch.nan)
 
-        usual = problem.first.median(from_line(upload(self._settled_state(), device)[..., None])[..., 0])
-        across = (_MEDIANS * usual).maximum(problem.least_noise)[:, None, None]
+        partner = upload(self._settled_state(), device)[..., None]
+        median_distance = problem.first.median(from_line(partner)[..., 0])
+        across = (_MEDIANS * median_distance).maximum(problem.least_noise)[:, None, None]
+
+        # The log odds against a pair: t distributions across the line and along it, beside clutter.
         column = self._candidates(expected)
         place = column.clamp(min=0)
-        along = (take(problem.second.position, place) - expected[:, :, None]).square_().sum(3).div_(_ALONG**2)
-        cost = (_TAIL + 1) / 2 * (from_line(column) / across).square_().div_(_TAIL).log1p_() + along.log1p_()
-        cost -= (take(problem.columns.room, place).square_() / (_SPREAD * _ALONG * across)).log_()
-        cost = (cost if self.odds is None else cost - self.odds).nan_to_num_(torch.inf, torch.inf)
+        offset = take(problem.second.position, place) - expected[:, :, None]
+        cost_along = offset.square_().sum(3).div_(_ALONG**2).log1p_()
+        cost_across = (_TAIL + 1) / 2 * (from_line(column) / across).square_().div_(_TAIL).log1p_()
+        clutter_area = take(problem.columns.room, place).square_()
+        cost = cost_across + cost_along
+        cost -= (clutter_area / (_SPREAD * _ALONG * across)).log_()
+        if self.odds is not None:
+            cost = cost - self.odds
+        cost.nan_to_num_(torch.inf, torch.inf)
 
         noise = cost.new_full((len(cost), 1), _LINK_NOISE)
-        rows = nearby.Rows(expected[:, None, :, None], torch.zeros_like(cost[:, None, :, 0]), problem.doubt, noise)
+        leverage = torch.zeros_like(cost[:, None, :, 0])
+        rows = nearby.Rows(expected[:, None, :, None], leverage, problem.doubt, noise)
         energy = energy_of(problem, rows, column[:, None], cost[:, None])
         return settle(energy, None, options.solver, trace=options.trace)
 

@@ -39,13 +39,18 @@ def listed(first: Items, second: Items, noise: float | None, alike: Tensor, wort
         independent=_INDEPENDENT_IN_SPACE if in_space else problem.independent,
     )
     if noise is None:
-        problem = replace(problem, odds=_MEASURED, least_noise=torch.full_like(problem.grain, _LEAST_NOISE))
-    return problem if in_space else replace(problem, is_noise_known=False, odds=_MEASURED, last_odds=_WITH_DEPTH)
+        least_noise = torch.full_like(problem.grain, _LEAST_NOISE)
+        problem = replace(problem, odds=_MEASURED, least_noise=least_noise)
+    if in_space:
+        return problem
+    return replace(problem, is_noise_known=False, odds=_MEASURED, last_odds=_WITH_DEPTH)
 
 
 def options_for_lists(options: Options, axes: int) -> Options:
     """Without a translation among the choices in space, where a turn of a degree could hide among the near misses."""
-    return replace(options, motions=options.motions[1:]) if axes == 3 and len(options.motions) > 1 else options
+    if axes == 3 and len(options.motions) > 1:
+        return replace(options, motions=options.motions[1:])
+    return options
 
 
 def _room_of_all(items: Items) -> Tensor:

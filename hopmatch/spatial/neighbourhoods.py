@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,20 +19,33 @@ from hopmatch.spatial.rotations import determinant
 from hopmatch_kernels import proximity
 from hopmatch_kernels.links import SLOTS
 
+# Rough choices, which trade time for recall.
 _PROBES = 11  # Neighbours that a frame of the first set lays on those of the second.
-_FIRST_ANCHORS, _ANCHORS = 28, 48  # Points of the first set in the first attempt, which mostly suffices, and in others.
-_MOST_SCORES = 2**23  # At once, for each problem.
-_ABSENT = 1e4  # Where a neighbour that does not exist lies in a frame.
+_FIRST_ANCHORS = 28  # Points of the first set in the first attempt, which mostly suffices ...
+_ANCHORS = 48  # ... and in each later one.
 _SAMPLE = 512  # Frames of the second set, on which the usual score of one of the first is measured.
+_LEAST_DEVIATION = 0.1  # Added to that of those scores, which may all be alike.
+
+_MOST_SCORES = 2**23  # At once, for each problem: 32 MB.
+_ABSENT = 1e4  # Where a neighbour that does not exist lies in a frame.
 
 # Chosen on clustered points with 40% outliers on each side.
 _FOLLOWED = 4  # Columns for each anchor and side.
 _REACHES = 12, 36, 36  # The neighbours to which a frame is fitted, step by step.
 _TOLERANCE = 0.2  # Of their places, in rooms.
 _DAMPING = 0.1  # Of those fits, in squared rooms.
-_FIRST_LOOK = 0.1  # The weight of a frame's standing before those steps, beside its support after them.
+_FIRST_LOOK = 0.1  # The weight of a frame's z-score before those steps, beside its support after them.
 _SHARPNESS = 1.5  # Nats of output per unit of support.
 _STRAIN = 0.15
+
+
+class _BestFrames(NamedTuple):
+    """The k best columns for each of a rows on each of S sides, as (B, S, a, k, ...)."""
+
+    z_score: Tensor  # Of the best pair of frames, among all with the row's frame.
+    row_span: Tensor  # Which of the row's frames that is.
+    column: Tensor
+    basis: Tensor  # (..., D, D) of the column's frame
 
 
 def size_of(rows: int, columns: int, axes: int) -> int:
@@ -39,9 +53,9 @@ def size_of(rows: int, columns: int, axes: int) -> int:
     return min(rows, _ANCHORS) * columns * (60 if axes == 2 else 340)
 
 
-def anchor_sets(problem: Problem, doubt: Tensor) -> Iterator[Tensor]:
-    """(B, a) sets of different rows, in the rising order of `doubt` (B, n)."""
-    order = doubt.where(problem.first.present, torch.inf).argsort(dim=1, stable=True)
+def anchor_sets(problem: Problem, rank: Tensor) -> Iterator[Tensor]:
+    """(B, a) sets of different rows, in the rising order of `rank` (B, n)."""
+    order = rank.where(problem.first.present, torch.inf).argsort(dim=1, stable=True)
     yield order[:, :_FIRST_ANCHORS]
     if order.shape[1] > _FIRST_ANCHORS:
         start = _FIRST_ANCHORS if order.shape[1] > _FIRST_ANCHORS + _ANCHORS else 0
@@ -55,9 +69,9 @@ def look_alikes(problem: Problem, rows: Tensor, framing: Framing, among: Tensor 
     """
     first, second = problem.first, problem.second
     batch, columns, axes = second.position.shape
-    own = Frames.of(first, rows, framing.own_spans, 1 + _PROBES)
-    probes = own.local.nan_to_num(_ABSENT)[:, None]
-    inverse = own.inverse[:, None]
+    row_frames = Frames.of(first, rows, framing.first_spans, 1 + _PROBES)
+    probes = row_frames.local.nan_to_num(_ABSENT)[:, None]
+    inverse = row_frames.inverse[:, None]
     is_similar = framing.spanning < axes
     if is_similar:  # The last axis follows from the others, and a mirror reverses it.
         mirror = upload(np.r_[np.ones(axes - 1), -1], rows.device)
@@ -65,16 +79,19 @@ def look_alikes(problem: Problem, rows: Tensor, framing: Framing, among: Tensor 
         inverse = torch.cat([inverse, inverse * mirror[:, None]], 1)
 
     # Each part of a large set is spread over all of it, so that standing out means the same in all parts.
-    among = torch.arange(columns, device=rows.device).expand(batch, -1) if among is None else among
-    count = math.ceil(math.prod(probes.shape[1:4]) * among.shape[1] * len(framing.other_spans) / _MOST_SCORES)
+    if among is None:
+        among = torch.arange(columns, device=rows.device).expand(batch, -1)
+    scores = math.prod(probes.shape[1:4]) * among.shape[1] * len(framing.second_spans)
+    count = math.ceil(scores / _MOST_SCORES)
     parts = [among[:, part::count] for part in range(count)]
-    standing, own_span, column, basis = _merged([_best_frames(probes, second, part, framing) for part in parts])
-    inverse = inverse.gather(3, own_span[..., None, None].expand(*own_span.shape, axes, axes))
-    frame = basis @ inverse
-    frame, support = _followed_up(problem, MOTIONS["similarity" if is_similar else "affine"], rows, column, frame)
+    z_score, row_span, column, basis = _merged([_best_frames(probes, second, part, framing) for part in parts])
+
+    inverse = inverse.gather(3, row_span[..., None, None].expand(*row_span.shape, axes, axes))
+    motion = MOTIONS["similarity" if is_similar else "affine"]
+    frame, support = _followed_up(problem, motion, rows, column, basis @ inverse)
 
     is_real = take(first.present, rows)[:, None, :, None] & take(second.present, column)
-    score = (support + _FIRST_LOOK * standing).masked_fill_(~is_real, -torch.inf)
+    score = (support + _FIRST_LOOK * z_score).masked_fill_(~is_real, -torch.inf)
     output = ((score - score.amax((1, 2, 3), keepdim=True)) * _SHARPNESS).exp_().nan_to_num_(0)
     if not is_similar:  # Such frames mirror by themselves.
         is_mirrored = determinant(frame) < 0
@@ -82,38 +99,51 @@ def look_alikes(problem: Problem, rows: Tensor, framing: Framing, among: Tensor 
         frame = frame.expand(-1, 2, -1, -1, -1, -1)
     empty = SLOTS - column.shape[3]
     column = pad(column.int().where(output > 0, -1), (0, empty), value=-1)
-    return Candidates(rows, column, pad(output, (0, empty)), pad(frame, (0, 0, 0, 0, 0, empty)), _STRAIN)
+    output = pad(output, (0, empty))
+    frame = pad(frame, (0, 0, 0, 0, 0, empty))
+    return Candidates(rows, column, output, frame, _STRAIN)
 
 
-def _merged(parts: list[list[Tensor]]) -> list[Tensor]:
-    """The best of what `_best_frames` gave for several parts of the second set."""
+def _merged(parts: list[_BestFrames]) -> _BestFrames:
+    """The best of several parts of the second set."""
     if len(parts) == 1:
         return parts[0]
-    joined = [torch.cat(own, 3) for own in zip(*parts, strict=True)]
-    best = joined[0].topk(_FOLLOWED).indices
-    return [take(own.flatten(0, 2), best.flatten(0, 2)).unflatten(0, best.shape[:3]) for own in joined]
+    joined = _BestFrames(*(torch.cat(pieces, 3) for pieces in zip(*parts, strict=True)))
+    best = joined.z_score.topk(_FOLLOWED).indices
+
+    def chosen(values: Tensor) -> Tensor:
+        return take(values.flatten(0, 2), best.flatten(0, 2)).unflatten(0, best.shape[:3])
+
+    return _BestFrames(*map(chosen, joined))
 
 
-def _best_frames(probes: Tensor, second: Items, among: Tensor, framing: Framing) -> list[Tensor]:
-    """(B, S, a, k, ...) of the best columns `among` (B, c): their standing, the row's span, themselves, their basis."""
-    other, columns = Frames.of(second, among, framing.other_spans, proximity.FEW), among.shape[1]
-    targets = other.local.nan_to_num_(-_ABSENT).flatten(1, 2)
-    sharpness = (framing.tolerance**2 * (1 + probes.square().sum(-1, keepdim=True))).reciprocal().expand_as(probes)
+def _best_frames(probes: Tensor, second: Items, among: Tensor, framing: Framing) -> _BestFrames:
+    """Lay the rows' neighbours `probes` (B, S, a, spans, P, D) on those of each of the columns `among` (B, c)."""
+    columns = among.shape[1]
+    column_frames = Frames.of(second, among, framing.second_spans, proximity.FEW)
+    targets = column_frames.local.nan_to_num_(-_ABSENT).flatten(1, 2)
+    variance = framing.tolerance**2 * (1 + probes.square().sum(-1, keepdim=True))  # Far probes are less sure.
+    sharpness = variance.reciprocal().expand_as(probes)
     scores = proximity.overlap(probes.flatten(1, 3), sharpness.flatten(1, 3), targets)
     scores = scores.view(*probes.shape[:4], -1)
-    # Some frames fit nearly anything. What counts is standing out among those that exist, whose origins score.
-    sample = scores[..., :: scores.shape[4] // _SAMPLE | 1]
+
+    # Some frames fit nearly anything, so scores are standardised. A frame that exists scores over 1 by its origin.
+    stride = (scores.shape[4] // _SAMPLE) | 1  # Odd, so that it does not keep meeting the same span.
+    sample = scores[..., ::stride]
     sample = sample.where(sample > 1, torch.nan)
     mean = sample.nanmean(4, keepdim=True).nan_to_num_(0)
-    spread = (sample - mean).square_().nanmean(4, keepdim=True).nan_to_num_(0).sqrt_()
-    scores = scores.unflatten(4, (columns, -1))
-    standing = (scores.amax(5) - mean) / (spread + 0.1)
+    deviation = (sample - mean).square_().nanmean(4, keepdim=True).nan_to_num_(0).sqrt_()
+    scores = scores.unflatten(4, (columns, -1))  # (B, S, a, the row's spans, c, the column's spans)
+    z_score = (scores.amax(5) - mean) / (deviation + _LEAST_DEVIATION)
 
-    best, column = standing.amax(3).topk(min(_FOLLOWED, columns))
-    span = standing.gather(4, column[:, :, :, None].expand(-1, -1, -1, standing.shape[3], -1)).argmax(3)
-    of_column = take(scores.flatten(0, 2).flatten(1, 2), (span * columns + column).flatten(0, 2))
-    frame = column * scores.shape[5] + of_column.argmax(2).view_as(column)
-    return [best, span, take(among, column), take(other.basis.flatten(1, 2), frame)]
+    # The best columns, and then the two spans that made each the best.
+    best, column = z_score.amax(3).topk(min(_FOLLOWED, columns))
+    for_each_span = column[:, :, :, None].expand(-1, -1, -1, z_score.shape[3], -1)
+    row_span = z_score.gather(4, for_each_span).argmax(3)
+    of_column = take(scores.flatten(0, 2).flatten(1, 2), (row_span * columns + column).flatten(0, 2))
+    column_span = of_column.argmax(2).view_as(column)
+    basis = take(column_frames.basis.flatten(1, 2), column * scores.shape[5] + column_span)
+    return _BestFrames(best, row_span, take(among, column), basis)
 
 
 def _followed_up(
@@ -128,23 +158,28 @@ def _followed_up(
 
     # From here on each anchor is a problem of its own, with the anchor at the origin.
     is_real = (take(first.present, near) & take(first.present, rows)[..., None]).flatten(0, 1)
-    features = motion.lift((take(first.position, near) - origin[:, :, None]).flatten(0, 1) * is_real[..., None])
-    own_room = take(problem.room, near).flatten(0, 1)[:, None]
+    offset = (take(first.position, near) - origin[:, :, None]).flatten(0, 1)
+    features = motion.lift(offset * is_real[..., None])
+    row_room = take(problem.room, near).flatten(0, 1)[:, None]
     image = take(second.position, column)
-    matrix = homogeneous(frame, 0 * image, image).transpose(1, 2).reshape(batch * anchors, -1, axes + 1, axes + 1)
-    stiffness = own_room[..., :1].square().repeat(1, 1, axes + 1).mul_(_DAMPING).add_(1e-12)
+    matrix = homogeneous(frame, 0 * image, image)
+    matrix = matrix.transpose(1, 2).reshape(batch * anchors, -1, axes + 1, axes + 1)
+    ridge = row_room[..., :1].square().repeat(1, 1, axes + 1).mul_(_DAMPING).add_(1e-12)
+
+    # Iterative closest points, with Geman-McClure weights.
     for reach in _REACHES:
-        sources = Sources(features[:, :reach], stiffness, stiffness[:, 0, 0])
+        sources = Sources(features[:, :reach], ridge, ridge[:, 0, 0])
         predicted = motion.apply(matrix, sources.features)
         partner = proximity.nearest(predicted.view(batch, -1, axes), second.position)
         target = take(second.position, partner).view_as(predicted)
         room = take(second.spacing, partner).view(predicted.shape[:3])
-        room = room.minimum(own_room[..., :reach] * motion.magnification(matrix)[..., None])
+        room = room.minimum(row_room[..., :reach] * motion.magnification(matrix)[..., None])
         error = (target - predicted).square_().sum(3).div_(room.mul_(_TOLERANCE).square_())
-        worth = error.add_(1).reciprocal_().nan_to_num_(0).mul_(is_real[:, None, :reach])
-        matrix = motion.fit(Pairs(sources, target, worth.square(), predicted), matrix)
+        closeness = error.add_(1).reciprocal_().nan_to_num_(0).mul_(is_real[:, None, :reach])
+        matrix = motion.fit(Pairs(sources, target, closeness.square(), predicted), matrix)
 
     def by_side(values: Tensor) -> Tensor:
         return values.reshape(batch, anchors, sides, -1, *values.shape[2:]).transpose(1, 2)
 
-    return by_side(matrix[..., :axes, :axes]), by_side(worth.sum(2) * worth.shape[2] ** -0.5)
+    support = closeness.sum(2) * closeness.shape[2] ** -0.5
+    return by_side(matrix[..., :axes, :axes]), by_side(support)

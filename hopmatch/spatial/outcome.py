@@ -16,6 +16,7 @@ from hopmatch.spatial.selection import Fits, select
 from hopmatch.spatial.transform import Bend, Transform
 from hopmatch.spatial.verdict import LEAST_EVIDENCE
 
+# Rough choices.
 _ALIKE_PLACE = 0.4  # At this error, in rooms, a pair counts 1 / e in the similarity.
 _PLAINLY_ALIKE = 0.75  # Too few items can never rule out chance. With this similarity, they keep their pairs.
 _AS_GOOD = 0.75  # The share of an ambiguous answer's score from which another is listed beside it.
@@ -53,8 +54,10 @@ class Outcome:
         answers = self.search.answers
         is_paired = self.state >= 0
         error = np.square(answers.landed[self._at] - self.target).sum(2)[is_paired]
-        alike = np.exp(-error / np.square(_ALIKE_PLACE * answers.room[self._at][is_paired] + 1e-15))
-        return np.bincount(is_paired.nonzero()[0], alike, len(is_paired)).astype(np.float64)
+        tolerance = _ALIKE_PLACE * answers.room[self._at][is_paired] + 1e-15
+        closeness = np.exp(-error / np.square(tolerance))
+        problem_of_pair = is_paired.nonzero()[0]
+        return np.bincount(problem_of_pair, closeness, len(is_paired)).astype(np.float64)
 
     @cached_property
     def similarity(self) -> Floats:
@@ -84,16 +87,16 @@ class Outcome:
         return self._selected()
 
     def _selected(self) -> Fits:
-        problem, answers = self.search.problem, self.search.answers
-        pairs = answers.state[self._at], answers.weight[self._at], answers.matrix[self._at]
-        return select(self.search.options.motions, problem, *pairs)
+        search = self.search
+        chosen = search.answers[self._at]
+        return select(search.options.motions, search.problem, chosen.state, chosen.weight, chosen.matrix)
 
     @cached_property
     def transforms(self) -> list[tuple[str, Transform]]:
         """For each problem, the name of its motion and the transform, whatever the verdict."""
-        first, second, fits = self.search.problem.first, self.search.problem.second, self.fits
-        restated = [motion.restated(fits.matrix, first, second) for motion in set(fits.motion)]
-        by_motion = dict(zip(set(fits.motion), map(self.give, restated), strict=True))
+        first, second = self.search.problem.first, self.search.problem.second
+        fits = self.fits
+        by_motion = {motion: self.give(motion.restated(fits.matrix, first, second)) for motion in set(fits.motion)}
         affine = first.restated(fits.affine, second)
         given = None if all(motion.is_affine for motion in by_motion) else self.give(affine)
         transforms = []
@@ -110,7 +113,8 @@ class Outcome:
         is_used = weight > 1e-6 * weight.max()
         source = first.points[at, is_used]
         residual = self.target[at, is_used] - source @ affine[:-1, :-1].T - affine[:-1, -1]
-        return Bend(source * first.radius[at] + first.centre[at], residual * second.radius[at], weight[is_used])
+        knots = source * first.radius[at] + first.centre[at]
+        return Bend(knots, residual * second.radius[at], weight[is_used])
 
     def other(self, at: int, hypothesis: int) -> "Outcome":
         """An outcome in which problem `at` has that hypothesis."""
@@ -122,7 +126,8 @@ class Outcome:
 
     def distinct(self, at: int, least_pairs: int = 1) -> list[int]:
         """The best hypothesis, and then by score those that are allowed and share under half of their pairs."""
-        verdicts, states = self.search.verdicts, self.search.answers.state[at]
+        verdicts = self.search.verdicts
+        states = self.search.answers.state[at]
         kept = [int(self.chosen[at])]
         for hypothesis in np.argsort(-verdicts.score[at], kind="stable").tolist():
             is_paired = states[hypothesis] >= 0
@@ -133,19 +138,25 @@ class Outcome:
 
     def as_good(self, at: int) -> list[int]:
         """The best hypothesis and, if it is ambiguous, those that fit about as well."""
-        verdicts, best = self.search.verdicts, int(self.chosen[at])
+        verdicts = self.search.verdicts
+        best = int(self.chosen[at])
         if verdicts.verdict[at] != "ambiguous":
             return [best]
         score = verdicts.score[at]
-        return [own for own in self.distinct(at) if score[own] >= _AS_GOOD * score[best]][:_MOST_LISTED]
+        rivals = [rival for rival in self.distinct(at) if score[rival] >= _AS_GOOD * score[best]]
+        return rivals[:_MOST_LISTED]
 
     def pairs(self, at: int) -> Array:
         """(n,) one problem's `assignment`."""
-        return self.assignment[at, : self.search.problem.first.counts[at]]
+        return self.assignment[at, : self._rows(at)]
+
+    def _rows(self, at: int) -> int:
+        return int(self.search.problem.first.counts[at])
 
     def score(self, at: int) -> float:
         """The odds against scattered clutter, in powers of ten. An answer that is not allowed has none."""
-        verdicts, best = self.search.verdicts, (at, self.chosen[at])
+        verdicts = self.search.verdicts
+        best = at, self.chosen[at]
         return float(verdicts.score[best] if verdicts.is_allowed[best] else min(0, verdicts.score[best]))
 
     def evidence(self, at: int) -> float:
@@ -153,7 +164,7 @@ class Outcome:
 
     def start(self, at: int) -> Array:
         """(n,) the nearest column of each row under the first motion, where no other row has the same."""
-        nearest = self.search.answers.nearest[at, self.chosen[at], : self.search.problem.first.counts[at]]
+        nearest = self.search.answers.nearest[at, self.chosen[at], : self._rows(at)]
         is_alone = np.bincount(nearest + 1)[nearest + 1] == 1
         return self.give(np.where(is_alone, nearest, -1).astype(np.int64))
 
@@ -167,9 +178,11 @@ class Outcome:
         if run not in self._outputs:
             assert isinstance(run.energy, CandidateEnergy)
             self._outputs[run] = run.energy.winning_outputs(run.state).numpy(force=True)
-        outputs = (self._outputs[run][place] * (self.state[at] >= 0))[: self.search.problem.first.counts[at]]
+        outputs = self._outputs[run][place] * (self.state[at] >= 0)
         is_found = self.search.verdicts.verdict[at] == "found"
-        return self.give(outputs * np.float32(self.is_kept[at] / (1 if is_found else max(2, len(self.as_good(at))))))
+        answers = 1 if is_found else max(2, len(self.as_good(at)))
+        share = np.float32(self.is_kept[at] / answers)
+        return self.give(outputs[: self._rows(at)] * share)
 
     def network(self, at: int) -> Solution:
         """The last networks of the attempt that gave the answer."""

@@ -2,34 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import torch
 
-from hopmatch._arrays import Floats, as_tensor
+from hopmatch._arrays import Array, Floats, as_tensor
 from hopmatch.solvers.base import Solver
 from hopmatch.spatial.answers import Answers
 from hopmatch.spatial.fitting import Fitter
 from hopmatch.spatial.items import take, upload
+from hopmatch.spatial.kinds import Nested
 from hopmatch.spatial.motions.base import Motion
 from hopmatch.spatial.problem import Problem
 from hopmatch.spatial.propose import Candidates, Hypotheses, propose, spread_rows
 from hopmatch.spatial.transform import Transform
 
+GivenPrior: TypeAlias = Transform[Array] | Array | Nested
+GivenPriors: TypeAlias = GivenPrior | Sequence[GivenPrior | None] | None  # One for all pairs of sets, or one for each.
+
+# Rough choices.
 _SEEDS = 4
 _ANCHORS = 128
+_LOOSER = 4  # The factor on the slack of regions, for the first pairs.
+_TEMPERATURE = 8  # Nats of cost per nat of output.
 _STRAIN = 0.15  # By so much a prior's linear part may be off, for the first pairs.
 _TRIES = 30.0  # About how many distinct answers lie near a prior.
 _SAME_ROOMS = 0.1  # Distances below this are all alike.
-_NEAR_RADII, _NEAR_ROOMS = 0.5, 2.0  # An answer is near if it moves the rows by less than either.
+_NEAR_RADII = 0.5  # An answer is near if it moves the rows by less than this ...
+_NEAR_ROOMS = 2.0  # ... or this.
 
 
-def take_prior(prior: Any, axes: int) -> Transform:
+def take_prior(prior: GivenPrior, axes: int) -> Transform:
     """The caller's transform or matrix, checked."""
     if isinstance(prior, Transform) and len(prior.matrix) == axes + 1:
         return prior
-    matrix = as_tensor(np.asarray(prior) if isinstance(prior, Transform) else prior, "prior").double().numpy(force=True)
+    given = np.asarray(prior) if isinstance(prior, Transform) else prior
+    matrix = as_tensor(given, "prior").double().numpy(force=True)
     if matrix.shape == (axes, axes + 1):
         matrix = np.concatenate([matrix, np.eye(axes + 1)[-1:]])
     if matrix.shape != (axes + 1, axes + 1):
@@ -58,10 +67,11 @@ class Priors:
     def of(priors: Sequence[Transform], problem: Problem) -> "Priors":
         first, second = problem.first, problem.second
         axes = first.points.shape[2]
+        # Points on either side of the centre go with the rows, and give the affine map by central differences.
         cross = np.concatenate([np.eye(axes), -np.eye(axes)]) / 2
         points = np.concatenate([np.tile(cross, (len(priors), 1, 1)), first.points], 1)
         points = points * first.radius[:, None, None] + first.centre[:, None]
-        mapped = np.array([prior(own) for prior, own in zip(priors, points, strict=True)])
+        mapped = np.array([prior(places) for prior, places in zip(priors, points, strict=True)])
         mapped = (mapped - second.centre[:, None]) / second.radius[:, None, None]
         matrix = np.tile(np.eye(axes + 1), (len(priors), 1, 1))
         matrix[:, :-1, :-1] = (mapped[:, :axes] - mapped[:, axes : 2 * axes]).mT
@@ -71,11 +81,11 @@ class Priors:
     def hypotheses(self, problem: Problem, motion: Motion, solver: Solver) -> Hypotheses:
         """The priors themselves, and what the network makes of the columns that lie near each row under them."""
         matrix = upload(self.matrix[:, None], problem.room.device)
-        loose = problem.odds._replace(slack=4 * problem.odds.slack)
+        loose = problem.odds._replace(slack=_LOOSER * problem.odds.slack)
         column, cost, _ = Fitter(problem, motion, matrix, spread=1.0).candidates(loose)
         rows = spread_rows(problem.first, _ANCHORS)
         column, cost = (take(part[:, 0], rows)[:, None] for part in (column, cost))
-        output = ((cost.amin((2, 3), keepdim=True) - cost) / 8).exp().nan_to_num(0)
+        output = ((cost.amin((2, 3), keepdim=True) - cost) / _TEMPERATURE).exp().nan_to_num(0)
         frame = matrix[:, :, None, None, :-1, :-1].expand(*column.shape, -1, -1)
         near = propose(problem, motion, Candidates(rows, column, output, frame, _STRAIN), _SEEDS, solver)
         assert near.state is not None
@@ -86,9 +96,11 @@ class Priors:
         """With the paired rows' distances from where they were expected. A prior says which way round is proper."""
         is_paired = answers.state >= 0
         pairs = np.maximum(is_paired.sum(2), 1)
-        apart = np.linalg.norm(answers.landed - self.expected[:, None], axis=3).sum(2, where=is_paired) / pairs
+        moved = np.linalg.norm(answers.landed - self.expected[:, None], axis=3)
+        apart = moved.sum(2, where=is_paired) / pairs
         room = answers.room.sum(2, where=is_paired) / pairs
         radius = np.linalg.norm(self.matrix[:, :-1, :-1], axis=(1, 2)) / (self.matrix.shape[1] - 1) ** 0.5
-        distance = (apart + _SAME_ROOMS * room) / np.maximum(_NEAR_RADII * radius[:, None], _NEAR_ROOMS * room)
+        allowed = np.maximum(_NEAR_RADII * radius[:, None], _NEAR_ROOMS * room)
+        distance = (apart + _SAME_ROOMS * room) / allowed
         is_mirrored = answers.is_mirrored ^ (np.linalg.det(self.matrix)[:, None] < 0)
         return replace(answers, distance=distance, is_mirrored=is_mirrored)

@@ -16,6 +16,8 @@ from hopmatch_kernels import nearby
 # deviations is paired. A measured one is the scale of a t distribution, which is less than the deviation.
 _KNOWN = 30, 16
 _MEASURED = 4, 40
+
+# Rough choices.
 _LEAST_NOISE = 0.002  # Of a measured noise, in spacings. Exact copies would otherwise be infinitely unlikely.
 _RANKS_TELL = 0.8  # The share of true pairs whose looks rank near the top. The others rank anywhere.
 
@@ -66,7 +68,8 @@ class Problem:
 
     def evidence(self, gain: Tensor) -> Tensor:
         """What the gains (B, H, n) of pairs count in the verdict. Points in one place count as one."""
-        return gain - self.discount if self.shapes.row_masks.numel() else gain / self.first.copies[:, None]
+        is_regions = self.shapes.row_masks.numel() > 0
+        return gain - self.discount if is_regions else gain / self.first.copies[:, None]
 
     @staticmethod
     def of_points(first: Items, second: Items, noise: float | None, room: Tensor | None = None) -> "Problem":
@@ -75,20 +78,22 @@ class Problem:
         room = second.spacing if room is None else room
         grain = second.median(room)
         least = _LEAST_NOISE * grain if noise is None else upload(noise / second.radius, room.device)
-        floats, words = room.new_empty((batch, 0, 0)), room.new_empty((batch, 0, 0), dtype=torch.int32)
+        no_floats = room.new_empty((batch, 0, 0))
+        no_words = room.new_empty((batch, 0, 0), dtype=torch.int32)
+        tail, reach = _MEASURED if noise is None else _KNOWN
         return Problem(
             first=first,
             second=second,
             probes=(first.position * first.present[..., None])[:, :, None],
             doubt=first.present.float(),
             room=first.spacing,
-            columns=nearby.Columns(second.position.mT.contiguous(), torch.ones_like(room), room, floats),
-            shapes=nearby.Shapes(words, floats, words, floats),
-            odds=nearby.Odds(*(_MEASURED if noise is None else _KNOWN), second.position.shape[2]),
+            columns=nearby.Columns(second.position.mT.contiguous(), torch.ones_like(room), room, no_floats),
+            shapes=nearby.Shapes(no_words, no_floats, no_words, no_floats),
+            odds=nearby.Odds(tail, reach, dimensions=second.position.shape[2]),
             grain=grain,
             least_noise=least,
             is_noise_known=noise is not None,
-            alike=words.new_empty((batch, 1, count, 0)),
+            alike=no_words.new_empty((batch, 1, count, 0)),
             worth=room.new_empty((batch, 0)),
         )
 

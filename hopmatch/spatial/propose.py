@@ -23,6 +23,8 @@ _BEST_COST = -0.1
 _COST_PER_NAT = 0.3  # Of its output below the best.
 _TOLL = 0.25  # Two pairs that agree by less than this repel.
 _NOISE = 0.3  # Rooms.
+
+# Rough estimates.
 _FRAMES_PER_PAIR = 30.0  # About how many distinct ways a row can lie on a column.
 _ANOTHER_ROUND = 48, 600, 6000  # Rows. A round takes a hypothesis about three times as far from its seed.
 
@@ -95,15 +97,20 @@ def propose(problem: Problem, motion: Motion, candidates: Candidates, seeds: int
     constants = Links(weight=1.0, toll=_TOLL, strain=candidates.strain)
     seed = links.seeds(neurons, constants, candidates.output.flatten(0, 1), seeds).long()
 
+    # Each network starts with only its seed on.
     anchor = seed // SLOTS
     column = take(neurons.column.flatten(1), seed)
-    start = column.new_full((batch * sides, seeds, anchors), -1).scatter_(2, anchor[..., None], column[..., None])
+    start = column.new_full((batch * sides, seeds, anchors), -1)
+    start.scatter_(2, anchor[..., None], column[..., None])
     energy = CandidateEnergy(neurons, constants, batch * sides * seeds)
     settled = settle(energy, start.flatten(0, 1), solver).state.view(batch, sides * seeds, anchors)
 
     state = settled.new_full((batch, sides * seeds, problem.doubt.shape[1]), -1)
     state.scatter_(2, candidates.rows[:, None].expand_as(settled), settled)
-    frame = take(candidates.frame.flatten(0, 1).flatten(1, 2), seed).unflatten(0, (batch, sides)).flatten(1, 2)
+
+    # A hypothesis's first motion is its seed's frame, through its seed's two places.
+    frame = take(candidates.frame.flatten(0, 1).flatten(1, 2), seed)
+    frame = frame.unflatten(0, (batch, sides)).flatten(1, 2)
     origin = take(source, anchor.view(batch, -1))
     image = take(problem.second.position, column.view(batch, -1).clamp(min=0))
     tries = _FRAMES_PER_PAIR * problem.first.counts * problem.second.counts

@@ -37,7 +37,8 @@ _TOLERANCES = 0.7, 0.2, 2.5  # Of a distance, in spacings of the first set, whic
 _DEVIATIONS = 2.0  # The same in units of a noise that was given.
 _REACH = 2.0  # In tolerances: how far a pair may lie from its motion, and still support it.
 _REWEIGHINGS = 3
-_SCALE_BINS, _MOST_LOG_SCALE = 300, 1.5  # Of the histogram of ratios of distances, beside that of the sets' radii.
+_SCALE_BINS = 300  # Of the histogram of the logs of ratios of distances ...
+_MOST_LOG_SCALE = 1.5  # ... which reaches so far either side of the ratio of the sets' radii.
 _LAGS = 8  # Each match is compared with so many of the next for it.
 
 
@@ -78,8 +79,10 @@ def hypotheses(search: Search, rows: Tensor) -> Iterator[Hypotheses]:
     columns = take(problem.alike[:, 0, :, 0], rows)
     second = take(problem.second.position, columns.clamp(min=0))
     matches = _Matches(rows, columns, take(problem.first.position, rows), second)
-    for proposed in (_in_the_plane if second.shape[2] == 2 else _in_space)(search, matches):
-        yield replace(proposed, rounds=1, keeps_all=True, tries=_FRAMES_PER_MATCH * problem.first.counts)
+    attempts = _in_the_plane if second.shape[2] == 2 else _in_space
+    tries = _FRAMES_PER_MATCH * problem.first.counts
+    for proposed in attempts(search, matches):
+        yield replace(proposed, rounds=1, keeps_all=True, tries=tries)
 
 
 def _in_the_plane(search: Search, matches: _Matches) -> Iterator[Hypotheses]:
@@ -90,7 +93,8 @@ def _in_the_plane(search: Search, matches: _Matches) -> Iterator[Hypotheses]:
     for start in range(0, count, _ANCHORS):
         anchors = both[:, start : start + _ANCHORS]
         index, distance = proximity.nearest_few(anchors, both)
-        offset = (take(both, index) - anchors[:, :, None]).masked_fill_(distance[..., None] > _FAR, torch.nan)
+        offset = take(both, index) - anchors[:, :, None]
+        offset.masked_fill_(distance[..., None] > _FAR, torch.nan)
         before, after = offset.flatten(0, 1).mT.split(2, 1)
         maps = agreement.local_maps(before, after, _TOLERANCE)
         support, frame = (part[:, :sides].unflatten(0, (batch, -1)) for part in maps)
@@ -111,13 +115,15 @@ def _in_space(search: Search, matches: _Matches) -> Iterator[Hypotheses]:
 
     Unless a motion is named, none richer is tried: it could squash a room onto a wall, whose patches all look alike.
     """
-    problem, options = search.problem, search.options
+    problem = search.problem
+    options = search.options
     ratio = upload(problem.first.radius / problem.second.radius, matches.first.device)
     is_named = len(options.motions) == 1
     scales = [(ratio, options.searched if is_named else MOTIONS["rigid"])]
     if not options.searched.keeps_scale:
         scales.append((_commonest_scale(matches), options.searched if is_named else MOTIONS["similarity"]))
-    for factor in _TOLERANCES[: 1 if problem.is_noise_known else None]:
+    factors = _TOLERANCES[:1] if problem.is_noise_known else _TOLERANCES
+    for factor in factors:
         for scale, motion in scales:
             spacing = problem.first.median(problem.first.spacing) * scale
             tolerance = _DEVIATIONS * problem.least_noise if problem.is_noise_known else factor * spacing
@@ -129,14 +135,19 @@ def _commonest_scale(matches: _Matches) -> Tensor:
     both = torch.stack([matches.first, matches.second])
     apart = torch.cat([(both - both.roll(lag, 2)).norm(dim=3) for lag in range(1, _LAGS + 1)], 2)
     width = 2 * _MOST_LOG_SCALE / _SCALE_BINS
-    bins = ((apart[1] / apart[0]).log_() + _MOST_LOG_SCALE).div_(width).nan_to_num_(0).clamp_(0, _SCALE_BINS).long()
-    counts = torch.zeros_like(bins[:, :1]).repeat(1, _SCALE_BINS + 1).scatter_add_(1, bins, torch.ones_like(bins))
-    return ((counts[:, 1:-1].argmax(1) + 1.5) * width - _MOST_LOG_SCALE).exp()
+    log_ratio = (apart[1] / apart[0]).log_()
+    bins = (log_ratio + _MOST_LOG_SCALE).div_(width).nan_to_num_(0).clamp_(0, _SCALE_BINS).long()
+    counts = torch.zeros_like(bins[:, :1]).repeat(1, _SCALE_BINS + 1)
+    counts.scatter_add_(1, bins, torch.ones_like(bins))
+    fullest = counts[:, 1:-1].argmax(1)  # The end bins hold all that is out of range.
+    middle = fullest + 1.5  # Of that bin, counting the first again.
+    return (middle * width - _MOST_LOG_SCALE).exp()
 
 
 def _keeping_distances(
     search: Search, matches: _Matches, scale: Tensor, tolerance: Tensor, motion: Motion
 ) -> Hypotheses:
+    """Fit a motion to each of the best anchors with its partners, and score it on all matches as MSAC does."""
     batch, count, _ = matches.first.shape
     scaled = (matches.first * scale[:, None, None]).where((matches.columns >= 0)[..., None], torch.nan)
     anchors = torch.arange(min(count, _ANCHORS_IN_SPACE), device=scale.device).expand(batch, -1)

@@ -9,16 +9,31 @@ from torch import Tensor
 from hopmatch._statistics import median
 
 STEPS = 8  # Of worth per unit of log odds.
-_SIZE = 512
+
+# Rough choices.
+_SIZE = 512  # Cells a side. At a byte each, the map stays in a CPU's cache.
 _MOST_LOG_ODDS = 6.0
+_BLUR = 3  # In deviations of the noise ...
+_LEAST_BLUR = 0.8  # ... and in cells.
 
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    worth: Tensor  # (G, G) uint8 by row y and column x
+    """The log odds, in steps, that a point which lands in a cell is an inlier.
+
+    Attributes:
+        worth: (G, G) uint8 by row y and column x.
+        origin: The place of the first cell's corner.
+        corner: (2,) the same on the device.
+        cells: Per unit of length.
+        blur: The error that a hypothesis may have, in units of length.
+    """
+
+    worth: Tensor
     origin: tuple[float, float]
-    cells: float  # Per unit of length.
-    blur: float  # The error that a hypothesis may have, in units of length.
+    corner: Tensor
+    cells: float
+    blur: float
 
     @staticmethod
     def of(points: Tensor, spacing: Tensor, noise: float) -> "Raster":
@@ -26,17 +41,22 @@ class Raster:
         middle = median(points, 0)
         reach = 3 * (points - middle).abs().amax(1).quantile(0.85)  # A stray point must not make the cells coarse.
         low = points.amin(0).maximum(middle - reach)
-        extent = float((points.amax(0).minimum(middle + reach) - low).max())
+        high = points.amax(0).minimum(middle + reach)
+        extent = float((high - low).max())
+
+        # The margin is a twentieth of the extent and four blurs.
         cells = _SIZE / (1.1 * extent + 24 * noise)
-        origin, blur = low - 0.05 * extent - 12 * noise, max(3 * noise, 0.8 / cells)
-        worth = _stamped(((points - origin) * cells).float(), (spacing.float() / blur).square() / 8, blur * cells)
-        return Raster(worth, (float(origin[0]), float(origin[1])), cells, blur)
+        corner = low - 0.05 * extent - 12 * noise
+        blur = max(_BLUR * noise, _LEAST_BLUR / cells)
+        sites = ((points - corner) * cells).float()
+        peaks = (spacing.float() / blur).square() / 8
+        x, y = corner.tolist()
+        return Raster(_stamped(sites, peaks, blur * cells), (x, y), corner, cells, blur)
 
     def at(self, points: Tensor) -> Tensor:
         """The worth of points (..., 2), which is 0 outside the map."""
-        x, y = (
-            ((points - points.new_tensor(self.origin)) * self.cells).nan_to_num(0).clamp(0, _SIZE - 1).int().unbind(-1)
-        )
+        cell = ((points - self.corner) * self.cells).nan_to_num(0).clamp(0, _SIZE - 1)
+        x, y = cell.int().unbind(-1)
         return self.worth.flatten()[y * _SIZE + x]
 
 
@@ -44,11 +64,13 @@ def _stamped(sites: Tensor, peaks: Tensor, blur: float) -> Tensor:
     """The worth of each cell, from sites (m, 2) whose odds fall from their `peaks` (m,). Lengths are in cells."""
     high = min(float(peaks.quantile(0.9)), math.exp(_MOST_LOG_ODDS))
     reach = math.ceil(blur * math.sqrt(max(math.sqrt(high) - 1, 1)))  # Where such odds have fallen to 1.
-    cell = sites.clamp(-_SIZE, 2 * _SIZE).floor()[..., None] + torch.arange(-reach, reach + 1, device=sites.device)
+    steps = torch.arange(-reach, reach + 1, device=sites.device)
+    cell = sites.clamp(-_SIZE, 2 * _SIZE).floor()[..., None] + steps  # (m, 2, steps)
     is_inside = (cell > 0) & (cell < _SIZE - 1)
     error = ((cell + 0.5 - sites[..., None]) / blur).square().where(is_inside, math.inf)
     odds = peaks[:, None, None] / (1 + error[:, 1, :, None] + error[:, 0, None]).square()
     worth = (odds.log_().clamp_(0, _MOST_LOG_ODDS) * STEPS).to(torch.uint8)
     x, y = cell.long().clamp_(0, _SIZE - 1).unbind(1)
     places = y[:, :, None] * _SIZE + x[:, None]
-    return worth.new_zeros(_SIZE**2).scatter_reduce_(0, places.flatten(), worth.flatten(), "amax").view(_SIZE, _SIZE)
+    best = worth.new_zeros(_SIZE**2).scatter_reduce_(0, places.flatten(), worth.flatten(), "amax")
+    return best.view(_SIZE, _SIZE)

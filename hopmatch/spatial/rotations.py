@@ -18,10 +18,9 @@ def nearest_rotation(matrix: Tensor, like: Tensor | None = None) -> Tensor:
     """The rotations that agree most with finite matrices (..., D, D). They mirror where the matrices `like` do."""
     sign = 1.0 if like is None else determinant(like).sign()
     if matrix.shape[-1] == 2:
-        first = torch.stack(
-            [matrix[..., 0, 0] + sign * matrix[..., 1, 1], matrix[..., 1, 0] - sign * matrix[..., 0, 1]], -1
-        )
-        cosine, sine = normalize(first, dim=-1, eps=1e-30).unbind(-1)
+        along = matrix[..., 0, 0] + sign * matrix[..., 1, 1]
+        across = matrix[..., 1, 0] - sign * matrix[..., 0, 1]
+        cosine, sine = normalize(torch.stack([along, across], -1), dim=-1, eps=1e-30).unbind(-1)
         return torch.stack([cosine, -sine * sign, sine, cosine * sign], -1).unflatten(-1, (2, 2))
     left, _, right = torch.linalg.svd(matrix)
     left[..., -1] *= (determinant(left @ right).sign() * sign)[..., None]

@@ -42,7 +42,7 @@ class Options:
         if isinstance(motion, Motion):
             motions: tuple[Motion, ...] = (motion,)
         else:
-            usable = {name: own for name, own in MOTIONS.items() if axes in own.axes}
+            usable = {name: family for name, family in MOTIONS.items() if axes in family.axes}
             require_one_of(motion, "motion", ["auto", *usable])
             motions = tuple(usable.values()) if motion == "auto" else (usable[motion],)
         if solver is None:
@@ -86,8 +86,10 @@ class Search:
 
     def add(self, hypotheses: Hypotheses) -> None:
         """Grow them, and judge again."""
-        options, self.last_motion = self.options, hypotheses.motion
-        self.record(*grow(self.problem, hypotheses, options.solver, options.allow_mirror, options.trace))
+        self.last_motion = hypotheses.motion
+        options = self.options
+        answers, run = grow(self.problem, hypotheses, options.solver, options.allow_mirror, options.trace)
+        self.record(answers, run)
 
     def record(self, answers: Answers, run: Run) -> None:
         """Take in further answers with the networks that gave them, and judge again."""

@@ -12,17 +12,18 @@ from torch.nn.functional import pad
 
 from hopmatch._arrays import Floats
 from hopmatch.spatial.answers import Flags
-from hopmatch.spatial.fitting import stiffness_for
+from hopmatch.spatial.fitting import ridge_for
 from hopmatch.spatial.motions import MOTIONS
 from hopmatch.spatial.motions.base import Motion, Pairs, Sources
 from hopmatch.spatial.problem import Problem
 
 Places = tuple[NDArray[np.intp], NDArray[np.intp]]
 
+# Rough choices, unless a reason is given.
 _EXTRA_PENALTY = 1.5  # Each freedom costs this much more than the textbook's criterion says.
 _FREEDOMS_ALONG = 14  # Of an epipolar motion along its lines. With fewer, bent maps pass for views of depth.
 _REWEIGHINGS = 3  # Enough for exact pairs to give an exact motion, whatever else was paired.
-_OUTLYING = 12.0  # A pair whose squared residual is so many medians keeps a quarter of its weight.
+_OUTLYING = 12.0  # A pair whose squared residual is so many times the usual keeps a quarter of its weight.
 _EXACT = 1e-14  # A mean squared residual, in radii, that is only rounding.
 _LEAST_ACROSS = 0.3  # Times the smooth motion's variance: the best that an epipolar one is expected to reach.
 _SPARE_PAIRS = 1.5  # A motion is considered from so many times the pairs that it would fit exactly.
@@ -63,34 +64,42 @@ def select(
     paired = places_of(weight > 0)
     pairs = _pairs(richest, problem, paired, state[paired], weight[paired], previous)
     pairs, least_variance = _without_outliers(richest, pairs, previous)
-    plain = Sources(
-        pairs.sources.features[..., : axes + 1], pairs.sources.stiffness[..., : axes + 1], pairs.sources.ratio
-    )
-    pairs = Pairs(plain, pairs.target, pairs.weight, MOTIONS["affine"].apply(previous, plain.features))
+    pairs = _affine_part(pairs, previous)
 
     counts = (weight > 0).sum(1)
-    observed = axes * counts / (1 + counts / problem.independent)
+    observed = axes * counts / (1 + counts / problem.independent)  # The effective number of residuals.
     penalty = np.log(observed + 1) + _EXTRA_PENALTY
+
+    def criterion_for(variance: Floats, freedoms: float) -> Floats:
+        return observed * np.log(variance + _EXACT) + freedoms * penalty
+
     matrices: dict[str, Tensor] = {}
     criteria = np.full((len(motions), len(counts)), np.inf)
     variance = least_variance
-    for at, motion in sorted(enumerate(motions), key=lambda own: _turn(own[1], axes)):
+    for motion in sorted(motions, key=lambda motion: _fitting_order(motion, axes)):
         freedoms = motion.freedoms(axes) + (0 if motion.maps_points else _FREEDOMS_ALONG)
-        at_best = least_variance if motion.maps_points else least_variance * _LEAST_ACROSS
-        at_best = variance if motion.keeps_scale else at_best  # It is a special case of the one before.
-        if (observed * np.log(at_best + _EXACT) + freedoms * penalty >= criteria.min(0)).all():
+        if motion.keeps_scale:
+            at_best = variance  # It is a special case of the one before.
+        elif motion.maps_points:
+            at_best = least_variance
+        else:
+            at_best = least_variance * _LEAST_ACROSS
+        if (criterion_for(at_best, freedoms) >= criteria.min(0)).all():
             continue
         if motion.is_flexible:
             variance = least_variance
         else:
-            matrices[motion.name] = matrix = _fitted(motion, pairs, matrices.get("affine", previous), previous)
+            matrix = _fitted(motion, pairs, matrices.get("affine", previous), previous)
+            matrices[motion.name] = matrix
             variance = _variance(motion.residuals(matrix, pairs), pairs.weight)
         if not motion.maps_points:  # Along its lines, it is as good as the smooth motion, and as free.
             along = np.maximum(2 * least_variance - variance, least_variance)
             variance = np.sqrt(variance * along)
-        criterion = observed * np.log(variance + _EXACT) + freedoms * penalty
-        is_determined = (axes * counts >= _SPARE_PAIRS * freedoms) | (freedoms <= MOTIONS["similarity"].freedoms(axes))
-        criteria[at] = np.where(is_determined & (criterion == criterion), criterion, np.inf)
+        criterion = criterion_for(variance, freedoms)
+        is_simple = freedoms <= MOTIONS["similarity"].freedoms(axes)
+        is_determined = (axes * counts >= _SPARE_PAIRS * freedoms) | is_simple
+        criteria[motions.index(motion)] = np.where(is_determined & ~np.isnan(criterion), criterion, np.inf)
+
     chosen = [motions[at] for at in np.argmin(criteria, 0)]
     weights = np.zeros(weight.shape)
     weights[paired] = pairs.weight.numpy()[:, 0]
@@ -103,7 +112,7 @@ def places_of(is_paired: Flags) -> Places:
     return np.arange(len(is_paired))[:, None], np.argsort(~is_paired, 1, kind="stable")[:, :count]
 
 
-def _turn(motion: Motion, axes: int) -> tuple[bool, bool, float]:
+def _fitting_order(motion: Motion, axes: int) -> tuple[bool, bool, float]:
     """The order that rules most out unfitted: the flexible motion, a similarity, the simpler ones, the richer."""
     beyond = motion.freedoms(axes) - MOTIONS["similarity"].freedoms(axes)
     return not motion.is_flexible, beyond > 0, abs(beyond) + (0 if motion.maps_points else _FREEDOMS_ALONG)
@@ -112,8 +121,10 @@ def _turn(motion: Motion, axes: int) -> tuple[bool, bool, float]:
 def best_similarity(source: Tensor, target: Tensor, weight: Tensor) -> Tensor:
     """(H, 3, 3) by least squares from points (n, 2) to (H, n, 2), with weights (H, n). The identity without any."""
     features = MOTIONS["similarity"].lift(source)[None]
-    pairs = Pairs(Sources(features, features[:, :1] * 0, features[:, 0, -1]), target[None], weight[None], target[None])
-    return MOTIONS["similarity"].fit(pairs, torch.eye(3).to(source).expand(1, len(target), 3, 3))[0]
+    sources = Sources(features, ridge=features[:, :1] * 0, ratio=features[:, 0, -1])  # It uses neither.
+    pairs = Pairs(sources, target[None], weight[None], target[None])
+    identity = torch.eye(3).to(source).expand(1, len(target), 3, 3)
+    return MOTIONS["similarity"].fit(pairs, identity)[0]
 
 
 def _pairs(
@@ -122,11 +133,19 @@ def _pairs(
     first, second = problem.first, problem.second
     target = second.points[rows[0], columns]
     features = motion.lift(torch.from_numpy(first.points[rows]))
-    stiffness = stiffness_for(first, features.shape[2])
-    stiffness[..., : target.shape[2] + 1] *= 1e-9  # The affine part is damped only where the pairs leave it open.
-    sources = Sources(features, torch.from_numpy(stiffness), torch.from_numpy(first.radius / second.radius))
+    ridge = ridge_for(first, features.shape[2])
+    ridge[..., : target.shape[2] + 1] *= 1e-9  # The affine part is damped only where the pairs leave it open.
+    sources = Sources(features, torch.from_numpy(ridge), torch.from_numpy(first.radius / second.radius))
     predicted = motion.apply(_widened(previous, sources), features)
     return Pairs(sources, torch.from_numpy(target[:, None]), torch.from_numpy(weight[:, None]).double(), predicted)
+
+
+def _affine_part(pairs: Pairs, previous: Tensor) -> Pairs:
+    """The same pairs without any polynomial features."""
+    count = pairs.target.shape[3] + 1
+    sources = pairs.sources
+    sources = Sources(sources.features[..., :count], sources.ridge[..., :count], sources.ratio)
+    return Pairs(sources, pairs.target, pairs.weight, MOTIONS["affine"].apply(previous, sources.features))
 
 
 def _widened(matrix: Tensor, sources: Sources) -> Tensor:
@@ -148,8 +167,10 @@ def _reweighed(pairs: Pairs, residuals: Tensor) -> Pairs:
     """With less weight on the pairs whose residuals are far above the usual."""
     weight = pairs.weight.numpy()
     error = np.where(weight > 0, np.square(residuals.numpy()).sum(3), np.inf)
-    usual = np.sort(error)[np.arange(len(weight)), 0, (weight[:, 0] > 0).sum(1) * 2 // 3].clip(_EXACT, 1e9)
-    return replace(pairs, weight=torch.from_numpy(weight / np.square(1 + error / (_OUTLYING * usual[:, None, None]))))
+    two_thirds = (weight[:, 0] > 0).sum(1) * 2 // 3
+    usual = np.sort(error)[np.arange(len(weight)), 0, two_thirds].clip(_EXACT, 1e9)
+    weight = weight / np.square(1 + error / (_OUTLYING * usual[:, None, None]))
+    return replace(pairs, weight=torch.from_numpy(weight))
 
 
 def _variance(residuals: Tensor, weight: Tensor) -> Floats:
@@ -178,6 +199,8 @@ def _gathered(
     if "affine" not in matrices and any(not motion.is_affine for motion in chosen):
         matrices["affine"] = MOTIONS["affine"].fit(pairs, previous)
     arrays = {name: matrix.numpy()[:, 0] for name, matrix in matrices.items()}
-    matrix = np.array([arrays["affine" if own.is_flexible else own.name][at] for at, own in enumerate(chosen)])
-    affine = np.array([arrays[own.name if own.is_affine else "affine"][at] for at, own in enumerate(chosen)])
-    return matrix, affine
+    matrix, affine = [], []
+    for at, motion in enumerate(chosen):
+        matrix.append(arrays["affine" if motion.is_flexible else motion.name][at])
+        affine.append(arrays[motion.name if motion.is_affine else "affine"][at])
+    return np.array(matrix), np.array(affine)

@@ -1,15 +1,20 @@
 """The map from one set to the other, as users get it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, cast, overload
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike, NDArray
+from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary, Floats
+from hopmatch.spatial.kinds import ArrayKind, Nested
 
+# Rough choices. The exact spline takes time with the cube of the pairs.
 _SMOOTHING = 0.1  # Of the thin-plate spline, with lengths in spacings of the pairs.
 _MOST_KNOTS = 1500  # With more pairs, each point is interpolated from its nearest ...
 _NEAREST_KNOTS = 40  # ... so many.
@@ -43,7 +48,7 @@ class Bend:
 
 
 @dataclass(frozen=True, eq=False)
-class Transform:
+class Transform(Generic[ArrayKind]):
     """The map from the first argument's coordinates to the second's. Call it on points.
 
     A smooth or an epipolar one interpolates between the pairs that were found. If a transform is no similarity,
@@ -54,16 +59,40 @@ class Transform:
             is the fundamental matrix F, with (x2, y2, 1) F (x1, y1, 1) = 0.
 
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> hm.Transform(np.array([[0, -2, 5], [2, 0, 0], [0, 0, 1.0]]))([[1, 0]]).tolist()
         [[5.0, 2.0]]
     """
 
-    matrix: Array
-    _affine: Array | None = field(default=None, repr=False)  # If `matrix` is none.
+    matrix: ArrayKind
+    _affine: ArrayKind | None = field(default=None, repr=False)  # If `matrix` is not an affine map.
     _bend: Bend | None = field(default=None, repr=False)
 
-    def __call__(self, points: Array) -> Array:
-        """Map points (..., D)."""
+    @overload
+    def __call__(self, points: NDArray[Any] | Nested | Sequence[float]) -> Floats: ...
+
+    @overload
+    def __call__(self, points: Tensor) -> Tensor: ...
+
+    def __call__(self, points: Array | Nested | Sequence[float]) -> Array:
+        """Map points.
+
+        Args:
+            points: (..., D) in the first set's coordinates.
+
+        Returns:
+            (..., D) float64 in the second set's: a tensor for a tensor, and else a NumPy array.
+
+        Raises:
+            ValueError: If their last axis is not D long.
+
+        Example:
+            >>> import numpy as np
+            >>> import hopmatch as hm
+            >>> hm.Transform(np.diag([2, 3, 1.0]))([1, 1]).tolist()
+            [2.0, 3.0]
+        """
         boundary = Boundary.of(points, device=None, work=0)
         given = boundary.take(points, "points").double()
         matrix = boundary.take(self.matrix if self._bend is None else self._linear_part, "matrix").double()
@@ -76,11 +105,11 @@ class Transform:
             mapped = mapped + torch.from_numpy(offsets).to(mapped).view_as(mapped)
         return boundary.give(mapped)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.matrix.tolist(), dtype)
 
     @property
-    def _linear_part(self) -> Array:
+    def _linear_part(self) -> ArrayKind:
         return self.matrix if self._affine is None else self._affine
 
     @property
@@ -90,21 +119,23 @@ class Transform:
         return math.exp(np.linalg.slogdet(linear).logabsdet / len(linear))
 
     @property
-    def rotation(self) -> Array:
+    def rotation(self) -> ArrayKind:
         """(D, D) orthogonal. Its determinant is -1 only if a mirror image was allowed and found."""
         linear = self._linear_part[:-1, :-1]
-        left, _, right = (torch if isinstance(linear, torch.Tensor) else np).linalg.svd(linear)
+        library = torch if isinstance(linear, Tensor) else np
+        left, _, right = library.linalg.svd(linear)
         return left @ right
 
     @property
-    def translation(self) -> Array:
+    def translation(self) -> ArrayKind:
         """(D,) where the origin goes."""
-        return self._linear_part[:-1, -1]
+        return cast(ArrayKind, self._linear_part[:-1, -1])  # A slice is of its array's kind.
 
     @property
     def angle(self) -> float:
         """Radians by which the x axis turns towards the y axis. In space, about the rotation's own axis."""
         rotation = self.rotation
         if len(rotation) == 3:
-            return math.acos(min(1, max(-1, (float(rotation.trace()) - 1) / 2)))
+            cosine = (float(rotation.trace()) - 1) / 2
+            return math.acos(min(1, max(-1, cosine)))
         return math.atan2(float(rotation[1, 0]), float(rotation[0, 0]))

@@ -19,10 +19,12 @@ from hopmatch.spatial.motions.base import Motion, Pairs, Sources
 from hopmatch.spatial.search import Search
 from hopmatch.spatial.selection import Fits, places_of
 
+# Rough choices, unless a reason is given.
 _STEPS = 6  # Of reweighting, where a motion maps points. A fundamental matrix needs one.
 _DEVIATIONS = 4.0  # No pair lies further off than so many times a noise that was given.
 # Otherwise the cutoff is at least this share of the second set's extent, which is 4 pixels in 700 ...
-_LEAST, _LEAST_FROM_A_LINE = 0.0055, 0.012
+_LEAST = 0.0055
+_LEAST_FROM_A_LINE = 0.012
 _MOST_EXTENT = 6.0  # Radii, so that a stray point does not set it.
 # ... and else these multiples of the residuals' lower quartile, for each number of their axes: four deviations.
 _QUARTILES = {1: 12.5, 2: 5.2, 3: 3.7}
@@ -51,11 +53,14 @@ class Trimmed(AlongLines):
         state = self.search.answers.state[self._at]
         matrices = fits.matrix.copy()
         weights = np.where(state >= 0, np.maximum(fits.weight, 1e-12), 0)
-        for motion in {own for own in fits.motion if not own.is_flexible}:
-            is_own = np.array([own is motion for own in fits.motion])
+        for motion in set(fits.motion):
+            if motion.is_flexible:
+                continue
+            has_it = np.array([chosen is motion for chosen in fits.motion])
             matrix, weight = self._core(motion, fits.matrix, state)
-            matrices[is_own], weights[is_own] = matrix[is_own], weight[is_own]
-        is_affine = np.array([own.is_affine for own in fits.motion])[:, None, None]
+            matrices[has_it] = matrix[has_it]
+            weights[has_it] = weight[has_it]
+        is_affine = np.array([motion.is_affine for motion in fits.motion])[:, None, None]
         return Fits(fits.motion, matrices, np.where(is_affine, matrices, fits.affine), weights)
 
     def _core(self, motion: Motion, start: Floats, state: NDArray[np.int32]) -> tuple[Floats, Floats]:
@@ -63,18 +68,20 @@ class Trimmed(AlongLines):
         first, second = self.search.problem.first, self.search.problem.second
         paired = places_of(state >= 0)
         features = motion.lift(torch.from_numpy(first.points[paired]))
-        sources = Sources(features, 1e-9 + 0 * features[:, :1], torch.from_numpy(first.radius / second.radius))
+        ridge = torch.full_like(features[:, :1], 1e-9)
+        sources = Sources(features, ridge, torch.from_numpy(first.radius / second.radius))
         target = torch.from_numpy(second.points[paired[0], state[paired]][:, None])
         is_padding = state[paired] < 0
 
         matrix = torch.from_numpy(start[:, None])
-        for left in reversed(range(1 + (_STEPS if motion.maps_points else 1))):
+        steps = _STEPS if motion.maps_points else 1
+        for step in range(steps + 1):  # The last only weighs.
             residuals = motion.residuals(matrix, Pairs(sources, target, target[..., 0], target))
             error = np.linalg.norm(residuals.numpy()[:, 0], axis=2)
             error[is_padding] = np.nan
             share = np.square(error / self._cutoff(error, residuals.shape[3])[:, None])
             weight = np.fmax(0, 1 / np.square(1 + _SHARPNESS * share))
-            if left:
+            if step < steps:
                 pairs = Pairs(sources, target, torch.from_numpy(weight[:, None]), target - residuals)
                 matrix = motion.fit(pairs, matrix)
         weights = np.zeros(state.shape)
@@ -89,7 +96,7 @@ class Trimmed(AlongLines):
         """(B,) the largest residual of an inlier, from those (B, k) of the pairs, which have so many axes."""
         if self.noise is not None:
             return _DEVIATIONS * self.noise / self.search.problem.second.radius
-        counts = (error == error).sum(1)
+        counts = (~np.isnan(error)).sum(1)
         lower, upper = quantile(error, counts, 0.25), quantile(error, counts, 0.75)
         normality = np.minimum(1, _NORMAL_RATIO[axes] * lower / (upper + 1e-300))
         least = (_LEAST_FROM_A_LINE if axes == 1 else _LEAST) * self._extent

@@ -19,7 +19,8 @@ from hopmatch.spatial.problem import Problem
 from hopmatch.spatial.search import Search
 from hopmatch_kernels import nearby
 
-_LEAST_POINTS, _MOST_POINTS = 10, 80
+_LEAST_POINTS = 10
+_MOST_POINTS = 80
 _MOST_RATIO = 1.6  # Of the two counts.
 
 _TURNS = 12
@@ -32,12 +33,15 @@ _COLD = 0.14  # ... and at last, in rooms.
 _STEPS = 20
 _BALANCINGS = 8  # Of Sinkhorn's iteration, per step.
 _BEST_ODDS = 770.0  # For a pair that lies exactly in its place, beside NULL.
-_BEND, _WIDTH = 0.2, 0.7  # Of the Gaussian process: the size of its bends and their reach ...
-_LINEAR, _SHIFT = 0.16, 0.4  # ... and the deviations of its affine part.
+_BEND = 0.2  # Of the Gaussian process: the size of its bends ...
+_WIDTH = 0.7  # ... their reach ...
+_LINEAR = 0.16  # ... the deviation of its linear part ...
+_SHIFT = 0.4  # ... and that of its shift.
 
 # So flexible a motion pairs nearly all points of any two sets. The best log posterior per point that scattered sets of
 # n points reach is about 4 - 0.55 log n, and only what lies above that is gain.
-_CHANCE, _CHANCE_SLOPE = 3.95, 0.55
+_CHANCE = 3.95
+_CHANCE_SLOPE = 0.55
 _STRAIN = 12.0  # What the verdict is told. With it, the best of 460 unrelated sets has an evidence of 0.4.
 _STRAIN_ALLOWANCE = 6.0  # That level includes what the verdict then charges for strain against clutter.
 _ODDS = nearby.Odds(tail=30, reach=25, dimensions=2, toll=-4)
@@ -51,7 +55,8 @@ def suits(rows: int, columns: int) -> bool:
 
 def answer(search: Search) -> None:
     """Give a search one answer for each start."""
-    problem, options = search.problem, search.options
+    problem = search.problem
+    options = search.options
     starts = _starts(problem, options.allow_mirror)
     landed, log_posterior = _annealed(problem, upload(starts, problem.room.device))
     noise = (_COLD * problem.grain)[:, None].repeat(1, starts.shape[1])
@@ -64,9 +69,11 @@ def answer(search: Search) -> None:
     of_rows = run.state.view_as(room), remoteness, landed, room, column[..., 0]
     total, state, remote, places, rooms, nearest = download(log_posterior, *of_rows)
     fewer = np.minimum(problem.first.counts, problem.second.counts)[:, None]
-    total = total - fewer * (_CHANCE - _CHANCE_SLOPE * np.log(fewer)) + _STRAIN_ALLOWANCE
+    chance_level = fewer * (_CHANCE - _CHANCE_SLOPE * np.log(fewer))
+    total = total - chance_level + _STRAIN_ALLOWANCE
     is_paired = (state >= 0).astype(np.float32)
-    gain = is_paired * (total / np.maximum(is_paired.sum(2), 1)).astype(np.float32)[..., None]
+    per_pair = total / np.maximum(is_paired.sum(2), 1)
+    gain = is_paired * per_pair.astype(np.float32)[..., None]
     zeros = np.zeros(total.shape)
     answers = Answers(
         state=state,
@@ -98,11 +105,12 @@ def _frame(items: Items, share: float) -> Floats:
         centre = (items.points * weight).sum(1)
         offset = items.points - centre[:, None]
         values, vectors = np.linalg.eigh(offset.mT @ (offset * weight))
-        values = values.clip(values[:, 1:] / 100 + 1e-12)
+        values = values.clip(values[:, 1:] / 100 + 1e-12)  # No set is taken as over ten times as long as wide.
         distance = np.where(is_present, (np.square(offset @ vectors) / values[:, None]).sum(2), np.nan)
     size = values.prod(1, keepdims=True) ** 0.5
     frame = np.tile(np.eye(3), (len(centre), 1, 1))
-    frame[:, :2, :2] = (vectors * np.sqrt(size * (values / size) ** _WHITENING)[:, None]) @ vectors.mT
+    lengths = np.sqrt(size * (values / size) ** _WHITENING)
+    frame[:, :2, :2] = (vectors * lengths[:, None]) @ vectors.mT
     frame[:, :2, 2] = centre
     return frame
 
@@ -111,10 +119,16 @@ def _starts(problem: Problem, allow_mirror: bool) -> Floats:
     """(B, H, 3, 3) affine maps that lay the first sets on the second, at each turn."""
     angle = 2 * np.pi * np.arange(_TURNS) / _TURNS
     turns = np.tile(np.eye(3), (_TURNS, 1, 1))
-    turns[:, :2, :2] = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)], 1).reshape(-1, 2, 2)
-    turns = np.concatenate([turns, turns * [1, -1, 1]]) if allow_mirror else turns
-    frames = [(_frame(problem.second, share), np.linalg.inv(_frame(problem.first, share))) for share in _CORES]
-    return np.concatenate([other[:, None] @ turns @ own[:, None] for other, own in frames], 1)
+    cosine, sine = np.cos(angle), np.sin(angle)
+    turns[:, :2, :2] = np.stack([cosine, -sine, sine, cosine], 1).reshape(-1, 2, 2)
+    if allow_mirror:
+        turns = np.concatenate([turns, turns * [1, -1, 1]])
+    starts = []
+    for share in _CORES:
+        from_first = np.linalg.inv(_frame(problem.first, share))
+        to_second = _frame(problem.second, share)
+        starts.append(to_second[:, None] @ turns @ from_first[:, None])
+    return np.concatenate(starts, 1)
 
 
 def _annealed(problem: Problem, starts: Tensor) -> tuple[Tensor, Tensor]:
@@ -127,16 +141,19 @@ def _annealed(problem: Problem, starts: Tensor) -> tuple[Tensor, Tensor]:
     kernel = (_BEND**2 * bends + _LINEAR**2 * source @ source.mT + _SHIFT**2)[:, None]
     landed = start = MOTIONS["affine"].apply(starts, MOTIONS["affine"].lift(source))
     for step in np.linspace(0, 1, _STEPS):
-        variance = (_HOT ** (1 - step) * (_COLD * problem.grain) ** step).square()[:, None, None, None]
+        deviation = _HOT ** (1 - step) * (_COLD * problem.grain) ** step
+        variance = deviation.square()[:, None, None, None]
         misfit = (torch.cdist(landed, target).square_() / (2 * variance)).clamp_(max=30)
         output = _balanced(best_odds * (-misfit).exp_())
+
+        # The mean of the Gaussian process, given each row's expected partner.
         weight = output.sum(3, keepdim=True)
         system = weight * kernel / variance
         system.diagonal(0, 2, 3).add_(1)
-        pull = torch.linalg.solve_ex(system, (output @ target - weight * start) / variance).result
-        landed = start + kernel @ pull
+        coefficients = torch.linalg.solve_ex(system, (output @ target - weight * start) / variance).result
+        landed = start + kernel @ coefficients
     of_pairs = (output * (np.log(_BEST_ODDS) - misfit)).sum((2, 3))
-    of_motion = (pull * (landed - start)).sum((2, 3)) / 2 + torch.linalg.slogdet(system).logabsdet
+    of_motion = (coefficients * (landed - start)).sum((2, 3)) / 2 + torch.linalg.slogdet(system).logabsdet
     return landed, of_pairs - of_motion
 
 

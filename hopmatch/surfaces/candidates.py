@@ -41,7 +41,7 @@ def prepare(scenes: Sequence[Regions], models: Sequence[Regions], device: torch.
     """The problem of matching each scene with its model, and each row's look-alikes, as it is and mirrored."""
     first, second = _Side(scenes, device), _Side(models, device)
     both = zip(first.looks, second.looks, strict=True)
-    has_image = np.array([own.has_image and other.has_image for own, other in both])
+    has_image = np.array([scene.has_image and model.has_image for scene, model in both])
     candidates = _look_alikes(first, second, has_image)
     alike = candidates.column
     if alike.shape[2] < first.room.shape[1]:
@@ -81,7 +81,9 @@ class _Side:
         self.room = self.items.spacing.maximum(self.send(self.width))
         self.axes = self._lengths([looks.axes for looks in self.looks])
         self.frames = self._lengths([looks.frames for looks in self.looks])
-        self.doubt = np.where(padded([looks.is_cut for looks in self.looks]), _CUT_DOUBT, 1.0) + 0 * width
+        is_cut = padded([looks.is_cut for looks in self.looks])
+        self.doubt = np.where(is_cut, _CUT_DOUBT, 1.0)
+        self.doubt[np.isnan(width)] = np.nan
 
     def _lengths(self, matrices: list[Floats]) -> Floats:
         return padded(matrices, np.nan) / self.items.radius[:, None, None, None]
@@ -92,11 +94,12 @@ class _Side:
 
     def send(self, array: NDArray[Any]) -> Tensor:
         """To the device, with 0 on padding."""
-        return upload(np.where(array == array, array, 0), self.device)
+        return upload(np.where(np.isnan(array), 0, array), self.device)
 
     def probes(self) -> Tensor:
         """(B, n, 3, 2) each region's centroid, and the ends of its axes."""
-        return self.send(self.items.points[:, :, None] + np.concatenate([0 * self.axes[:, :, :1], self.axes], 2))
+        offsets = np.concatenate([0 * self.axes[:, :, :1], self.axes], 2)
+        return self.send(self.items.points[:, :, None] + offsets)
 
     def columns(self) -> nearby.Columns:
         """The centroid of a large region is less certain, and so is that of one which the border cuts."""
@@ -117,9 +120,9 @@ class _Side:
             return upload(padded([looks.outline for looks in self.looks]), self.device)
         width = max(looks.series.shape[3] for looks in self.looks)
         series = np.zeros((*self.width.shape, turns.HARMONICS, 2, width), np.float32)
-        for own, looks, has_both in zip(series, self.looks, has_image, strict=True):
+        for of_problem, looks, has_both in zip(series, self.looks, has_image, strict=True):
             given = looks.series if has_both else looks.outline
-            own[: len(given), ..., : given.shape[3]] = given
+            of_problem[: len(given), ..., : given.shape[3]] = given
         return upload(series, self.device)
 
 
@@ -143,14 +146,17 @@ def _look_alikes(first: _Side, second: _Side, has_image: NDArray[np.bool_]) -> C
     totals = odds.sum((1, 3), keepdim=True) * odds.sum((1, 2), keepdim=True)
     dual = odds.square_().div_(totals.clamp_(min=1e-30))
     columns = dual.shape[3]
-    output, column = (dual if columns >= SLOTS else pad(dual, (0, SLOTS - columns))).topk(SLOTS)
+    if columns < SLOTS:
+        dual = pad(dual, (0, SLOTS - columns))
+    output, column = dual.topk(SLOTS)
     output = output.div_(output.amax((1, 2, 3), keepdim=True)).pow_(_SOFTENING)
 
     place = column.clamp(max=columns - 1)
     rotations, sides = _rotations(rows.device)
     rotation = rotations[turn.gather(3, place) + sides]
     inverse = take(first.send(_inverse(first.frames)), rows)[:, None, :, None]
-    frame = _product(_product(take(second.send(second.frames), place), rotation), inverse)
+    column_frame = take(second.send(second.frames), place)
+    frame = _product(_product(column_frame, rotation), inverse)
     return Candidates(rows, column.int().masked_fill_(output == 0, -1), output, frame, _STRAIN)
 
 

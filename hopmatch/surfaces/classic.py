@@ -27,7 +27,7 @@ _DISTANCE_THRESHOLD = 0.02  # A share of the model's longest distance.
 def match(scene: Regions, model: Regions, boundary: Boundary, solver: Solver | None, trace: bool) -> SurfaceMatch:
     """Settle the published network. Nothing is checked."""
     network = CompatibilityEnergy.of([_compare(scene, model, boundary)], boundary, is_batch=False)
-    return _settled(network, scene, [model], solver, trace)[0]
+    return _settled(network, scene, [model], boundary, solver, trace)[0]
 
 
 def match_views(
@@ -35,13 +35,17 @@ def match_views(
 ) -> list[SurfaceMatch]:
     """`match` for all views in one array of neurons, which is the `network` of each."""
     network = CompatibilityEnergy.of([_compare(scene, view, boundary) for view in views], boundary)
-    return _settled(network, scene, views, solver, trace)
+    return _settled(network, scene, views, boundary, solver, trace)
 
 
 def _settled(
-    network: CompatibilityEnergy, scene: Regions, models: Sequence[Regions], solver: Solver | None, trace: bool
+    network: CompatibilityEnergy,
+    scene: Regions,
+    models: Sequence[Regions],
+    boundary: Boundary,
+    solver: Solver | None,
+    trace: bool,
 ) -> list[SurfaceMatch]:
-    boundary = network.boundary
     run = settle(network, None, solver or Hopfield(step=1), trace=trace)
     solution = run.solution()
     matches = []
@@ -50,8 +54,10 @@ def _settled(
         neurons = (at, slice(None), slice(len(model))) if network.batch_shape else (slice(None),)
         details = _Details(best, boundary.give(assignment(first)), solution, neurons, boundary)
         regions = scene, model
-        own = SurfaceMatch(**vars(best), verdict="not checked", evidence=math.nan, _details=details, _regions=regions)
-        matches.append(own)
+        result = SurfaceMatch(
+            **vars(best), verdict="not checked", evidence=math.nan, _details=details, _regions=regions
+        )
+        matches.append(result)
     return matches
 
 
@@ -93,7 +99,8 @@ def _compare(scene: Regions, model: Regions, boundary: Boundary) -> Comparison:
     centroids = (boundary.take(regions.centroids, "centroids") for regions in (scene, model))
     rows, columns = ((points[:, None] - points).norm(dim=-1) for points in centroids)
     areas, model_areas = (boundary.take(regions.areas, "areas") for regions in (scene, model))
-    scale = columns.max() / rows.max() if rows.any() and columns.any() else (model_areas.max() / areas.max()).sqrt()
+    has_distances = rows.any() and columns.any()
+    scale = columns.max() / rows.max() if has_distances else (model_areas.max() / areas.max()).sqrt()
     alike = (areas[:, None] * scale**2 - model_areas).abs() < _AREA_THRESHOLD * model_areas.median()
     return Comparison(2 * alike.double() - 1, rows * scale, columns, _DISTANCE_THRESHOLD * columns.max())
 

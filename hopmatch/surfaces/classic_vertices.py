@@ -31,8 +31,8 @@ def match_vertices(
     matches = []
     for row, column in enumerate(match.assignment.tolist()):
         if column >= 0:
-            own = corners_of(scene, row)
-            matches.append(VertexMatch(row, column, own, corners_of(model, column), np.full(len(own), -1)))
+            corners = corners_of(scene, row)
+            matches.append(VertexMatch(row, column, corners, corners_of(model, column), np.full(len(corners), -1)))
     comparable = [pair for pair in matches if len(pair.scene_vertices) == len(pair.model_vertices)]
     if not comparable:
         return matches
@@ -58,12 +58,12 @@ def _wound(ring: Floats) -> NDArray[np.int64]:
     return np.arange(len(ring))[:: -1 if winding_of(ring) < 0 else 1]
 
 
-def _compare(own: Floats, other: Floats, boundary: Boundary) -> Comparison:
+def _compare(first: Floats, second: Floats, boundary: Boundary) -> Comparison:
     """Two corners are alike if their angles and their local shapes agree."""
-    own, other = own[_wound(own)], other[_wound(other)]
-    same_angle = np.abs(turns_of(own)[:, None] - turns_of(other)) < _ANGLE_THRESHOLD
-    same_shape = np.abs(_local_shapes(own)[:, None] - _local_shapes(other)) < _SHAPE_THRESHOLD
-    rows, columns = (np.linalg.norm(ring[:, None] - ring, axis=2) for ring in (own, other))
+    first, second = first[_wound(first)], second[_wound(second)]
+    same_angle = np.abs(turns_of(first)[:, None] - turns_of(second)) < _ANGLE_THRESHOLD
+    same_shape = np.abs(_local_shapes(first)[:, None] - _local_shapes(second)) < _SHAPE_THRESHOLD
+    rows, columns = (np.linalg.norm(ring[:, None] - ring, axis=2) for ring in (first, second))
     alike = np.where(same_angle & same_shape, 1.0, -1.0)
     parts = alike, rows / rows.max(), columns / columns.max(), _DISTANCE_THRESHOLD
     return Comparison(*(torch.as_tensor(part, dtype=torch.float64, device=boundary.device) for part in parts))

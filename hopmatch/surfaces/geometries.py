@@ -48,7 +48,8 @@ def polygons_in(geometry: Any) -> list[list[Floats]]:
     if kind not in ("polygon", "multipolygon") or document.get("coordinates") is None:
         return []
     parts = [document["coordinates"]] if kind == "polygon" else document["coordinates"]
-    return [[_planar(ring) for ring in rings if len(ring) > 2] for rings in parts if len(rings) and len(rings[0]) > 2]
+    outlined = [rings for rings in parts if len(rings) and len(rings[0]) > 2]
+    return [[_planar(ring) for ring in rings if len(ring) > 2] for rings in outlined]
 
 
 def shapely_rings(geometries: list[Any]) -> tuple[Floats, Any, Any, Any] | None:
@@ -56,7 +57,8 @@ def shapely_rings(geometries: list[Any]) -> tuple[Floats, Any, Any, Any] | None:
 
     Their `__geo_interface__` would make a Python tuple of every vertex.
     """
-    if {kind.__module__.partition(".")[0] for kind in set(map(type, geometries)) - {type(None)}} != {"shapely"}:
+    kinds = set(map(type, geometries)) - {type(None)}
+    if {kind.__module__.partition(".")[0] for kind in kinds} != {"shapely"}:
         return None
     import shapely
 

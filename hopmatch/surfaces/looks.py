@@ -5,6 +5,7 @@ can then be compared at every turn, and mirrored, by one product.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,24 +20,26 @@ from hopmatch_kernels.turns import HARMONICS
 # Chosen on half of the photographs.
 _BLUR = 0.25  # The half width of a sample, as a share of its ring's radius.
 _NEIGHBOURS = 5.0  # In a full mosaic, the second nearest centroid lies within so many standard deviations of a region.
-_OWN_COLOUR, _RELATIVE_COLOUR = 1.2, 0.7  # The weights of a region's colour, and of how it differs from those around.
+_ABSOLUTE_COLOUR = 1.2  # The weight of a region's colour ...
+_RELATIVE_COLOUR = 0.7  # ... and that of how it differs from those around.
 _COLOUR_SHARE = 0.75  # Of the correlation.
 _LEAST_DIFFERENCE = 0.1  # In contrasts of the image. Below it, the direction of that difference fades out.
 
+# How regions are sampled. Rough choices.
 _TURNS = 16
 _MASK_REACH = 3.2  # Half the side of a mask, in standard deviations of its region.
 _SHAPE_RINGS = np.array([0.6, 0.85, 1.1, 1.35, 1.6, 1.85, 2.1, 2.4, 2.8])  # Averaged in threes. An ellipse ends at 2.
 _CONTEXT_RINGS = np.array([1.3, 2.5, 4.0, 6.2])
-_MOST_CELLS = 2**21
+_MOST_CELLS = 2**21  # Of the picture from which the rings are sampled. It bounds the memory.
+_MARGIN = 20  # Cells of that picture around polygons.
 
 _ANGLES = np.arange(_TURNS) * 2 * np.pi / _TURNS
 _CIRCLE = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1)
 _PHASES = _ANGLES[:, None] * np.arange(HARMONICS)
-_FOURIER = (
-    np.stack([np.cos(_PHASES), -np.sin(_PHASES)], 2) * np.where(np.arange(HARMONICS), 2**0.5, 1)[:, None] / _TURNS
-)
+_BOTH_SIGNS = np.where(np.arange(HARMONICS) > 0, 2**0.5, 1)  # Each harmonic stands for its negative too.
+_FOURIER = np.stack([np.cos(_PHASES), -np.sin(_PHASES)], 2) * _BOTH_SIGNS[:, None] / _TURNS
 _CENTRES = (np.arange(nearby.MASK) + 0.5) * 2 / nearby.MASK - 1
-_ELLIPSE = (np.hypot(_CENTRES[:, None], _CENTRES) < 2 / _MASK_REACH) @ (1 << np.arange(nearby.MASK))
+_ELLIPSE = (np.hypot(_CENTRES[:, None], _CENTRES) < 2 / _MASK_REACH) @ (1 << np.arange(nearby.MASK))  # As a mask.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,52 +80,75 @@ def describe(
     def along_axes(lengths: Floats) -> Floats:
         return (directions * lengths[:, None]) @ directions.mT
 
-    axes, inverses = along_axes(spreads * _MASK_REACH), along_axes(1 / (spreads * _MASK_REACH))
+    axes = along_axes(spreads * _MASK_REACH)
+    inverses = along_axes(1 / (spreads * _MASK_REACH))
     # Halfway between a circle and the region's ellipse. Whole ellipses follow every fault of a segmentation, and
     # circles fail under a slanted view: on real pairs either puts fewer true partners among the best eight.
     frames = along_axes((spreads * size) ** 0.5)
-    records = np.zeros((len(ids), nearby.RECORD), np.float32)
     reach = _context_reach(centroids, size[:, 0])
     cell = reach * np.median(size) / 3
+
+    records = np.zeros((len(ids), nearby.RECORD), np.float32)
     if isinstance(source, Rings):
         starts, ends = source.vertices, source.following()
         masks = for_numpy("polygon_masks")(starts, ends, source.owners[source.ring], centroids, inverses)
         is_cut = np.zeros(len(ids), bool)
-        origin = starts.min(0) - 20 * cell
-        extent = starts.max(0) + 20 * cell - origin
-        cell = max(cell, (extent.prod() / _MOST_CELLS) ** 0.5, extent.max() / _MOST_CELLS)
-        width, height = (extent / cell).astype(int) + 1
-        edges = for_numpy("polygon_edges")((starts - origin) / cell, (ends - origin) / cell, height, width)
+        edges, origin, cell = _edges_of_polygons(starts, ends, cell)
     else:
         masks = for_numpy("label_masks")(source, ids, centroids, axes)
         is_cut = np.isin(ids, np.concatenate([source[0], source[-1], source[:, 0], source[:, -1]]))
-        half = np.array(source.shape[::-1]) / 2
-        view = np.concatenate([axes, (centroids + 0.5 - half)[..., None]], 2) / half[:, None]
-        records[:, nearby.VIEW : nearby.INVERSE] = view.reshape(-1, 6)
-        origin, cell = np.array([-0.5, -0.5]), int(max(cell, np.ceil((source.size / _MOST_CELLS) ** 0.5)))
-        edges = for_numpy("label_edges")(source, cell)
+        records[:, nearby.VIEW : nearby.INVERSE] = _views(source.shape, centroids, axes)
+        edges, origin, cell = _edges_of_labels(source, cell)
     records[:, : nearby.VIEW] = for_numpy("samples")(masks, _ELLIPSE)
+    around = partial(_sample_rings, centroids=(centroids - origin) / cell, frames=frames * (reach / cell))
 
-    def around(picture: Floats) -> tuple[Floats, Floats]:
-        return _sample_rings(picture, (centroids - origin) / cell, frames * (reach / cell))
-
+    # The region's shape and the density of the outlines around it count alike.
     filled = for_numpy("fill")(masks, inverses @ frames, _SHAPE_RINGS[:, None, None] * _CIRCLE)
-    shape = filled.reshape(len(ids), -1, 3, _TURNS).mean(2)
+    shape = _series(filled.reshape(len(ids), -1, 3, _TURNS).mean(2), floor=0.05, rings_differ=False)
     density, seen = around(np.stack([np.ones_like(edges), np.minimum(edges, 1)], 2))  # Shared borders count once.
-    borders = _series(_centred(np.sqrt(density.clip(min=0)), seen, 3), 0.01, False)
-    series = outline = np.concatenate([_series(shape, 0.05, rings_differ=False), borders], 3) * 0.5**0.5
+    borders = _series(_centred(np.sqrt(density.clip(min=0)), seen, 3), floor=0.01, rings_differ=False)
+    series = outline = np.concatenate([shape, borders], 3) * 0.5**0.5
+
     records[:, nearby.TINT :] = np.nan
     if image is not None:
         sums = for_numpy("block_sums")(image, cell)
         palette = _Palette.of(sums)
         colours, seen = around(np.concatenate([sums[..., :1], palette.of_sums(sums)], 2))
-        appearance = _series(_centred(colours, seen, (2, 3)), 0.02, True)
+        appearance = _series(_centred(colours, seen, (2, 3)), floor=0.02, rings_differ=True)
         series = np.concatenate([outline * (1 - _COLOUR_SHARE) ** 0.5, appearance * _COLOUR_SHARE**0.5], 3)
-        own = palette.of_sums(_sums_inside(image, records, centroids, axes)) / nearby.SAMPLES
-        relative = own - (colours * seen)[:, :, 1].sum(2) / np.maximum(seen[:, :, 1].sum(2), 1)
-        relative /= np.sqrt(np.square(relative).sum(1, keepdims=True) + _LEAST_DIFFERENCE**2)
-        records[:, nearby.TINT :] = np.concatenate([own * _OWN_COLOUR, relative * _RELATIVE_COLOUR], 1)
+        inside = palette.of_sums(_sums_inside(image, records, centroids, axes)) / nearby.SAMPLES
+        records[:, nearby.TINT :] = _tints(inside, colours, seen)
     return Looks(axes, frames, masks.astype(np.int32), records, is_cut, outline, series)
+
+
+def _edges_of_polygons(starts: Floats, ends: Floats, cell: float) -> tuple[Floats, Floats, float]:
+    """A picture of the length of the outlines, its origin, and the side of its cells, which is at least `cell`."""
+    origin = starts.min(0) - _MARGIN * cell
+    extent = starts.max(0) + _MARGIN * cell - origin
+    cell = max(cell, (extent.prod() / _MOST_CELLS) ** 0.5, extent.max() / _MOST_CELLS)
+    width, height = (extent / cell).astype(int) + 1
+    return for_numpy("polygon_edges")((starts - origin) / cell, (ends - origin) / cell, height, width), origin, cell
+
+
+def _edges_of_labels(labels: NDArray[Any], cell: float) -> tuple[Floats, Floats, int]:
+    """The same for a label image, whose cells are whole pixels."""
+    step = int(max(cell, np.ceil((labels.size / _MOST_CELLS) ** 0.5)))
+    return for_numpy("label_edges")(labels, step), np.array([-0.5, -0.5]), step
+
+
+def _views(size: tuple[int, ...], centroids: Floats, axes: Floats) -> Floats:
+    """(n, 6) the affine maps from the masks' coordinates to ones that run from -1 to 1 over an image (H, W)."""
+    half = np.array(size[::-1]) / 2
+    shift = centroids + 0.5 - half
+    return (np.concatenate([axes, shift[..., None]], 2) / half[:, None]).reshape(-1, 6)
+
+
+def _tints(inside: Floats, colours: Floats, seen: Floats) -> Floats:
+    """(n, TINTS) the colours `inside` (n, 3), and the directions in which they differ from the second ring's."""
+    outside = (colours * seen)[:, :, 1].sum(2) / np.maximum(seen[:, :, 1].sum(2), 1)
+    relative = inside - outside
+    relative /= np.sqrt(np.square(relative).sum(1, keepdims=True) + _LEAST_DIFFERENCE**2)
+    return np.concatenate([inside * _ABSOLUTE_COLOUR, relative * _RELATIVE_COLOUR], 1)
 
 
 def _context_reach(centroids: Floats, sizes: Floats) -> float:
@@ -131,7 +157,8 @@ def _context_reach(centroids: Floats, sizes: Floats) -> float:
         return 1.0
     probes = centroids[:: len(centroids) // 64 + 1]
     apart = np.hypot(probes[:, None, 0] - centroids[:, 0], probes[:, None, 1] - centroids[:, 1])
-    return max(1.0, float(np.median(np.partition(apart, 2, 1)[:, 2]) / (_NEIGHBOURS * np.median(sizes))))
+    second_nearest = np.median(np.partition(apart, 2, 1)[:, 2])
+    return max(1.0, float(second_nearest / (_NEIGHBOURS * np.median(sizes))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +171,8 @@ class _Palette:
     @staticmethod
     def of(sums: Floats) -> "_Palette":
         """From the image's `block_sums`."""
-        count, bands = sums[..., :1], sums.shape[2] - 1
+        count = sums[..., :1]
+        bands = sums.shape[2] - 1
         mean = sums[..., 1:].sum((0, 1)) / max(count.sum(), 1)
         grey = np.full(bands, 1 / bands)
         thirds = np.arange(bands) % 3 == np.arange(3)[:, None]

@@ -10,9 +10,10 @@ from hopmatch._calls import public
 from hopmatch._checks import require_one_of
 from hopmatch.solvers.base import Solver
 from hopmatch.spatial.batches import in_batches, paired_lists
+from hopmatch.spatial.match import read_match
 from hopmatch.spatial.motions import MotionName
 from hopmatch.spatial.outcome import Outcome
-from hopmatch.spatial.priors import take_prior
+from hopmatch.spatial.priors import GivenPriors, take_prior
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options, Search
 from hopmatch.surfaces import candidates, classic
@@ -26,17 +27,25 @@ Solved = tuple[Outcome, int, SurfaceMatch]  # A match, with its batch and its pl
 
 
 @overload
-def match_surfaces(  # type: ignore[overload-overlap]
-    scene: Regions, model: Regions, preset: Preset = ..., *, motion: MotionName = ..., prior: Any = ...,
+def match_surfaces(
+    scene: Regions, model: Regions, preset: Preset = ..., *, motion: MotionName = ..., prior: GivenPriors = ...,
     allow_mirror: bool = ..., solver: Solver | None = ..., trace: bool = ..., device: Device = ...,
 ) -> SurfaceMatch: ...  # fmt: skip
 
 
 @overload
 def match_surfaces(
-    scene: Regions | Sequence[Regions], model: Regions | Sequence[Regions], preset: Preset = ..., *,
-    motion: MotionName = ..., prior: Any = ..., allow_mirror: bool = ..., solver: Solver | None = ...,
-    trace: bool = ..., device: Device = ...,
+    scene: Sequence[Regions], model: Regions | Sequence[Regions], preset: Preset = ..., *, motion: MotionName = ...,
+    prior: GivenPriors = ..., allow_mirror: bool = ..., solver: Solver | None = ..., trace: bool = ...,
+    device: Device = ...,
+) -> list[SurfaceMatch]: ...  # fmt: skip
+
+
+@overload
+def match_surfaces(
+    scene: Regions, model: Sequence[Regions], preset: Preset = ..., *, motion: MotionName = ...,
+    prior: GivenPriors = ..., allow_mirror: bool = ..., solver: Solver | None = ..., trace: bool = ...,
+    device: Device = ...,
 ) -> list[SurfaceMatch]: ...  # fmt: skip
 
 
@@ -47,7 +56,7 @@ def match_surfaces(
     preset: Preset = "default",
     *,
     motion: MotionName = "auto",
-    prior: Any = None,
+    prior: GivenPriors = None,
     allow_mirror: bool = False,
     solver: Solver | None = None,
     trace: bool = False,
@@ -71,9 +80,13 @@ def match_surfaces(
         A match, or for lists a list of them. Where nothing matches, its `found` is false.
 
     Raises:
-        ValueError: For more than 5,000 regions a side, or lists of different lengths.
+        TypeError: If `scene` or `model` is neither Regions nor geometries.
+        ValueError: For more than 5,000 regions a side (300 in the classic preset), lists of different lengths, or
+            options that the classic preset cannot honour.
 
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> labels = np.array([[1, 1, 2, 3], [4, 1, 2, 3], [4, 5, 5, 3]]).repeat(9, 0).repeat(9, 1)
         >>> match = hm.match_surfaces(hm.Regions.from_labels(np.rot90(labels)), hm.Regions.from_labels(labels))
         >>> match.assignment.tolist(), match.motion
@@ -123,13 +136,17 @@ def match_pairs(pairs: Sequence[tuple[Regions, Regions, Any]], options: Options,
     def solve(places: list[int]) -> list[Solved]:
         scenes, models = ([pairs[at][side] for at in places] for side in range(2))
         problem, look_alikes = candidates.prepare(scenes, models, boundary.device)
-        search = Search(problem, options, [prior for at in places if (prior := priors[at])] or None)
+        near = [priors[at] for at in places]
+        search = Search(problem, options, [prior for prior in near if prior] or None)
 
         def attempts() -> Iterator[Hypotheses]:
             yield search.propose(look_alikes, _SEEDS)
 
         outcome = Outcome(search.run(attempts()), boundary)
-        return [(outcome, at, SurfaceMatch.of(outcome, at, _regions=pairs[own][:2])) for at, own in enumerate(places)]
+        return [
+            (outcome, at, read_match(SurfaceMatch, outcome, at, _regions=regions))
+            for at, regions in enumerate(zip(scenes, models, strict=True))
+        ]
 
     sizes = [candidates.size_of(len(scene), len(model)) for scene, model, _ in pairs]
     return in_batches(sizes, [prior is not None for prior in priors], boundary.device, solve)

@@ -15,7 +15,7 @@ from hopmatch._arrays import Floats
 
 Places = NDArray[np.int64]
 
-_OWN_BANDS = 32  # Each region cuts its own height into so many, so that bands are narrow where regions are small.
+_BANDS_PER_REGION = 32  # Each cuts its height into so many, so that bands are narrow where regions are small.
 _MOST_CROSSINGS = 128  # Of lines and outlines, per region. Surveyed buildings' overlaps are then right to about 1%.
 _FEW_CROSSINGS = 2**17  # So many take milliseconds, and are always allowed.
 
@@ -37,12 +37,12 @@ class Edges:
     @classmethod
     def of(cls, outlines: Sequence[Sequence[Floats]]) -> Self:
         """From the rings (K, 2) of each region."""
-        rings = [ring for own in outlines for ring in own]
+        rings = [ring for region in outlines for ring in region]
         lengths = np.array([len(ring) for ring in rings])
         ends = lengths.cumsum()
         following = np.arange(ends[-1]) + 1
         following[ends - 1] = ends - lengths
-        owners = np.repeat(np.arange(len(outlines)), [len(own) for own in outlines])
+        owners = np.repeat(np.arange(len(outlines)), [len(region) for region in outlines])
         return cls(np.concatenate(rings), following, owners.repeat(lengths))
 
     def levels(self) -> Floats:
@@ -50,7 +50,7 @@ class Edges:
         starts = np.flatnonzero(np.diff(self.region, prepend=-1))
         low = np.minimum.reduceat(self.vertices[:, 1], starts)
         high = np.maximum.reduceat(self.vertices[:, 1], starts)
-        return np.linspace(low, high, _OWN_BANDS + 1).ravel()
+        return np.linspace(low, high, _BANDS_PER_REGION + 1).ravel()
 
     def crossed(self, heights: Floats) -> tuple[Places, Places]:
         """(E,) each: the first of the lines at these rising heights that each side crosses, and how many it does."""
@@ -100,24 +100,30 @@ def find_overlaps(first: Edges, second: Edges) -> Overlaps:
     """All pairs of a region of each set that overlap. Those of one set may overlap one another too.
 
     Example:
+        >>> import numpy as np
         >>> square = np.array([[0, 0], [2, 0], [2, 2], [0, 2.0]])
         >>> find_overlaps(Edges.of([[square]]), Edges.of([[square + 1]])).shared.round(2).tolist()
         [1.0]
     """
     heights, widths = _lines(first, second)
-    own = _spans(first, heights)
+    spans = _spans(first, heights)
     other = _spans(second, heights)
 
     def area(start: NDArray[Any], end: NDArray[Any]) -> Floats:
         return (end - start).imag * widths[start.real.astype(np.int64)]
 
-    left, right = _meeting(own, other)
-    pieces = area(np.maximum(own.start[left], other.start[right]), np.minimum(own.end[left], other.end[right]))
+    left, right = _meeting(spans, other)
+    starts = np.maximum(spans.start[left], other.start[right])
+    ends = np.minimum(spans.end[left], other.end[right])
+
+    # Add up the pieces of each pair of regions.
     shape = first.region[-1] + 1, second.region[-1] + 1
-    pairs, pair = np.unique(np.ravel_multi_index((own.region[left], other.region[right]), shape), return_inverse=True)
+    keys = np.ravel_multi_index((spans.region[left], other.region[right]), shape)
+    pairs, pair_of_piece = np.unique(keys, return_inverse=True)
+    shared = np.bincount(pair_of_piece, area(starts, ends)).astype(np.float64)
+
     places = np.array(np.unravel_index(pairs, shape))
-    areas = [np.bincount(spans.region, area(spans.start, spans.end)) for spans in (own, other)]
-    shared = np.bincount(pair, pieces).astype(np.float64)
+    areas = [np.bincount(side.region, area(side.start, side.end)) for side in (spans, other)]
     return Overlaps(places, shared, np.array([areas[0][places[0]], areas[1][places[1]]]))
 
 
@@ -150,13 +156,13 @@ def _spans(edges: Edges, heights: Floats) -> _Spans:
     return _Spans(points[entries[kept]], points[exits[kept]], edges.region[side[entries[kept]]])
 
 
-def _meeting(own: _Spans, other: _Spans) -> tuple[Places, Places]:
+def _meeting(spans: _Spans, other: _Spans) -> tuple[Places, Places]:
     """The places of each two spans that overlap. One of them starts within the other, and a tie counts once."""
-    first = other.start.searchsorted(own.start, "left")
-    holding_own, held_other = _ranges(first, other.start.searchsorted(own.end) - first)
-    first = own.start.searchsorted(other.start, "right")
-    holding_other, held_own = _ranges(first, own.start.searchsorted(other.end) - first)
-    return np.concatenate([holding_own, held_own]), np.concatenate([held_other, holding_other])
+    first = other.start.searchsorted(spans.start, "left")
+    holding, held_other = _ranges(first, other.start.searchsorted(spans.end) - first)
+    first = spans.start.searchsorted(other.start, "right")
+    holding_other, held = _ranges(first, spans.start.searchsorted(other.end) - first)
+    return np.concatenate([holding, held]), np.concatenate([held_other, holding_other])
 
 
 def _ranges(firsts: Places, counts: Places) -> tuple[Places, Places]:

@@ -45,4 +45,4 @@ def _parts(overlaps: Overlaps, side: int) -> Parts:
     for whole, part in zip(wholes[inside].tolist(), parts[inside].tolist(), strict=True):
         if whole in found:
             found[whole].append(part)
-    return {whole: tuple(own) for whole, own in found.items()}
+    return {whole: tuple(members) for whole, members in found.items()}

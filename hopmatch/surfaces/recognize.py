@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hopmatch._checks import require_one_of
 from hopmatch.solvers.base import Solver
 from hopmatch.spatial.batches import paired_lists
 from hopmatch.spatial.motions import MotionName
+from hopmatch.spatial.priors import GivenPriors
 from hopmatch.spatial.search import Options
 from hopmatch.spatial.transform import Transform
 from hopmatch.spatial.verdict import LEAST_EVIDENCE, Verdict
@@ -24,8 +25,10 @@ from hopmatch.surfaces.result import SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
 # Objects of one kind agree far more than scattered regions do: a car on a turntable reached an evidence of 5.5 against
-# other cars, but covered under half of them. So this much is needed from a view that covers most, and from another.
-_MOST, _IF_MOST, _IF_PART = 0.55, 2.0, 7.0
+# other cars, but covered under half of them.
+_MOST = 0.55  # A view whose coverage reaches this ...
+_IF_MOST = 2.0  # ... needs so much evidence ...
+_IF_PART = 7.0  # ... and another so much.
 _WHOLE = 0.95  # The least coverage of a view that fits in several ways. Unrelated floor plans reach 0.88.
 _SAME_AREA = 0.05  # Its regions' areas agree within this share. Those of unrelated plans on one grid differ by 0.15.
 
@@ -58,10 +61,12 @@ class ViewMatch:
 
     @property
     def assignment(self) -> Array:
+        """(n,) int64: each scene region's place among the view's, or -1."""
         return self.match.assignment
 
     @property
-    def transform(self) -> Transform:
+    def transform(self) -> Transform[Array]:
+        """From the scene to the view."""
         return self.match.transform
 
     @cached_property
@@ -83,7 +88,13 @@ class Recognition(Sequence[ViewMatch]):
     ranking: tuple[ViewMatch, ...]
     found: bool
 
-    def __getitem__(self, place: Any) -> Any:
+    @overload
+    def __getitem__(self, place: int) -> ViewMatch: ...
+
+    @overload
+    def __getitem__(self, place: slice) -> tuple[ViewMatch, ...]: ...
+
+    def __getitem__(self, place: int | slice) -> ViewMatch | tuple[ViewMatch, ...]:
         return self.ranking[place]
 
     def __len__(self) -> int:
@@ -97,7 +108,7 @@ def recognize(
     *,
     preset: Preset = "default",
     motion: MotionName = "auto",
-    prior: Any = None,
+    prior: GivenPriors = None,
     allow_mirror: bool = False,
     solver: Solver | None = None,
     trace: bool = False,
@@ -120,9 +131,12 @@ def recognize(
         All views, the best first, and whether that one is `found`.
 
     Raises:
+        TypeError: If `scene` or a view is neither Regions nor geometries.
         ValueError: Without views, for too many regions, or for options that the classic preset cannot honour.
 
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> labels = np.array([[1, 1, 2, 3], [4, 1, 2, 3], [4, 5, 5, 3]]).repeat(9, 0).repeat(9, 1)
         >>> views = [hm.Regions.from_labels(labels[:, :20]), hm.Regions.from_labels(labels)]
         >>> hm.recognize(hm.Regions.from_labels(np.rot90(labels)), views)[0].index
@@ -167,7 +181,8 @@ def _by_evidence(solved: Sequence[Solved], solver: Solver | None, boundary: Boun
         ranking.append(ViewMatch(len(ranking), evidence, similarity, coverage, match, vertices))
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
     first = ranking[0]
-    is_clear = first.match.found and first.evidence >= (_IF_MOST if first.coverage >= _MOST else _IF_PART)
+    needed = _IF_MOST if first.coverage >= _MOST else _IF_PART
+    is_clear = first.match.found and first.evidence >= needed
     return Recognition(tuple(ranking), is_clear or _is_symmetric(first))
 
 

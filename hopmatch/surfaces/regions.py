@@ -1,10 +1,10 @@
 """Regions of the plane, reduced to their moments."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hopmatch._arrays import Array, Floats, as_tensor
+from hopmatch.spatial.kinds import Nested
 from hopmatch.surfaces.geometries import is_geometry, is_layer, members
 from hopmatch.surfaces.looks import Looks, describe
 from hopmatch.surfaces.rings import Rings
@@ -19,15 +20,30 @@ from hopmatch.surfaces.rings import Rings
 _MOST_NAMED = 10  # Features in a message.
 
 
+class HasGeoInterface(Protocol):
+    """Such as a GeoDataFrame, or one of shapely's geometries."""
+
+    @property
+    def __geo_interface__(self) -> Mapping[str, object]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """n regions. Build them with `from_labels` or `from_polygons`. The fields are NumPy arrays in either case."""
+    """n regions of the plane. Build them with `from_labels` or `from_polygons`.
 
-    ids: NDArray[np.int64]  # (n,) each one's label, or its polygon's number
-    areas: Floats  # (n,)
-    centroids: Floats  # (n, 2) as (x, y)
-    covariances: Floats  # (n, 2, 2) of the points inside
-    home: torch.device | None = field(repr=False)  # Where the tensors they came from are, if any.
+    Attributes:
+        ids: (n,) int64: each one's label, or its polygon's number. Like the next three, always a NumPy array.
+        areas: (n,) in pixels, or in the polygons' squared units.
+        centroids: (n, 2) as (x, y).
+        covariances: (n, 2, 2) of the points inside each.
+        home: The device of the tensors that they came from, where matches put their results. None for NumPy.
+    """
+
+    ids: NDArray[np.int64]
+    areas: Floats
+    centroids: Floats
+    covariances: Floats
+    home: torch.device | None = field(repr=False)
     _source: Any = field(repr=False)  # The Rings, or the label image.
     _image: NDArray[Any] | None = field(default=None, repr=False)  # (H, W, C)
 
@@ -35,7 +51,7 @@ class Regions:
         return len(self.ids)
 
     @staticmethod
-    def from_labels(label_image: Array, image: Array | None = None) -> "Regions":
+    def from_labels(label_image: Array | Nested, image: Array | None = None) -> "Regions":
         """One region per positive value of a label image, in rising order. Pixel centres are whole coordinates.
 
         Args:
@@ -43,18 +59,22 @@ class Regions:
             image: The picture that was segmented, which gives the regions an appearance: an array (H, W) or
                 (H, W, C), or a tensor (C, H, W), of any real dtype and range. Pixels that are NaN are left out.
 
+        Returns:
+            The regions, whose `ids` are the labels. 0 and below are background.
+
+        Raises:
+            ValueError: If the labels are not (H, W) whole numbers, none is positive, or `image` has another size.
+
         Example:
+            >>> import numpy as np
+            >>> import hopmatch as hm
             >>> labels = np.array([[1, 1, 0], [0, 0, 7]])
             >>> hm.Regions.from_labels(labels).centroids.tolist()
             [[0.5, 0.0], [2.0, 1.0]]
         """
         labels = _whole_labels(label_image)
         pixels = None if image is None else _take_image(image, labels.shape)
-        starts = np.ones(labels.shape, bool)
-        np.not_equal(labels[:, 1:], labels[:, :-1], out=starts[:, 1:])
-        at = np.flatnonzero(starts)
-        value, length = labels.ravel()[at], np.diff(at, append=labels.size)
-        at, value, length = at[value > 0], value[value > 0], length[value > 0]
+        at, value, length = _runs(labels)
         if len(value) and value.max() >= 2**63:
             raise ValueError("Labels must be below 2**63. Number them from 1.")
         if not len(value):
@@ -62,13 +82,16 @@ class Regions:
         # Each run of equal pixels in a row is a rectangle, whose moments are known.
         ids, region = np.unique(value, return_inverse=True)
         centre = np.stack([at % labels.shape[1] + (length - 1) / 2, at // labels.shape[1]], 1)
-        own = np.zeros((len(at), 2, 2))
-        own[:, 0, 0], own[:, 1, 1] = length**2 / 12, 1 / 12
-        moments = _pooled(region, length.astype(np.float64), centre, own)
+        covariance = np.zeros((len(at), 2, 2))
+        covariance[:, 0, 0] = length**2 / 12
+        covariance[:, 1, 1] = 1 / 12
+        moments = _pooled(region, length.astype(np.float64), centre, covariance)
         return Regions(ids.astype(np.int64), *moments, _home(label_image), labels.copy(), pixels)
 
     @staticmethod
-    def from_polygons(polygons: Any, *, ids: Iterable[int] | None = None) -> "Regions":
+    def from_polygons(
+        polygons: HasGeoInterface | Mapping[str, object] | Iterable[object], *, ids: Iterable[int] | None = None
+    ) -> "Regions":
         """One region per polygon, in their order. Rings may be open or closed, and wound either way. A z is ignored.
 
         Args:
@@ -84,6 +107,7 @@ class Regions:
             ValueError: If no region is left, a vertex is not finite, or bare coordinates enclose no area.
 
         Example:
+            >>> import hopmatch as hm
             >>> triangle = {"type": "Polygon", "coordinates": [[(0, 0), (4, 0), (0, 3)]]}
             >>> hm.Regions.from_polygons([triangle, [(0, 0), (2, 0), (2, 2), (0, 2)]]).areas.tolist()
             [6.0, 4.0]
@@ -98,7 +122,22 @@ class Regions:
         return isinstance(self._source, np.ndarray)
 
     def outer(self, place: int) -> Floats:
-        """The outline of a region's largest part."""
+        """The outline of a region's largest part.
+
+        Args:
+            place: The region's, from 0 to n - 1. It is not its id.
+
+        Returns:
+            (K, 2) vertices, without a repeated last one.
+
+        Raises:
+            IndexError: If there is no such region.
+
+        Example:
+            >>> import hopmatch as hm
+            >>> hm.Regions.from_polygons([[(0, 0), (4, 0), (0, 3)]]).outer(0).tolist()
+            [[0.0, 0.0], [4.0, 0.0], [0.0, 3.0]]
+        """
         rings = self.outlines[place]
         return rings[0] if len(rings) == 1 else max(rings, key=lambda ring: np.ptp(ring, axis=0).sum())
 
@@ -127,7 +166,7 @@ class Regions:
 def as_regions(value: Any, name: str) -> Any:
     """Regions for a layer of geometries, and a list for a list. Results count rows, so none may be skipped."""
     if not is_layer(value):
-        return [as_regions(own, name) for own in value] if isinstance(value, list | tuple) else value
+        return [as_regions(member, name) for member in value] if isinstance(value, list | tuple) else value
     regions, skipped = of_polygons(members(value))
     if skipped:
         raise ValueError(
@@ -171,7 +210,18 @@ def _listed(numbers: list[int]) -> str:
     return ", ".join(map(str, numbers[:_MOST_NAMED])) + ", ..." * (len(numbers) > _MOST_NAMED)
 
 
-def _pooled(region: Any, area: Floats, centre: Floats, own: Floats) -> tuple[Floats, Floats, Floats]:
+def _runs(labels: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any], NDArray[np.intp]]:
+    """The flat place of the first pixel, the label and the length of each run of one positive label along a row."""
+    starts = np.ones(labels.shape, bool)
+    np.not_equal(labels[:, 1:], labels[:, :-1], out=starts[:, 1:])
+    at = np.flatnonzero(starts)
+    value = labels.ravel()[at]
+    length = np.diff(at, append=labels.size)
+    is_region = value > 0
+    return at[is_region], value[is_region], length[is_region]
+
+
+def _pooled(region: Any, area: Floats, centre: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
     """The areas, centroids and covariances of regions, from those of their pieces."""
     total = np.bincount(region, area)
 
@@ -180,7 +230,7 @@ def _pooled(region: Any, area: Floats, centre: Floats, own: Floats) -> tuple[Flo
         return (np.stack(sums, 1) / total[:, None]).reshape(-1, *values.shape[1:])
 
     centroids = mean(centre)
-    return total.astype(np.float64), centroids, mean(own + _outer(centre - centroids[region]))
+    return total.astype(np.float64), centroids, mean(covariance + _outer(centre - centroids[region]))
 
 
 def _outer(vectors: Floats) -> Floats:
@@ -206,7 +256,7 @@ def _take_image(image: Array, size: tuple[int, ...]) -> NDArray[Any]:
     return pixels.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format).numpy()
 
 
-def _whole_labels(image: Array) -> NDArray[Any]:
+def _whole_labels(image: Array | Nested) -> NDArray[Any]:
     tensor = as_tensor(image, "label_image")
     labels = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
     if labels.ndim == 3 and isinstance(image, Tensor) and len(labels) == 1:

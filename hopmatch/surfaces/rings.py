@@ -98,12 +98,16 @@ def _parts(polygon: Any, number: int) -> Any:
     shape = getattr(polygon, "shape", ())
     if len(shape) == 2 or shape[1:] == (1, 2):  # The latter as OpenCV's findContours gives it.
         return [[polygon if len(shape) == 2 else polygon[:, 0]]]
-    depth, inner = 0, polygon
+    depth = 0
+    inner = polygon
     while isinstance(inner, _NESTED) and getattr(inner, "shape", None) != () and len(inner):
-        depth, inner = depth + 1, inner[0]
+        depth += 1
+        inner = inner[0]
     if depth not in (2, 3, 4):
         raise ValueError(f"Polygon {number} must be (K, 2) vertices. `polygons` is a list with one entry per region.")
-    return [[polygon]] if depth == 2 else [polygon] if depth == 3 else polygon
+    for _ in range(4 - depth):
+        polygon = [polygon]
+    return polygon
 
 
 def _ring(ring: Any, number: int) -> NDArray[Any]:

@@ -18,9 +18,11 @@ from hopmatch.spatial.transform import Transform
 from hopmatch.surfaces.regions import Regions, as_regions
 from hopmatch_kernels.links import SLOTS, Links, Neurons
 
+# The simplification of outlines. Rough choices.
 _MOST_VERTICES = 64  # Longer outlines are simplified.
 _TRACED_ERROR = 1.2  # Pixels. A traced outline's steps stay within this of a straight side.
-_TRACED_SHARE, _DRAWN_SHARE = 0.02, 0.0025  # Of a region's width: how far a simplified outline may stray at first.
+_TRACED_SHARE = 0.02  # Of a region's width: how far a simplified outline may stray at first, if it was traced ...
+_DRAWN_SHARE = 0.0025  # ... or is a polygon's.
 
 # Chosen on rendered polyhedra with noisy, extra and missing corners. Lengths are in widths of the model's region.
 _PLACE = 0.3  # At this distance ...
@@ -37,8 +39,8 @@ class VertexMatch:
     Attributes:
         scene: The place of the scene's region.
         model: That of the model's.
-        scene_vertices: (K, 2).
-        model_vertices: (L, 2).
+        scene_vertices: (K, 2) the corners of the first, as (x, y).
+        model_vertices: (L, 2) those of the second.
         assignment: (K,) each scene vertex's place among the model's, or -1.
     """
 
@@ -74,7 +76,12 @@ def match_vertices(
     Returns:
         An entry for each pair of regions, in the scene's order.
 
+    Raises:
+        ValueError: If `match` does not fit the numbers of these regions.
+
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> rings = [np.array([[0, 0], [4, 0], [0, 3]]), np.array([[5, 1], [9, 0], [8, 5], [6, 4]])]
         >>> scene = hm.Regions.from_polygons([2 * ring[::-1] for ring in rings])
         >>> model = hm.Regions.from_polygons(rings)
@@ -94,16 +101,16 @@ def match_vertices(
     corners = [(corners_of(scene, row), corners_of(model, column)) for row, column in pairs]
     linear_maps = _linear_maps(match.transform, scene.centroids[rows], scene.areas[rows] ** 0.5 / 2)
     sources, targets = [], []
-    for (row, column), (own, other), linear in zip(pairs, corners, linear_maps, strict=True):
+    for (row, column), (in_scene, in_model), linear in zip(pairs, corners, linear_maps, strict=True):
         width = model.areas[column] ** 0.5
-        sources.append((own - scene.centroids[row]) @ linear.T / width)
-        targets.append((other - model.centroids[column]) / width)
+        sources.append((in_scene - scene.centroids[row]) @ linear.T / width)
+        targets.append((in_model - model.centroids[column]) / width)
 
     energy = _energy(sources, targets, boundary.device)
     states = settle(energy, None, solver or Hopfield(step=1)).state.long().numpy(force=True)
     return [
-        VertexMatch(*pair, own, other, state[: len(own)])
-        for pair, (own, other), state in zip(pairs, corners, states, strict=True)
+        VertexMatch(*pair, in_scene, in_model, state[: len(in_scene)])
+        for pair, (in_scene, in_model), state in zip(pairs, corners, states, strict=True)
     ]
 
 
@@ -122,17 +129,17 @@ def _energy(sources: Sequence[Floats], targets: Sequence[Floats], device: torch.
     neighbour = np.full((*shape, 2), -1, np.int32)
     source = np.zeros((*shape, 2), np.float32)
     target = np.zeros((len(targets), max(map(len, targets)), 2), np.float32)
-    for at, (own, other) in enumerate(zip(sources, targets, strict=True)):
-        places = np.square(own[:, None] - other).sum(2) / _PLACE**2
-        angles = np.square((turns_of(own)[:, None] - turns_of(other)) / _TURN)
+    for at, (ring, other_ring) in enumerate(zip(sources, targets, strict=True)):
+        places = np.square(ring[:, None] - other_ring).sum(2) / _PLACE**2
+        angles = np.square((turns_of(ring)[:, None] - turns_of(other_ring)) / _TURN)
         costs = places + angles - _REWARD
         best = costs.argsort(1)[:, :SLOTS]
         count, slots = best.shape
         column[at, :count, :slots] = best
         cost[at, :count, :slots] = np.take_along_axis(costs, best, 1)
         neighbour[at, :count] = (np.arange(count)[:, None] + (-1, 1)) % count
-        source[at, :count] = own
-        target[at, : len(other)] = other
+        source[at, :count] = ring
+        target[at, : len(other_ring)] = other_ring
 
     no_frames = np.empty((0, 0, 2, 2, SLOTS), np.float32)
     unit = np.ones(target.shape[:2], np.float32)

@@ -14,11 +14,13 @@ class Affine(Motion):
 
     def fit(self, pairs: Pairs, previous: Tensor) -> Tensor:
         """A ridge regression, which draws the affine part to its previous value and any further terms to 0."""
-        axes, sources = pairs.target.shape[-1], pairs.sources
+        axes = pairs.target.shape[-1]
+        sources = pairs.sources
         error = (pairs.target - pairs.predicted).mul_(pairs.weight[..., None])
-        pull = torch.bmm(error.mT.flatten(1, 2), sources.features).unflatten(1, (-1, axes))
+        # Minus the gradient of the squared error and of the penalty. One Newton step reaches their minimum.
+        descent = torch.bmm(error.mT.flatten(1, 2), sources.features).unflatten(1, (-1, axes))
         further = slice(axes + 1, None)
-        pull[..., further].addcmul_(previous[:, :, :axes, further], sources.stiffness[:, :, None, further], value=-1)
+        descent[..., further].addcmul_(previous[:, :, :axes, further], sources.ridge[:, :, None, further], value=-1)
         matrix = previous.clone()
-        matrix[:, :, :axes].add_(pull @ pairs.covariance)
+        matrix[:, :, :axes].add_(descent @ pairs.covariance)
         return matrix

@@ -22,12 +22,12 @@ class Sources:
 
     Attributes:
         features: (B, n, F) as a motion lifted them. They start with a point's coordinates and a 1.
-        stiffness: (B, 1, F) the penalty of a ridge regression on the coefficient of each feature.
+        ridge: (B, 1, F) the penalty of a ridge regression on the coefficient of each feature.
         ratio: (B,) the scale of a motion that keeps the callers' lengths.
     """
 
     features: Tensor
-    stiffness: Tensor
+    ridge: Tensor
     ratio: Tensor
 
     @cached_property
@@ -57,7 +57,7 @@ class Pairs:
         """(B, H, F, F) of the coefficients of the ridge regression, for noise of 1."""
         count = self.sources.features.shape[2]
         gram = torch.bmm(self.weight, self.sources.products).unflatten(2, (count, count))
-        gram.diagonal(0, 2, 3).add_(self.sources.stiffness)
+        gram.diagonal(0, 2, 3).add_(self.sources.ridge)
         return torch.linalg.inv_ex(gram).inverse
 
     @cached_property

@@ -53,7 +53,8 @@ class Camera(Motion):
     def fit(self, pairs: Pairs, previous: Tensor) -> Tensor:
         """It serves one problem at a time."""
         model = pairs.sources.features[0, :, :3].double()
-        return self.refined(previous[0], model, pairs.target[0], pairs.weight[0])[0][None]
+        poses, _ = self.refined(previous[0], model, pairs.target[0], pairs.weight[0])
+        return poses[None]
 
     def refined(self, poses: Tensor, model: Tensor, target: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         """One Gauss-Newton step of the poses (H, 3, 4), and the covariance (H, 6, 6) of the result.
@@ -77,7 +78,8 @@ class Camera(Motion):
         seen = (turned + poses[:, None, :, 3]) @ self.intrinsics.T
         projected = _divided(seen)
         by_point = (self.intrinsics[:2] - projected[..., None] * self.intrinsics[2]) / seen[..., 2:, None]
-        return projected, torch.cat([torch.linalg.cross(turned[:, :, None], by_point), by_point], -1).nan_to_num_(0)
+        by_turn = torch.linalg.cross(turned[:, :, None], by_point)
+        return projected, torch.cat([by_turn, by_point], -1).nan_to_num_(0)
 
     def magnification(self, matrix: Tensor) -> Tensor:
         focal = self.intrinsics[:2, :2].norm() * 0.5**0.5

@@ -32,7 +32,7 @@ class Homography(Motion):
 
     def fit(self, pairs: Pairs, previous: Tensor) -> Tensor:
         """A damped step of the direct linear transformation, each pair weighted by its depth under `previous`."""
-        features, stiffness = pairs.sources.features, pairs.sources.stiffness
+        features = pairs.sources.features
         mapped = multiplied(previous, features)
         depth = mapped[..., 2:].clamp(min=_LEAST_DEPTH)
         identity = torch.eye(2, dtype=features.dtype, device=features.device).expand(*pairs.target.shape, 2)
@@ -41,6 +41,6 @@ class Homography(Motion):
         weighted = (jacobian * (pairs.weight[..., None] / depth.square())[..., None]).flatten(2, 3).mT
         error = (pairs.target * mapped[..., 2:] - mapped[..., :2]).flatten(2)[..., None]
         gram = weighted @ jacobian.flatten(2, 3)
-        gram.diagonal(0, 2, 3).add_(stiffness.repeat(1, 1, 3)[..., :8])
+        gram.diagonal(0, 2, 3).add_(pairs.sources.ridge.repeat(1, 1, 3)[..., :8])
         step = torch.linalg.solve_ex(gram, weighted @ error).result
         return or_previous(previous + pad(step[..., 0], (0, 1)).view_as(previous), previous)

@@ -15,7 +15,8 @@ class Similarity(Motion):
         return axes * (axes + 1) / 2 + 1
 
     def fit(self, pairs: Pairs, previous: Tensor) -> Tensor:
-        moments, turn = pairs.moments, best_turn(pairs, previous)
+        moments = pairs.moments
+        turn = best_turn(pairs, previous)
         scale = (turn * moments.cross).sum((2, 3)) / moments.spread
         scale = scale.where((moments.spread > _LEAST_SPREAD) & (scale > 0), self.magnification(previous))
         return or_previous(homogeneous(turn * scale[..., None, None], moments.source, moments.target), previous)

@@ -3,6 +3,7 @@ from torch import Tensor
 
 from hopmatch.spatial.motions.affine import Affine
 
+# Rough choices.
 _LEVEL = 2.5  # Radii from the centre, at which the terms level off so that they cannot explode.
 _CUBES = 0.5  # Their size beside the squares.
 

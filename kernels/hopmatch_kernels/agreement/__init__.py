@@ -4,7 +4,8 @@ from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
 
-PARTNERS = 16
+PARTNERS = 16  # As many as `proximity.nearest_few` gives.
+# Rough bounds that rule out degenerate maps.
 LEAST_SINE = 0.2  # Of the angle between the two offsets that span a frame in the first view.
 MOST_GROWTH = 50.0  # Of areas, either way.
 LEAST_SQUARES = 8  # In squared tolerances: two distances of twice the tolerance. Shorter ones agree by chance.

@@ -54,13 +54,13 @@ def _local_maps(before: tl.tensor, after: tl.tensor, tolerance: float, support: 
     total = _support((before, after, j, k, spanned, tolerance), linear, 0, 1)
 
     for side in tl.static_range(2):
-        own = tl.where(is_tried & (growth * (1 - 2 * side) > 0) & (total > 0), total, 0.0)
-        best = tl.max(own, 0)
-        is_first = span == tl.min(tl.where(own == best, span, PARTNERS * PARTNERS), 0)
+        side_support = tl.where(is_tried & (growth * (1 - 2 * side) > 0) & (total > 0), total, 0.0)
+        best = tl.max(side_support, 0)
+        is_first = span == tl.min(tl.where(side_support == best, span, PARTNERS * PARTNERS), 0)
         tl.store(support + anchor * 2 + side, best)
         for entry in tl.static_range(4):
             place = tl.broadcast_to(maps + (anchor * 2 + side) * 4 + entry, span.shape)
-            tl.store(place, tl.where(own > 0, linear[entry], 0.0), mask=is_first)
+            tl.store(place, tl.where(side_support > 0, linear[entry], 0.0), mask=is_first)
 
 
 @triton.jit
@@ -134,15 +134,15 @@ def _partners(
     """One program per anchor. Its best partners are the nearest by the number of matches that they do not share."""
     at = tl.program_id(0).to(tl.int64)
     agree += at // per_item * count * words
-    own = agree + tl.load(anchors + at) * words
+    anchor_row = agree + tl.load(anchors + at) * words
     bit = tl.arange(0, BITS)
     kept = tl.full((PARTNERS,), NO_KEY, tl.int64)
     word = 0
     while word < words:
-        bits = tl.load(own + word)
+        bits = tl.load(anchor_row + word)
         if bits != 0:
             other = word * BITS + bit
-            shared = _shared(own, agree + other.to(tl.int64) * words, (bits >> bit & 1) != 0, words)
+            shared = _shared(anchor_row, agree + other.to(tl.int64) * words, (bits >> bit & 1) != 0, words)
             kept = insert_nearer(kept, (count - shared).to(tl.float32), other, shared > 0)
         word += 1
     unshared = (kept >> 32).to(tl.int32).to(tl.float32, bitcast=True)
@@ -152,14 +152,14 @@ def _partners(
 
 
 @triton.jit
-def _shared(own: tl.tensor, others: tl.tensor, is_wanted: tl.tensor, words: int) -> tl.tensor:
-    """(BITS,) how many bits the row `own` has in common with each of the rows `others` that is wanted, or 0."""
+def _shared(row: tl.tensor, others: tl.tensor, is_wanted: tl.tensor, words: int) -> tl.tensor:
+    """(BITS,) how many bits `row` has in common with each of the rows `others` that is wanted, or 0."""
     total = tl.zeros((BITS, WORDS), tl.int32)
     first = 0
     while first < words:
         word = first + tl.arange(0, WORDS)[None, :]
         theirs = tl.load(others[:, None] + word, mask=is_wanted[:, None] & (word < words), other=0)
-        total += _popcount(theirs & tl.load(own + word, mask=word < words, other=0))
+        total += _popcount(theirs & tl.load(row + word, mask=word < words, other=0))
         first += WORDS
     return tl.sum(total, 1)
 

@@ -44,5 +44,6 @@ def rigid_partners(first: Tensor, second: Tensor, tolerance: Tensor, anchors: Te
 
 
 def _agreements(first: Tensor, second: Tensor, tolerance: Tensor) -> Tensor:
-    own, other = ((points[:, None] - points).norm(dim=2) for points in (first, second))
-    return ((own - other).abs() < tolerance) & (own.square() + other.square() > LEAST_SQUARES * tolerance.square())
+    before, after = ((points[:, None] - points).norm(dim=2) for points in (first, second))
+    is_long = before.square() + after.square() > LEAST_SQUARES * tolerance.square()
+    return ((before - after).abs() < tolerance) & is_long

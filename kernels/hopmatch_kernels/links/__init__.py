@@ -16,7 +16,7 @@ from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
 
-SLOTS = 8  # Candidates per row.
+SLOTS = 8  # Candidates per row: the float32 lanes of a 256-bit vector.
 LEAST_GAIN = 1e-4  # Of a move. Costs are log odds, so rounding stays below this.
 
 

@@ -19,10 +19,10 @@ Constants = tuple[float, float, float]  # The fields of Links.
 
 
 def sweep(neurons: Neurons, links: Links, state: Tensor, sweeps: int) -> Tensor:
-    restless = np.empty(len(state), bool)
+    has_moved = np.empty(len(state), bool)
     work = 4 * state.numel() * neurons.neighbour.shape[2]
-    run_parallel(_sweep, len(state), work, *_arguments(neurons, links), state.numpy(), sweeps, restless)
-    return torch.from_numpy(restless)
+    run_parallel(_sweep, len(state), work, *_arguments(neurons, links), state.numpy(), sweeps, has_moved)
+    return torch.from_numpy(has_moved)
 
 
 def fields(neurons: Neurons, links: Links, state: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ def _gather_places(neurons: Any, item: int, batch: int, place: Array) -> None:
 
 @kernel
 def _sweep(
-    queue: Array, neurons: Any, links: Constants, axes: Axes, states: Array, sweeps: int, restless: Array
+    queue: Array, neurons: Any, links: Constants, axes: Axes, states: Array, sweeps: int, has_moved: Array
 ) -> None:
     batch, rows = states.shape
     place = np.empty((rows, len(axes) + 1, SLOTS), np.float32)
@@ -72,7 +72,7 @@ def _sweep(
     for item in draw(queue):
         _gather_places(neurons, item, batch, place)
         network = _network(neurons, item, batch, place)
-        restless[item] = _settle(network, links, axes, states[item], sweeps, winner, holder, change)
+        has_moved[item] = _settle(network, links, axes, states[item], sweeps, winner, holder, change)
 
 
 @kernel
@@ -101,10 +101,11 @@ def _seeds(queue: Array, neurons: Any, links: Constants, axes: Axes, outputs: Ar
 @njit(inline="always")  # In the kernel itself, since a helper must not return arrays to it.
 def _network(neurons: Any, item: int, batch: int, place: Array) -> Network:
     column, cost, frames, source, neighbour, _, _, _ = neurons
-    own = item * len(column) // batch
-    frame = frames[own : own + 1]  # Empty if there are none.
-    source, neighbour = source[item * len(source) // batch], neighbour[item * len(neighbour) // batch]
-    return column[own], cost[own], frame, source, neighbour, place
+    index = item * len(column) // batch
+    frame = frames[index : index + 1]  # Empty if there are none.
+    source = source[item * len(source) // batch]
+    neighbour = neighbour[item * len(neighbour) // batch]
+    return column[index], cost[index], frame, source, neighbour, place
 
 
 @inline
@@ -112,21 +113,22 @@ def _agreement(network: Network, strain: float, axes: Axes, i: int, j: int, slot
     """Of each neuron of row i with the one in `slot` of row j."""
     _, _, frame, source, _, place = network
     count = len(axes)
-    other, slot = np.uint64(j), np.uint64(slot)
+    other = np.uint64(j)  # Unsigned, so that Numba does not test for a negative index.
+    slot = np.uint64(slot)
     error = length = v.splat(np.float32(0), SLOTS)
     for axis in range(count):
         dy = v.load(place, (i * (count + 1) + axis) * SLOTS, SLOTS) - place[other, axis, slot]
         length += dy * dy
         if len(frame):
-            own, theirs = dy, dy
+            residual = other_residual = dy
             for along in range(count):
                 dx = source[np.uint64(i), along] - source[other, along]
-                own -= v.load(frame, ((i * count + axis) * count + along) * SLOTS, SLOTS) * dx
-                theirs -= frame[0, other, axis, along, slot] * dx
-            error += (own * own + theirs * theirs) * 0.5
+                residual -= v.load(frame, ((i * count + axis) * count + along) * SLOTS, SLOTS) * dx
+                other_residual -= frame[0, other, axis, along, slot] * dx
+            error += (residual * residual + other_residual * other_residual) * 0.5
         else:
-            miss = dy - (source[np.uint64(i), axis] - source[other, axis])
-            error += miss * miss
+            residual = dy - (source[np.uint64(i), axis] - source[other, axis])
+            error += residual * residual
     variance = v.load(place, (i * (count + 1) + count) * SLOTS, SLOTS) + place[other, count, slot]
     tolerance = variance + length * (strain * strain)
     share = v.maximum(tolerance / (tolerance + error), 0)
@@ -199,12 +201,14 @@ def _update(
     before = winner[i]
     present = change[before] if before >= 0 else np.float32(0)
     winner[i] = -1
-    best, priced = -1, 0
+    best = -1
+    priced = 0  # A bit for each slot whose `change` includes the loss of its column's holder.
     while True:
         options = v.load(change, 0, SLOTS)
         least = v.lowest(options)
         if not least < 0:
-            least, best = np.float32(0), -1
+            least = np.float32(0)  # NULL is best.
+            best = -1
             break
         best = v.first_bit(v.bits(options == least))
         j = holder[column[i, best]]
@@ -227,7 +231,8 @@ def _update(
 
 @helper
 def _pick(network: Network, links: Constants, axes: Axes, output: Array, support: Array, picks: Array) -> None:
-    column, strain = network[0], links[2]
+    column = network[0]
+    _, _, strain = links
     rows = len(column)
     for i in range(rows):
         total = v.splat(np.float32(1), SLOTS)

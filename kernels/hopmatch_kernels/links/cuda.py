@@ -23,12 +23,12 @@ def sweep(neurons: Neurons, links: Links, state: Tensor, sweeps: int) -> Tensor:
     columns = neurons.target.shape[1]
     programs = min(batch, _MOST_HOLDERS // max(columns, 1) + 1)
     holder = state.new_empty((programs, columns))
-    restless = state.new_empty(batch, dtype=torch.bool)
+    has_moved = state.new_empty(batch, dtype=torch.bool)
     packed = state.contiguous()
-    _launch(_sweep_links, programs, neurons, links, batch, packed, holder, restless, sweeps)
+    _launch(_sweep_links, programs, neurons, links, batch, packed, holder, has_moved, sweeps)
     if packed is not state:
         state.copy_(packed)
-    return restless
+    return has_moved
 
 
 def fields(neurons: Neurons, links: Links, state: Tensor) -> Tensor:
@@ -104,12 +104,13 @@ def _agreement(one: tl.tuple, other: tl.tuple, strain: float, AXES: tl.constexpr
         dy = target[axis] - other_target[axis]
         length += dy * dy
         if FRAMES:
-            own, theirs = dy, dy
+            residual = dy
+            other_residual = dy
             for along in tl.static_range(AXES):
                 dx = source[along] - other_source[along]
-                own -= frame[axis * AXES + along] * dx
-                theirs -= other_frame[axis * AXES + along] * dx
-            error += (own * own + theirs * theirs) * 0.5
+                residual -= frame[axis * AXES + along] * dx
+                other_residual -= other_frame[axis * AXES + along] * dx
+            error += (residual * residual + other_residual * other_residual) * 0.5
         else:
             miss = dy - (source[axis] - other_source[axis])
             error += miss * miss
@@ -136,7 +137,7 @@ def _field(
     _, cost, _, _, neighbour, _, _, _, degree = network
     weight, toll, strain = links
     slots = tl.arange(0, SLOTS)
-    own = _neuron(network, row, slots[None, :], AXES, FRAMES)
+    receiver = _neuron(network, row, slots[None, :], AXES, FRAMES)
     total = tl.zeros((SENDERS, SLOTS), tl.float32)
     first = 0
     while first < degree:
@@ -145,8 +146,8 @@ def _field(
         slot = _winning_slots(network, state, tl.maximum(j, 0))
         sends = (j >= 0) & (j != row) & (j != silent) & (slot >= 0)
         sender = _neuron(network, tl.maximum(j, 0)[:, None], slot[:, None] & (SLOTS - 1), AXES, FRAMES)
-        agreement = _agreement(own, sender, strain, AXES, FRAMES)
-        total += tl.where(sends[:, None] & (own[0] != sender[0]), toll - agreement, 0.0)
+        agreement = _agreement(receiver, sender, strain, AXES, FRAMES)
+        total += tl.where(sends[:, None] & (receiver[0] != sender[0]), toll - agreement, 0.0)
         first += SENDERS
     return tl.load(cost + row * SLOTS + slots) + tl.sum(total, 0) * weight
 
@@ -173,7 +174,7 @@ def _sweep_links(
     column: tl.tensor, cost: tl.tensor, frame: tl.tensor, source: tl.tensor, neighbour: tl.tensor, target: tl.tensor,
     unit: tl.tensor, noise: tl.tensor, lists: int, sources: int, graphs: int, targets: int, units: int, noises: int,
     batch: int, rows: int, columns: int, degree: int, weight: float, toll: float, strain: float,
-    states: tl.tensor, holder: tl.tensor, restless: tl.tensor, sweeps: int, AXES: tl.constexpr, FRAMES: tl.constexpr,
+    states: tl.tensor, holder: tl.tensor, has_moved: tl.tensor, sweeps: int, AXES: tl.constexpr, FRAMES: tl.constexpr,
 ) -> None:  # fmt: skip
     """One program per network. Barriers order its own writes and reads."""
     neurons = column, cost, frame, source, neighbour, target, unit, noise
@@ -191,7 +192,7 @@ def _sweep_links(
                 moves += _update(network, (weight, toll, strain), state, holder, row, rows, AXES, FRAMES)
                 row += 1
             left = tl.where(moves > 0, left - 1, 0)
-        tl.store(restless + item, moves > 0)
+        tl.store(has_moved + item, moves > 0)
         item += tl.num_programs(0)
 
 
@@ -271,7 +272,7 @@ def _seed_support(
     network = _network(neurons, lengths, (batch, rows, columns, degree), item, AXES)
     output += item * rows * SLOTS
     slots = tl.arange(0, SLOTS)
-    own = _neuron(network, row, slots[None, :], AXES, FRAMES)
+    receiver = _neuron(network, row, slots[None, :], AXES, FRAMES)
     total = tl.zeros((SENDERS, SLOTS), tl.float32)
     first = 0
     while first < rows:
@@ -282,13 +283,13 @@ def _seed_support(
         slot = 0
         while slot < SLOTS:
             sender = _neuron(network, j, slot, AXES, FRAMES)
-            vote = _agreement(own, sender, strain, AXES, FRAMES) * tl.load(output + j * SLOTS + slot)
-            best = tl.where(sends & (own[0] != sender[0]) & (vote > best), vote, best)
+            vote = _agreement(receiver, sender, strain, AXES, FRAMES) * tl.load(output + j * SLOTS + slot)
+            best = tl.where(sends & (receiver[0] != sender[0]) & (vote > best), vote, best)
             slot += 1
         total += best
         first += SENDERS
-    own_output = tl.load(output + row * SLOTS + slots)
-    tl.store(support + (item * rows + row) * SLOTS + slots, (1 + tl.sum(total, 0)) * own_output)
+    row_output = tl.load(output + row * SLOTS + slots)
+    tl.store(support + (item * rows + row) * SLOTS + slots, (1 + tl.sum(total, 0)) * row_output)
 
 
 @kernel
@@ -313,8 +314,8 @@ def _pick_seeds(
         first = 0
         while first < size:
             at = first + tl.arange(0, BLOCK)
-            own = _neuron(network, tl.minimum(at // SLOTS, rows - 1), at % SLOTS, AXES, FRAMES)
-            left = 1 - _agreement(own, seed, strain, AXES, FRAMES)
+            receiver = _neuron(network, tl.minimum(at // SLOTS, rows - 1), at % SLOTS, AXES, FRAMES)
+            left = 1 - _agreement(receiver, seed, strain, AXES, FRAMES)
             left *= left
             kept = tl.load(support + at, mask=at < size, other=0.0) * left * left
             tl.debug_barrier()

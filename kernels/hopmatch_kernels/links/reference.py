@@ -25,11 +25,11 @@ def mean_field(neurons: Neurons, links: Links, output: Tensor) -> Tensor:
     for other in neighbour.long().unbind(2):
         dx = source - source[item, other]
         dy = place[:, :, :, None] - place[item, other][:, :, None]
-        own = theirs = dx[:, :, None, None]
+        predicted = other_predicted = dx[:, :, None, None]
         if len(frame):
-            own = (frame * own).sum(-1)[:, :, :, None]
-            theirs = (frame[item, other] * theirs).sum(-1)[:, :, None]
-        error = ((dy - own).square() + (dy - theirs).square()).sum(-1) / 2
+            predicted = (frame * predicted).sum(-1)[:, :, :, None]
+            other_predicted = (frame[item, other] * other_predicted).sum(-1)[:, :, None]
+        error = ((dy - predicted).square() + (dy - other_predicted).square()).sum(-1) / 2
         tolerance = variance[..., None] + variance[item, other][:, :, None] + links.strain**2 * dy.square().sum(-1)
         link = links.weight * (links.toll - (tolerance / (tolerance + error)).square())
         is_other_row = (other >= 0) & (other != torch.arange(rows, device=other.device))

@@ -20,8 +20,8 @@ INVERSE = VIEW + 6  # Then 2 x 2: from an offset to the centroid, to the mask's 
 TINT = INVERSE + 4  # Then its colour, or NaN.
 TINTS = 6
 RECORD = TINT + TINTS
+# Rough choices.
 UNSEEN = 0.25  # How much a sample counts against an overlap where the other image does not show it.
-
 WEIGHING_STEPS = 5  # Of expectation maximisation.
 WEIGHING_TAIL = 3.0  # The degrees of freedom of the t distribution that is fitted.
 

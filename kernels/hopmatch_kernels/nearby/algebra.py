@@ -56,6 +56,6 @@ def place_cost(distance: "Any", variance: "Any", room: "Any", tail: "Any", dimen
 
     The 4 is 2 pi, of the normal density, times the 0.64 room^2 that the mean distance to four neighbours gives squared.
     """
-    return (tail + dimensions) / 2 * log(1 + distance / (tail * variance)) - dimensions / 2 * log(
-        room * room / (4 * variance)
-    )
+    of_offset = (tail + dimensions) / 2 * log(1 + distance / (tail * variance))
+    of_clutter = dimensions / 2 * log(room * room / (4 * variance))
+    return of_offset - of_clutter

@@ -49,12 +49,16 @@ def candidates(
     cost = empty(column.shape, np.float32)
     remoteness = empty(tuple(spacing.shape), np.float32)
     work = remoteness.size * (50 if odds.is_listed else 150)
-    inputs = _arrays(rows, columns, shapes, (spacing, alike, worth))
-    position, unit, room, extent = inputs[1]
-    table = np.concatenate([position, unit[:, None], room[:, None], *([extent] if extent.size else [])], 1)
-    inputs[3] += (tiles.tiled(table, position.shape[1], 0 if odds.is_listed else motions * count),)
-    items = batch * motions * -(-count // _ROWS)
-    run_parallel(_candidates, items, work, *inputs, tuple(map(float, odds)), (column, cost, remoteness))
+    row_arrays, column_arrays, shape_arrays, looks = _arrays(rows, columns, shapes, (spacing, alike, worth))
+    position, unit, room, extent = column_arrays
+    table = [position, unit[:, None], room[:, None]]
+    if extent.size:
+        table.append(extent)
+    queries = 0 if odds.is_listed else motions * count
+    tiled = tiles.tiled(np.concatenate(table, 1), position.shape[1], queries)
+    inputs = row_arrays, column_arrays, shape_arrays, (*looks, tiled), tuple(map(float, odds))
+    blocks = -(-count // _ROWS)
+    run_parallel(_candidates, batch * motions * blocks, work, *inputs, (column, cost, remoteness))
     return torch.from_numpy(column), torch.from_numpy(cost), torch.from_numpy(remoteness)
 
 
@@ -94,19 +98,21 @@ def _list_rows(
         if not doubts[b, i] > 0:
             continue
         probe = probes[b, h, i]
-        own, shared = noise * doubts[b, i], noise * leverages[b, h, i]
-        ranked = alike[1 if len(alike) > 1 and _signed_area(probe) < 0 else 0, i]
+        of_row = noise * doubts[b, i]  # The two parts of an offset's variance.
+        of_fit = noise * leverages[b, h, i]
+        is_mirrored = len(alike) > 1 and _signed_area(probe) < 0
+        ranked = alike[1 if is_mirrored else 0, i]
         if is_listed:
             remoteness[i] = 0
-            _nearest_listed(probe, own, shared, position, unit, ranked, reach, scratch[0], column[i])
+            _nearest_listed(probe, of_row, of_fit, position, unit, ranked, reach, scratch[0], column[i])
         else:
-            remoteness[i] = _nearest(probe, own, shared, packed, reach, scratch, column[i])
+            remoteness[i] = _nearest(probe, of_row, of_fit, packed, reach, scratch, column[i])
         for slot in range(SLOTS):
             k = column[i, slot]
             if k < 0:
                 break
             distance = _squared_distance(probe, position, k)
-            variance = own * unit[k] * unit[k] + shared
+            variance = of_row * unit[k] * unit[k] + of_fit
             total = _place_cost(distance, variance, min(room[k], spacing[i]), tail, dimensions, _log)
             if len(extent):
                 left = max(0, 1 - slack * np.sqrt(variance / max(distance, 1e-30)))
@@ -149,13 +155,13 @@ def _difference_in_colour(record: Array, other: Array) -> float:
 
 @inline
 def _nearest_listed(
-    probe: Array, own: float, shared: float, position: Array, unit: Array, listed: Array, reach: float, errors: Array,
-    column: Array,
+    probe: Array, of_row: float, of_fit: float, position: Array, unit: Array, listed: Array, reach: float,
+    errors: Array, column: Array,
 ) -> None:  # fmt: skip
     """Fill `column` from the columns that are `listed`, by insertion."""
     count = 0
     for k in listed:
-        error = _squared_distance(probe, position, k) / (unit[k] * unit[k] * own + shared) if k >= 0 else np.inf
+        error = _squared_distance(probe, position, k) / (unit[k] * unit[k] * of_row + of_fit) if k >= 0 else np.inf
         if error < reach:
             at = count
             while at and errors[at - 1] > error:
@@ -166,7 +172,9 @@ def _nearest_listed(
 
 
 @inline
-def _nearest(probe: Array, own: float, shared: float, packed: Any, reach: float, scratch: Any, column: Array) -> float:
+def _nearest(
+    probe: Array, of_row: float, of_fit: float, packed: Any, reach: float, scratch: Any, column: Array
+) -> float:
     """Fill `column`, and return the least squared distance over room^2.
 
     The packed table's rows are the columns' places, their units, their rooms and, for regions, their extents.
@@ -178,32 +186,37 @@ def _nearest(probe: Array, own: float, shared: float, packed: Any, reach: float,
     spread = area = np.float32(0)
     if is_region:
         xx, xy, yx, yy = _axes(probe)
-        spread, area = xx * xx + xy * xy + yx * yx + yy * yy, abs(_signed_area(probe))
+        spread = xx * xx + xy * xy + yx * yx + yy * yy
+        area = abs(_signed_area(probe))
     for at in range(0, len(bounds[0]), WORDS):
         gap = tiles.gaps(probe[0], low, high, at)
-        unit, room = v.load_padded(high[axes], at, WORDS, 1), v.load_padded(high[axes + 1], at, WORDS, 1)
-        least = gap / (unit * unit * own + shared)
+        unit = v.load_padded(high[axes], at, WORDS, 1)
+        room = v.load_padded(high[axes + 1], at, WORDS, 1)
+        least = gap / (unit * unit * of_row + of_fit)
         if is_region:
             extents = v.load_padded(high[axes + 2], at, WORDS, 0) + spread
-            least = _separation(gap, unit * unit * own + shared, extents, np.float32(1), np.float32(1))
+            least = _separation(gap, unit * unit * of_row + of_fit, extents, np.float32(1), np.float32(1))
         v.store(bounds[0], at, least)
         v.store(bounds[1], at, gap / (room * room))
 
     kept = v.splat(np.float32(reach), SLOTS)
     order = v.splat(np.int32(-1), SLOTS)
     remoteness = np.float32(np.inf)
-    tile, after = tiles.first_tile(bounds[0]), 0
+    tile = tiles.first_tile(bounds[0])
+    after = 0
     while tile >= 0:
         at = tile * TILE
         distance = v.splat(np.float32(0), TILE)
         for axis in range(axes):
             apart = v.load_padded(table[axis], at, TILE, 0) - probe[0, axis]
             distance += apart * apart
-        units, rooms = v.load_padded(table[axes], at, TILE, 1), v.load_padded(table[axes + 1], at, TILE, 0)
+        units = v.load_padded(table[axes], at, TILE, 1)
+        rooms = v.load_padded(table[axes + 1], at, TILE, 0)
         remoteness = v.lowest(v.minimum(distance / (rooms * rooms), remoteness))
-        variance = units * units * own + shared
+        variance = units * units * of_row + of_fit
         if is_region:
-            spreads, areas = v.load_padded(table[axes + 2], at, TILE, 0), v.load_padded(table[axes + 3], at, TILE, 1)
+            spreads = v.load_padded(table[axes + 2], at, TILE, 0)
+            areas = v.load_padded(table[axes + 3], at, TILE, 1)
             error = _separation(distance, variance, spreads + spread, area, areas)
         else:
             error = distance / variance
@@ -217,7 +230,8 @@ def _nearest(probe: Array, own: float, shared: float, packed: Any, reach: float,
 @inline
 def _overlap(shapes: Any, b: int, i: int, k: int, probe: Array, offset: Any) -> float:
     """The intersection over union of row i and column k, whose centroids are `offset` apart."""
-    row_mask, row, column_mask, column = shapes[0][b, i], shapes[1][b, i], shapes[2][b, k], shapes[3][b, k]
+    row_mask, row = shapes[0][b, i], shapes[1][b, i]
+    column_mask, column = shapes[2][b, k], shapes[3][b, k]
     xx, xy, yx, yy = _axes(probe)
     inverse = column[INVERSE], column[INVERSE + 1], column[INVERSE + 2], column[INVERSE + 3]
     onto = _composed(inverse, (xx, xy, np.float32(offset[0]), yx, yy, np.float32(offset[1])))
@@ -267,7 +281,9 @@ def _weigh_pairs(
 ) -> float:
     probes, leverage, doubt, before = rows[0][b, h], rows[1][b, h], rows[2][b], rows[3][b, h]
     position, unit = columns[0][b], columns[1][b]
-    axes, pairs, logs = len(position), 0, np.float32(0)
+    axes = len(position)
+    pairs = 0
+    logs = np.float32(0)
     for i in range(len(state)):
         k = max(state[i], 0)
         distance = _squared_distance(probes[i], position, k)

@@ -64,25 +64,25 @@ def _list_candidates(
     room += b * columns
     doubt = tl.load(doubts + row)
     noise = tl.load(noises + at // rows)
-    own = noise * noise * doubt
-    shared = noise * noise * tl.load(leverage + at)
+    of_row = noise * noise * doubt  # The two parts of an offset's variance.
+    of_fit = noise * noise * tl.load(leverage + at)
 
     slots = tl.arange(0, SLOTS)
     side = tl.where(_signed_area(_axes(probe)) < 0, sides - 1, 0) if REGIONS else 0
     alike += ((b * sides + side) * rows + at % rows) * ranks
     ranked = tl.load(alike + slots, mask=slots < tl.where(doubt > 0, ranks, 0), other=-1)
     if LISTED:
-        found = _nearest_listed(probe, own, shared, position, unit, columns, ranked, reach, AXES)
+        found = _nearest_listed(probe, of_row, of_fit, position, unit, columns, ranked, reach, AXES)
         tl.store(remoteness + at, tl.where(doubt > 0, 0.0, INF))
     else:
         sites = position, unit, room, extent + b * 2 * columns, columns
-        found, least = _nearest(probe, own, shared, sites, tl.where(doubt > 0, columns, 0), reach, AXES, REGIONS)
+        found, least = _nearest(probe, of_row, of_fit, sites, tl.where(doubt > 0, columns, 0), reach, AXES, REGIONS)
         tl.store(remoteness + at, least)
 
     found = found[:, None]
     k = tl.maximum(found, 0)
     distance = _squared_distance(probe, position, columns, k, AXES)
-    variance = own * tl.load(unit + k) * tl.load(unit + k) + shared
+    variance = of_row * tl.load(unit + k) * tl.load(unit + k) + of_fit
     least_room = tl.minimum(tl.load(room + k), tl.load(spacing + at))
     total = _place_cost(distance, variance, least_room, tail, dimensions, _log)
     if REGIONS:
@@ -140,12 +140,12 @@ def _difference_in_colour(record: tl.tensor, other: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _nearest_listed(
-    probe: tl.tensor, own: tl.tensor, shared: tl.tensor, position: tl.tensor, unit: tl.tensor, columns: int,
+    probe: tl.tensor, of_row: tl.tensor, of_fit: tl.tensor, position: tl.tensor, unit: tl.tensor, columns: int,
     listed: tl.tensor, reach: float, AXES: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """(SLOTS,) the `listed` columns that are within reach, the nearest first, and then -1."""
     k = tl.maximum(listed, 0)
-    variance = tl.load(unit + k) * tl.load(unit + k) * own + shared
+    variance = tl.load(unit + k) * tl.load(unit + k) * of_row + of_fit
     error = _squared_distance(probe, position, columns, k, AXES) / variance
     kept = tl.full((SLOTS,), NO_KEY, tl.int64)
     kept = insert_nearer(kept, error, tl.arange(0, SLOTS), (listed >= 0) & (error < reach))
@@ -154,7 +154,7 @@ def _nearest_listed(
 
 @triton.jit
 def _nearest(
-    probe: tl.tensor, own: tl.tensor, shared: tl.tensor, sites: tl.tuple, count: tl.tensor, reach: float,
+    probe: tl.tensor, of_row: tl.tensor, of_fit: tl.tensor, sites: tl.tuple, count: tl.tensor, reach: float,
     AXES: tl.constexpr, REGIONS: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
     """The same among the first `count` columns, and the least squared distance over room^2."""
@@ -173,7 +173,7 @@ def _nearest(
         rooms = tl.load(room + k)
         relative = distance / (rooms * rooms)
         remoteness = tl.where(relative < remoteness, relative, remoteness)
-        variance = tl.load(unit + k) * tl.load(unit + k) * own + shared
+        variance = tl.load(unit + k) * tl.load(unit + k) * of_row + of_fit
         if REGIONS:
             error = _separation(distance, variance, tl.load(extent + k) + spread, area, tl.load(extent + columns + k))
         else:
@@ -235,8 +235,8 @@ def _weigh_pairs(
     b = item // motions
     start = item * rows
     position += b * AXES * columns
-    own = probes + start * PROBES * AXES, leverage + start, doubt + b * rows, state + start, rows
-    pairs = own, (position, unit + b * columns, columns)
+    row_parts = probes + start * PROBES * AXES, leverage + start, doubt + b * rows, state + start, rows
+    pairs = row_parts, (position, unit + b * columns, columns)
     before = tl.load(noises + item)
     least = tl.load(leasts + b)
     variance = _fitted_variance(pairs, before * before, least * least, rows, AXES, PROBES)

@@ -4,9 +4,10 @@ from hopmatch_kernels.nearby import MASK, SAMPLES
 from hopmatch_kernels.numba_tools import Array, inline, kernel
 from hopmatch_kernels.numba_tools import vector as v
 
+# These two are rough choices.
 _FEWEST_CELLS = 12  # A mask with fewer says too little, and the ellipse of the region's moments stands in for it.
 _THIN_CELLS = 100  # A third of those of a convex region. A mask with fewer is so thin that a copy might miss it.
-_GOLDEN = 0.618034
+_GOLDEN = 0.618034  # The golden ratio less 1, whose multiples spread evenly over a line of the mask.
 _ROUNDING = 2.0**-52  # Of a float64, as a share of it.
 
 
@@ -68,7 +69,9 @@ def samples(masks: Array, ellipse: Array) -> Array:
                 masks[i, row] = ellipse[row]
         elif _count_cells(masks[i]) < _THIN_CELLS:
             _widen(masks[i])
-        cells, row, passed = _count_cells(masks[i]), 0, 0
+        cells = _count_cells(masks[i])
+        row = 0
+        passed = 0  # The cells that are set in earlier rows.
         for sample in range(SAMPLES):
             rank = int((sample + 0.5) * cells / SAMPLES)
             while passed + v.count_bits(masks[i, row]) <= rank:
@@ -152,10 +155,11 @@ def block_sums(image: Array, step: int) -> Array:
     sums = np.zeros((-(-height // step), -(-width // step), 1 + bands))
     for y in range(height):
         for x in range(width):
-            cell, total = sums[y // step, x // step], 0.0
+            cell = sums[y // step, x // step]
+            total = 0.0
             for band in range(bands):
                 total += image[y, x, band]
-            if total - total == 0:
+            if total - total == 0:  # It is finite.
                 cell[0] += 1
                 for band in range(bands):
                     cell[1 + band] += image[y, x, band]
@@ -202,7 +206,9 @@ def polygon_moments(vertices: Array, starts: Array, owners: Array, signs: Array,
     Each edge makes a triangle with its region's first vertex. Their signed areas stay right where a ring crosses
     itself.
     """
-    sums, origins, noise = np.zeros((count, 6)), np.zeros((count, 2)), np.zeros(count)
+    sums = np.zeros((count, 6))  # The integrals of 1, x, y, xx, xy and yy.
+    origins = np.zeros((count, 2))
+    noise = np.zeros(count)
     for ring, i in enumerate(owners):
         first, end = starts[ring], starts[ring + 1]
         if ring == 0 or owners[ring - 1] != i:
@@ -223,7 +229,9 @@ def polygon_moments(vertices: Array, starts: Array, owners: Array, signs: Array,
         for moment, value in enumerate((area, x / 6, y / 6, xx / 12, xy / 24, yy / 12)):
             sums[i, moment] += np.sign(area) * signs[ring] * value
         noise[i] += _ROUNDING * perimeter * (perimeter + abs(vertices[first, 0]) + abs(vertices[first, 1]))
-    areas, centroids, covariances = np.zeros(count), np.zeros((count, 2)), np.zeros((count, 2, 2))
+    areas = np.zeros(count)
+    centroids = np.zeros((count, 2))
+    covariances = np.zeros((count, 2, 2))
     for i in range(count):
         if sums[i, 0] > noise[i]:
             areas[i] = area = sums[i, 0]
@@ -238,14 +246,17 @@ def polygon_moments(vertices: Array, starts: Array, owners: Array, signs: Array,
 @kernel
 def open_rings(vertices: Array, counts: Array) -> tuple[Array, Array, Array]:
     """Rings of `counts` vertices without a last one that repeats the first: the vertices, their rings, the starts."""
-    kept, rings = np.empty_like(vertices), np.empty(len(vertices), np.int64)
-    starts, first = np.zeros(len(counts) + 1, np.int64), 0
+    kept = np.empty_like(vertices)
+    rings = np.empty(len(vertices), np.int64)
+    starts = np.zeros(len(counts) + 1, np.int64)
+    first = 0
     for ring, count in enumerate(counts):
         last = first + count - 1
         is_closed = vertices[first, 0] == vertices[last, 0] and vertices[first, 1] == vertices[last, 1]
         starts[ring + 1] = starts[ring] + count - is_closed
         for at in range(starts[ring], starts[ring + 1]):
             source = first + at - starts[ring]
-            kept[at, 0], kept[at, 1], rings[at] = vertices[source, 0], vertices[source, 1], ring
+            kept[at, 0], kept[at, 1] = vertices[source, 0], vertices[source, 1]
+            rings[at] = ring
         first += count
     return kept[: starts[-1]], rings[: starts[-1]], starts

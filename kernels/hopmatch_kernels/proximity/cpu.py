@@ -55,10 +55,11 @@ def _nearest_few(queue: Array, queries: Array, packed: Any, index: Array, distan
     blocks = -(-queries.shape[1] // _QUERIES)
     scratch = np.empty(TILE, np.float32), np.empty(tiles.padded_count(packed[2]), np.float32)
     for item in draw(queue):
-        b, first = item // blocks, item % blocks * _QUERIES
-        own = packed[0][b], packed[1][b], packed[2][b], packed[3][b]
+        b = item // blocks
+        first = item % blocks * _QUERIES
+        sites = packed[0][b], packed[1][b], packed[2][b], packed[3][b]
         for query in range(first, min(first + _QUERIES, queries.shape[1])):
-            _keep_nearest(queries[b, query], own, scratch, index[b, query], distance[b, query])
+            _keep_nearest(queries[b, query], sites, scratch, index[b, query], distance[b, query])
 
 
 @helper

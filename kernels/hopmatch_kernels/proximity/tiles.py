@@ -13,7 +13,9 @@ from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import WORDS, Lanes
 
 TILE = 32  # Sites.
-_LEAST_SITES, _LEAST_QUERIES = 400, 200  # With fewer, sorting takes longer than it saves.
+# With fewer of either, sorting takes longer than it saves.
+_LEAST_SITES = 400
+_LEAST_QUERIES = 200
 
 
 def tiled(table: Array, axes: int, queries: int) -> tuple[Array, Array, Array, Array]:
@@ -60,10 +62,10 @@ def first_tile(bounds: Array) -> int:
     """The one with the least of the `bounds`, which are padded to whole vectors. 0 without any."""
     least, tile = np.float32(np.inf), 0
     for first in range(0, len(bounds), WORDS):
-        own = v.load(bounds, first, WORDS)
-        if v.bits(own < least):
-            least = v.lowest(v.minimum(own, least))
-            tile = first + v.first_bit(v.bits(own == least))
+        chunk = v.load(bounds, first, WORDS)
+        if v.bits(chunk < least):
+            least = v.lowest(v.minimum(chunk, least))
+            tile = first + v.first_bit(v.bits(chunk == least))
     return tile
 
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
 
-FIRST_PROBES = 12  # A pose that gains less than `enough` from this many probes scores only that.
-CODE_BITS = 16
+FIRST_PROBES = 12  # A pose that gains less than `enough` from this many probes scores only that. A rough choice.
+CODE_BITS = 16  # Two for the root, and the rest for the third ray.
 
 
 class Trial(NamedTuple):

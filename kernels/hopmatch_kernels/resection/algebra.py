@@ -16,26 +16,33 @@ def quartic(first: "Any", second: "Any", third: "Any", sides: "Any", sqrt: "Any"
     m12 = first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
     m13 = first[0] * third[0] + first[1] * third[1] + first[2] * third[2]
     m23 = second[0] * third[0] + second[1] * third[1] + second[2] * third[2]
-    a, b = sides[0] / sides[2], sides[1] / sides[2]
-    # The first point's ratio is x = N(y) / D(y), and x^2 - 2 m13 x + G(y) = 0.
-    n2, n1, n0, d1, d0 = 1 - a + b, m23 * (2 * (a - b)), b - a - 1, m12 * 2, m13 * -2
+    a = sides[0] / sides[2]
+    b = sides[1] / sides[2]
+    # The first point's ratio is x = N(y) / D(y), and x^2 - 2 m13 x + G(y) = 0. E is D squared.
+    # A line holds one polynomial's coefficients, from the highest power down.
+    n2, n1, n0 = 1 - a + b, m23 * (2 * (a - b)), b - a - 1
+    d1, d0 = m12 * 2, m13 * -2
     g2, g1, g0 = 0 - b, m23 * (2 * b), 1 - b
     e2, e1, e0 = d1 * d1, d1 * d0 * 2, d0 * d0
+    # The quartic is y^4 + c3 y^3 + c2 y^2 + c1 y + c0.
     lead = 1 / (e2 * g2 + n2 * n2)
     c3 = (n1 * (2 * n2) + d0 * d1 * n2 + e2 * g1 + e1 * g2) * lead
     c2 = (n1 * n1 + 2 * n2 * n0 + d0 * (d0 * n2 + d1 * n1) + e2 * g0 + e1 * g1 + e0 * g2) * lead
     c1 = (n1 * (2 * n0) + d0 * (d0 * n1 + d1 * n0) + e1 * g0 + e0 * g1) * lead
     c0 = (e0 * (n0 + g0) + n0 * n0) * lead
+    # With y less `shift` as its unknown, it has no cubic term, and the other coefficients p, q and r.
     shift = c3 * -0.25
     p = c2 - shift * shift * 6
     q = c1 + shift * (c2 * 2 - shift * shift * 8)
     r = c0 + shift * (c1 + shift * (c2 - shift * shift * 3))
     # Newton's method finds the outermost root of the resolvent w^3 + u w + t from beyond it.
-    u, t = p * p / -3 - r * 4, p * (r * 8 / 3 - p * p * 2 / 27) - q * q
+    u = p * p / -3 - r * 4
+    t = p * (r * 8 / 3 - p * p * 2 / 27) - q * q
     size = sqrt(t * t)
     fourth = sqrt(sqrt(size))
     sixteenth = sqrt(sqrt(fourth))
-    w = (fourth * sixteenth * sqrt(sqrt(sixteenth)) + sqrt((sqrt(u * u) - u) / 2)) * (0 - t) / size
+    cube_root = fourth * sixteenth * sqrt(sqrt(sixteenth))  # Nearly: the power is 21 / 64.
+    w = (cube_root + sqrt((sqrt(u * u) - u) / 2)) * (0 - t) / size
     for _ in range(7):
         w = w - (w * (w * w + u) + t) / (w * w * 3 + u)
     z = w - p * 2 / 3

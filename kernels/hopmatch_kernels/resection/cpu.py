@@ -40,9 +40,11 @@ def _spread(x: float, y: float, z: float) -> Any:
 def _best_poses(queue: Array, arrays: Any, settings: Settings, best: Array) -> None:
     first, groups, lists, sides, probes, worth = arrays
     for group in draw(queue):
-        triple, seconds, thirds = groups[group, 0], lists[groups[group, 1]], lists[groups[group, 2]]
+        triple = groups[group, 0]
+        seconds = lists[groups[group, 1]]
+        thirds = lists[groups[group, 2]]
         count = 0
-        while count < best.shape[1] and thirds[0, count] == thirds[0, count]:
+        while count < best.shape[1] and thirds[0, count] == thirds[0, count]:  # Until the padding of NaN.
             count += 1
         for b in range(best.shape[1]):
             best[group, b] = _best_third(
@@ -59,7 +61,8 @@ def _best_third(
     first = _spread(ray[0], ray[1], ray[2])
     second = _spread(seconds[0, b], seconds[1, b], seconds[2, b])
     sides = lengths[0], lengths[1], lengths[2]
-    size, best = len(worth), v.splat(np.int32(4 * thirds.shape[1] - 1), WORDS)
+    size = len(worth)
+    best = v.splat(np.int32(4 * thirds.shape[1] - 1), WORDS)
     for at in range(0, count if v.bits(_cosine(first, second) < apart) else 0, WORDS):
         third = (
             v.load_padded(thirds[0], at, WORDS, np.nan), v.load_padded(thirds[1], at, WORDS, np.nan),
@@ -68,7 +71,8 @@ def _best_third(
         parts = _quartic(first, second, third, sides, _sqrt)
         for root in range(4):
             start, one, two, normal = _placed(parts, root, first, second, third, sides, _sqrt)
-            frame, score = (_narrow(start), _narrow(one), _narrow(two), _narrow(normal)), v.splat(np.int32(0), WORDS)
+            frame = _narrow(start), _narrow(one), _narrow(two), _narrow(normal)
+            score = v.splat(np.int32(0), WORDS)
             alive = (_cosine(first, third) < apart) & (_cosine(second, third) < apart) & (start[2] == start[2])
             for probe in range(len(probes)):
                 if probe == FIRST_PROBES:

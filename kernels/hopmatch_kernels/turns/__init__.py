@@ -9,8 +9,8 @@ from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
 
-HARMONICS = 7
-TURNS = 32
+HARMONICS = 7  # A ring has 16 samples, which resolve fewer than 8.
+TURNS = 32  # The nearest is then within 6 degrees.
 
 _PHASES = np.arange(TURNS)[:, None] * 2 * np.pi / TURNS * np.arange(HARMONICS)
 COSINES, SINES = np.cos(_PHASES).astype(np.float32), np.sin(_PHASES).astype(np.float32)  # (TURNS, HARMONICS)

@@ -38,14 +38,16 @@ def _correlate_block(rows: Array, block: Array, terms: Array, first: int, score:
     for i in range(len(rows)):
         _sum_over_rings(rows[i], block, terms)
         for side in range(2):
-            best, best_turn = v.splat(np.float32(-np.inf), WORDS), v.splat(np.int32(0), WORDS)
+            best = v.splat(np.float32(-np.inf), WORDS)
+            best_turn = v.splat(np.int32(0), WORDS)
             for t in range(TURNS // 2 + 1):
                 even = odd = v.splat(np.float32(0), WORDS)
                 for harmonic in range(HARMONICS):
                     even += v.load(terms, (4 * harmonic + 2 * side) * WORDS, WORDS) * COSINES[t, harmonic]
                     odd += v.load(terms, (4 * harmonic + 2 * side + 1) * WORDS, WORDS) * SINES[t, harmonic]
                 value = even + v.distance(odd, 0)
-                best_turn = v.where(value > best, v.where(odd < 0, v.splat(np.int32(-t % TURNS), WORDS), t), best_turn)
+                better_way = v.where(odd < 0, v.splat(np.int32(-t % TURNS), WORDS), t)
+                best_turn = v.where(value > best, better_way, best_turn)
                 best = v.maximum(value, best)
             v.store_clipped(score[side, i], first, best)
             v.store_clipped(turn[side, i], first, v.cast(best_turn, np.uint8))
