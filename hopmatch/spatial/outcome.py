@@ -87,9 +87,10 @@ class Outcome:
         return self._selected()
 
     def _selected(self) -> Fits:
-        search = self.search
-        chosen = search.answers[self._at]
-        return select(search.options.motions, search.problem, chosen.state, chosen.weight, chosen.matrix)
+        answers = self.search.answers
+        state = answers.state[self._at]
+        weight = answers.weight[self._at]
+        return select(self.search.options.motions, self.search.problem, state, weight, answers.matrix[self._at])
 
     @cached_property
     def transforms(self) -> list[tuple[str, Transform]]:

@@ -151,7 +151,7 @@ class Regions:
     def outlines(self) -> list[list[Floats]]:
         """The rings (K, 2) of each region, holes included, without a repeated last vertex."""
         if not self.in_image:
-            return list(self._source)
+            return self._source.by_region()
         from scipy.ndimage import find_objects
         from skimage.measure import find_contours
 

@@ -1,6 +1,5 @@
 """Checks the caller's polygons, and lays all their rings end to end."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,12 +53,12 @@ class Rings:
         after[self.starts[1:] - 1] = self.vertices[self.starts[:-1]]
         return after
 
-    def __iter__(self) -> Iterator[list[Floats]]:
+    def by_region(self) -> list[list[Floats]]:
         """Each region's rings."""
         regions: list[list[Floats]] = [[] for _ in range(self.owners[-1] + 1)]
         for owner, ring in zip(self.owners, np.split(self.vertices, self.starts[1:-1]), strict=True):
             regions[owner].append(ring)
-        return iter(regions)
+        return regions
 
 
 def _plain_rings(polygons: list[Any]) -> Laid | None:

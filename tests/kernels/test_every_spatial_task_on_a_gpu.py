@@ -70,8 +70,8 @@ def pose(has_prior, **options):
 
 def recognized(preset):
     def task(give, device):
-        rings = [views.render(*own) for own in views.library(3, 1, np.random.default_rng(0))]
-        stored = [hm.Regions.from_polygons(map(give, own)) for own in rings]
+        rings = [views.render(*view) for view in views.library(3, 1, np.random.default_rng(0))]
+        stored = [hm.Regions.from_polygons(map(give, view)) for view in rings]
         best = hm.recognize(stored[1], stored, preset=preset, device=device)[0]
         assert best.index == 1
         assert_array_equal(*np.concatenate([region.pairs for region in best.vertices]).swapaxes(0, 1))
@@ -103,7 +103,7 @@ TASKS = {
 def arrays_of(result):
     """Its pairs and their confidence, and then the others."""
     pairs = result.inliers if isinstance(result, hm.VerifiedMatches) else result.assignment
-    rivals = [own.assignment for own in getattr(result, "candidates", ())]
+    rivals = [rival.assignment for rival in getattr(result, "candidates", ())]
     placed = result.rotation if isinstance(result, hm.PoseMatch) else result.transform.matrix
     return pairs, result.confidence, placed, result.network.state, result.network.graded, *rivals
 
@@ -116,8 +116,8 @@ def test_tensors_stay_on_the_gpu_and_arrays_come_back(task):
 
     from_arrays = task(np.array, "cuda")
     from_tensors = task(lambda array: torch.tensor(array, device="cuda"), None)
-    assert all(isinstance(own, np.ndarray) for own in arrays_of(from_arrays))
-    assert all(own.is_cuda for own in arrays_of(from_tensors))
+    assert all(isinstance(array, np.ndarray) for array in arrays_of(from_arrays))
+    assert all(array.is_cuda for array in arrays_of(from_tensors))
     for found in from_arrays, from_tensors:
         assert (found.verdict, found.motion) == (expected.verdict, expected.motion)
         assert arrays_of(found)[0].tolist() == pairs.tolist()

@@ -26,9 +26,9 @@ def floats(values):
 
 def same(ours, theirs, tolerance=1e-4):
     """Integers must be equal."""
-    for own, other in zip(ours, theirs, strict=True):
-        allowed = tolerance if own.is_floating_point() else 0
-        assert_close(own, other.cpu(), rtol=allowed, atol=allowed)
+    for part, other in zip(ours, theirs, strict=True):
+        allowed = tolerance if part.is_floating_point() else 0
+        assert_close(part, other.cpu(), rtol=allowed, atol=allowed)
 
 
 @pytest.mark.parametrize(("axes", "frames"), AXES_AND_FRAMES[:2])
@@ -230,9 +230,9 @@ def test_squares_pay_for_their_overlap_and_colour(shift, scale, row, column, sla
 
 def random_regions(batch, motions, rows, columns):
     """As `random_points`. The masks are noise, some motions mirror, and some regions have no colour."""
-    own, spacing, other, _, alike, worth = random_points(batch, motions, rows, columns, 2)
+    placed, spacing, other, _, alike, worth = random_points(batch, motions, rows, columns, 2)
     random = np.random.default_rng(1)
-    ends = own.probes + floats(random.normal(0, 0.3, (batch, motions, rows, 2, 2)))
+    ends = placed.probes + floats(random.normal(0, 0.3, (batch, motions, rows, 2, 2)))
     shapes = []
     for count in rows, columns:
         records = random.uniform(-1, 1, (batch, count, nearby.RECORD))
@@ -240,9 +240,9 @@ def random_regions(batch, motions, rows, columns):
         records[:, 1::3, nearby.TINT :] = np.nan
         shapes += torch.tensor(random.integers(-(2**31), 2**31, (batch, count, nearby.MASK))).int(), floats(records)
     extent = floats(random.uniform(0.05, 0.2, (batch, 2, columns))) * (other.room[:, None] > 0)
-    own = own._replace(probes=torch.cat([own.probes, ends], 3))
+    placed = placed._replace(probes=torch.cat([placed.probes, ends], 3))
     alike = torch.cat([alike, alike.flip(3)], 1)
-    return own, spacing, other._replace(extent=extent), nearby.Shapes(*shapes), alike, worth
+    return placed, spacing, other._replace(extent=extent), nearby.Shapes(*shapes), alike, worth
 
 
 @with_triton
@@ -308,8 +308,8 @@ def test_correlation_is_that_of_the_turned_rings():
     phase = np.outer(np.arange(turns.HARMONICS), np.arange(turns.TURNS)) * 2 * np.pi / turns.TURNS
     waves = np.stack([np.cos(phase), -np.sin(phase)], 1)
     waves /= np.linalg.norm(waves, axis=2).max(1)[:, None, None]
-    own, other = (np.einsum("bnhpr,hpt->bnrt", series, waves) for series in (rows, columns))
-    sides = np.stack([own, own[..., -np.arange(turns.TURNS)]], 1)
+    sampled, other = (np.einsum("bnhpr,hpt->bnrt", series, waves) for series in (rows, columns))
+    sides = np.stack([sampled, sampled[..., -np.arange(turns.TURNS)]], 1)
     turned = np.stack([np.roll(sides, t, -1) for t in range(turns.TURNS)], -1)
     expected = np.einsum("bsnrat,bmra->bsnmt", turned, other)
     score, turn = turns.correlate(rows, columns)

@@ -44,6 +44,6 @@ def test_a_list_of_any_length_takes_few_launches_and_waits(length):
     match = partial(hm.match_surfaces, [case.scene for case in cases], [case.model for case in cases], device="cuda")
     match()  # The first call also uploads constants.
     with simulator.count() as used:
-        assert all(own.found for own in match())
+        assert all(result.found for result in match())
     assert used.host_waits <= 3
     assert used.launches + used.torch_ops <= 300

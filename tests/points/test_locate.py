@@ -59,10 +59,12 @@ def test_the_classic_search_is_for_small_maps():
 
 
 def test_the_measures_are_correlations_of_the_published_matrices():
-    def matrices(own):
+    def matrices(places):
         pairs = list(itertools.combinations(range(6), 2))
-        lengths = np.array([np.hypot(*(own[a] - own[b])) for a, b in pairs])
-        sides = [np.sign(np.linalg.det(own[[b, c]] - own[a])) for a, b in pairs for c in range(6) if c not in (a, b)]
+        lengths = np.array([np.hypot(*(places[a] - places[b])) for a, b in pairs])
+        sides = [
+            np.sign(np.linalg.det(places[[b, c]] - places[a])) for a, b in pairs for c in range(6) if c not in (a, b)
+        ]
         return (lengths[:, None] / lengths).ravel(), sides
 
     first, second = MAP[:6], MAP[:6] + MAP[6:12] / 3

@@ -65,8 +65,8 @@ def described(count, axes, blur, features=32):
     """Two overlapping sets whose partners have descriptors that differ by `blur`."""
     case, random = points.clustered(count, 0, axes, scaled=False), np.random.default_rng(0)
     other = random.normal(size=(count, features))
-    own = np.where(case.truth[:, None] >= 0, other[case.truth], random.normal(size=other.shape))
-    return case, (own + random.normal(0, blur, own.shape), other)
+    looks = np.where(case.truth[:, None] >= 0, other[case.truth], random.normal(size=other.shape))
+    return case, (looks + random.normal(0, blur, looks.shape), other)
 
 
 @pytest.mark.parametrize(("count", "axes"), [(300, 2), (1200, 3), (7000, 2)])

@@ -88,7 +88,7 @@ def test_wrong_or_too_few_matches_are_no_error_and_no_find(make, count):
 
 def test_repeats_count_once_and_share_their_answer():
     first, second, truth = on_a_plane(100, 30)
-    thrice = hm.verify_matches(*(own.repeat(3, 0) for own in (first, second)))
+    thrice = hm.verify_matches(*(side.repeat(3, 0) for side in (first, second)))
     assert np.array_equal(thrice.inliers, truth.repeat(3))
     assert thrice.evidence == pytest.approx(hm.verify_matches(first, second).evidence)
     assert not hm.verify_matches(first[:3].repeat(30, 0), second[:3].repeat(30, 0)).found
@@ -99,9 +99,9 @@ def test_the_shapes_of_opencv_and_kornia_and_lists():
     sets = [on_a_plane(count, 40, seed) for seed, count in enumerate([150, 150, 170])]
     first, second, truth = sets[0]
     assert np.array_equal(hm.verify_matches(np.float32(first)[:, None], np.float32(second)[:, None]).inliers, truth)
-    batch = hm.verify_matches(*(torch.tensor(np.array([own[side] for own in sets[:2]])) for side in (0, 1)))
+    batch = hm.verify_matches(*(torch.tensor(np.array([pair[side] for pair in sets[:2]])) for side in (0, 1)))
     assert all(torch.equal(verified.inliers, torch.tensor(truth)) for verified in batch)
-    several = hm.verify_matches(*([own[side] for own in sets] + [np.empty((0, 2))] for side in (0, 1)))
+    several = hm.verify_matches(*([pair[side] for pair in sets] + [np.empty((0, 2))] for side in (0, 1)))
     assert [int(verified.inliers.sum()) for verified in pickle.loads(pickle.dumps(several))] == [40, 40, 40, 0]
 
 

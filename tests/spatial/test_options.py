@@ -27,7 +27,9 @@ def test_a_list_of_any_sizes_gives_what_single_calls_do():
 def test_lists_of_points_may_differ_in_size_and_axes_and_one_set_serves_all():
     cases = [points.clustered(count, 0, axes) for count, axes in [(60, 2), (50, 3), (52, 2), (45, 3)]]
     matches = hm.match_points([case.first for case in cases], [case.second for case in cases])
-    assert all(pair_scores(own.assignment, case.truth)["recall"] > 95 for own, case in zip(matches, cases, strict=True))
+    assert all(
+        pair_scores(match.assignment, case.truth)["recall"] > 95 for match, case in zip(matches, cases, strict=True)
+    )
     both = hm.match_points([cases[0].first, cases[2].first], cases[0].second)
     assert [match.found for match in both] == [True, False]
     with pytest.raises(ValueError, match=r"equally long.*\[2, 3\]"):
@@ -38,8 +40,8 @@ def test_lists_of_points_may_differ_in_size_and_axes_and_one_set_serves_all():
 def test_a_prior_decides_on_a_lattice(shift):
     lattice = 50.0 * np.mgrid[:9, :9].reshape(2, -1).T
     tiles = [
-        hm.Regions.from_polygons(own[:, None] + [(0, 0), (40, 0), (40, 40), (0, 40)])
-        for own in (lattice, lattice + shift)
+        hm.Regions.from_polygons(corners[:, None] + [(0, 0), (40, 0), (40, 40), (0, 40)])
+        for corners in (lattice, lattice + shift)
     ]
     for match, sets in (hm.match_points, (lattice, lattice + shift)), (hm.match_surfaces, tiles):
         assert match(*sets).verdict == "ambiguous"
@@ -109,7 +111,7 @@ def test_a_trace_shows_the_energy_falling_and_changes_nothing():
 @given(st.floats(-9, 9), st.floats(-1e5, 1e5), st.sampled_from([2, 3]))
 def test_no_default_depends_on_the_units(power, offset, axes):
     case = points.clustered(50, 3, axes)
-    first, second = (10**power * (own + offset) for own in (case.first, case.second))
+    first, second = (10**power * (places + offset) for places in (case.first, case.second))
     assert np.array_equal(
         hm.match_points(first, second).assignment, hm.match_points(case.first, case.second).assignment
     )

@@ -111,8 +111,8 @@ def test_the_solver_reaches_the_vertex_network(preset):
 
 def test_the_command(tmp_path):
     paths = [str(tmp_path / f"{name}.geojson") for name in "abcd"]
-    for path, own in zip(paths, [SCENE, *VIEWS], strict=True):
-        shapes = [{"type": "Polygon", "coordinates": [rings[0].tolist()]} for rings in own.outlines]
+    for path, view in zip(paths, [SCENE, *VIEWS], strict=True):
+        shapes = [{"type": "Polygon", "coordinates": [rings[0].tolist()]} for rings in view.outlines]
         Path(path).write_text(json.dumps({"type": "GeometryCollection", "geometries": shapes}))
     arguments = ["recognize", *paths, "--preset", "classic"]
     facts = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)

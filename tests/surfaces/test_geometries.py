@@ -27,7 +27,7 @@ FORMS = {
         {"shape": shapes}, geometry="shape", index=range(9, 9 + len(shapes))
     ),
     "GeoJSON": lambda shapes: json.loads(geopandas.GeoSeries(shapes).to_json()),
-    "mappings": lambda shapes: [shapely.geometry.mapping(own) if own else None for own in shapes],
+    "mappings": lambda shapes: [shapely.geometry.mapping(shape) if shape else None for shape in shapes],
     "interface": lambda shapes: SimpleNamespace(__geo_interface__=geopandas.GeoSeries(shapes).__geo_interface__),
 }
 
@@ -88,7 +88,7 @@ def test_every_call_that_takes_regions_takes_geometries():
     truth = list(range(len(shapes)))[::-1]
     match = hm.match_surfaces(scene, model)
     assert match.assignment.tolist() == truth
-    assert [own.assignment.tolist() for own in hm.match_surfaces(scene, [model, shapes])] == [truth, truth]
+    assert [match.assignment.tolist() for match in hm.match_surfaces(scene, [model, shapes])] == [truth, truth]
     assert hm.recognize(scene, [SHAPES, model])[0].index == 1
     assert len(hm.match_vertices(scene, model, match)) == len(shapes)
     assert hm.describe_regions(model).to_dict() == hm.describe_regions(hm.Regions.from_polygons(shapes)).to_dict()

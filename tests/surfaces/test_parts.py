@@ -57,7 +57,7 @@ def test_label_images_as_tensors():
     labels = np.linalg.norm(np.indices((90, 90)).T[:, :, None] - seeds, axis=-1).argmin(-1) + 1
     coarse = np.where(labels == 20, 1, labels)
     match = hm.match_surfaces(
-        *(hm.Regions.from_labels(torch.tensor(own)) for own in (labels, coarse[::-1, ::-1].copy()))
+        *(hm.Regions.from_labels(torch.tensor(image)) for image in (labels, coarse[::-1, ::-1].copy()))
     )
     assert (match.splits, match.merges) == ({}, {0: (0, 19)})
 

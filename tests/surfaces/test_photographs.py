@@ -67,9 +67,9 @@ def test_a_nearly_symmetric_picture_is_not_its_own_rival(seed):
     sites, colours = random.uniform(0, 160, (96, 2)), random.random((96, 3))
     sites[14:28], colours[14:28] = sites[:14] * (1, -1) + (0, 159), colours[:14]
     views = []
-    for own in np.r_[:66], np.r_[:36, 66:96]:
-        labels = KDTree(random.normal(sites[own], 0.5)).query(np.mgrid[:160, :160].transpose(1, 2, 0))[1]
-        views.append(hm.Regions.from_labels(labels + 1, colours[own][labels]))
+    for shown in np.r_[:66], np.r_[:36, 66:96]:
+        labels = KDTree(random.normal(sites[shown], 0.5)).query(np.mgrid[:160, :160].transpose(1, 2, 0))[1]
+        views.append(hm.Regions.from_labels(labels + 1, colours[shown][labels]))
     match = hm.match_surfaces(*views)
     assert match.found
     assert np.allclose(match.transform([[80, 80]]), 80, atol=5)

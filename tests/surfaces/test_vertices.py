@@ -40,7 +40,7 @@ def test_vertices_follow_a_slanted_view(motion, device):
     match = hm.match_surfaces(scene, model, motion=motion, device="cpu")
     found = hm.match_vertices(scene, model, match, device=device)
     assert len(found) == len(rings)
-    assert np.concatenate([own.assignment == np.arange(len(own.assignment)) for own in found]).mean() > 0.97
+    assert np.concatenate([pair.assignment == np.arange(len(pair.assignment)) for pair in found]).mean() > 0.97
 
 
 @pytest.mark.parametrize("solver", [hm.Hopfield(), hm.MeanField(iterations=20)])

@@ -49,9 +49,12 @@ def _best_maps(x: Array, y: Array, tolerance: float, support: Array, maps: Array
             growth = (y[0, j] * y[1, k] - y[1, j] * y[0, k]) / area
             if not (area * area > LEAST_SINE**2 * sides and 1 / MOST_GROWTH < abs(growth) < MOST_GROWTH):
                 continue
-            xx, xy = (y[0, j] * x[1, k] - y[0, k] * x[1, j]) / area, (y[0, k] * x[0, j] - y[0, j] * x[0, k]) / area
-            yx, yy = (y[1, j] * x[1, k] - y[1, k] * x[1, j]) / area, (y[1, k] * x[0, j] - y[1, j] * x[0, k]) / area
-            miss0, miss1 = x0 * xx + x1 * xy - y0, x0 * yx + x1 * yy - y1
+            xx = (y[0, j] * x[1, k] - y[0, k] * x[1, j]) / area
+            xy = (y[0, k] * x[0, j] - y[0, j] * x[0, k]) / area
+            yx = (y[1, j] * x[1, k] - y[1, k] * x[1, j]) / area
+            yy = (y[1, k] * x[0, j] - y[1, j] * x[0, k]) / area
+            miss0 = x0 * xx + x1 * xy - y0
+            miss1 = x0 * yx + x1 * yy - y1
             spanned = y[0, j] * y[0, j] + y[1, j] * y[1, j] + y[0, k] * y[0, k] + y[1, k] * y[1, k]
             allowed = (length + spanned / 2) * (tolerance * tolerance)
             share = allowed / (allowed + miss0 * miss0 + miss1 * miss1)
@@ -97,8 +100,10 @@ def _fill_row(first: Array, second: Array, tolerance: float, i: int, row: Array)
     """With a and b the squared distances, |sqrt(a) - sqrt(b)| < t is (a + b - t^2)^2 < 4ab, which needs no root."""
     squared = tolerance * tolerance
     for word in range(len(row)):
-        a, b = _squared_distances(first, i, word * _BITS), _squared_distances(second, i, word * _BITS)
-        total, difference = a + b, a - b
+        a = _squared_distances(first, i, word * _BITS)
+        b = _squared_distances(second, i, word * _BITS)
+        total = a + b
+        difference = a - b
         agrees = difference * difference < (total * 2 - squared) * squared
         row[word] = v.bits(agrees & (total > LEAST_SQUARES * squared))
 
@@ -116,7 +121,8 @@ def _best_partners(agree: Array, i: int, partners: Array, counts: Array) -> None
     for word in range(words):
         left = np.int64(agree[i, word]) & (2**_BITS - 1)
         while left:
-            j, left = word * _BITS + v.first_bit(left), left & (left - 1)
+            j = word * _BITS + v.first_bit(left)
+            left &= left - 1  # Clears the lowest bit.
             shared = v.splat(np.int32(0), _BLOCK)
             for at in range(0, words, _BLOCK):
                 shared += v.popcount(v.load(agree, i * words + at, _BLOCK) & v.load(agree, j * words + at, _BLOCK))

@@ -99,7 +99,8 @@ def _neuron(network: tl.tuple, row: tl.tensor, slot: tl.tensor, AXES: tl.constex
 def _agreement(one: tl.tuple, other: tl.tuple, strain: float, AXES: tl.constexpr, FRAMES: tl.constexpr) -> tl.tensor:
     _, source, target, frame, variance = one
     _, other_source, other_target, other_frame, other_variance = other
-    error, length = 0.0, 0.0
+    error = 0.0
+    length = 0.0
     for axis in tl.static_range(AXES):
         dy = target[axis] - other_target[axis]
         length += dy * dy
@@ -185,9 +186,11 @@ def _sweep_links(
         network = _network(neurons, lengths, (batch, rows, columns, degree), item, AXES)
         state = states + item * rows
         _admit(network, state, holder, rows)
-        moves, left = 0, sweeps + 0
+        moves = 0
+        left = sweeps + 0
         while left > 0:
-            moves, row = 0, 0
+            moves = 0
+            row = 0
             while row < rows:
                 moves += _update(network, (weight, toll, strain), state, holder, row, rows, AXES, FRAMES)
                 row += 1
@@ -232,10 +235,15 @@ def _update(
     change = tl.where((change < INF) & (listed >= 0), change, INF)
 
     priced = listed == before
-    least, best, loser, is_open = 0.0, -1, -1, 1
+    least = 0.0
+    best = -1
+    loser = -1
+    is_open = 1
     while is_open > 0:
         least = tl.minimum(tl.min(change, 0), 0.0)
-        best, loser, is_open = -1, -1, 0
+        best = -1
+        loser = -1
+        is_open = 0
         if least < 0:
             chosen = slots == tl.min(tl.where(change == least, slots, SLOTS), 0)
             best = value_at(listed, chosen)

@@ -4,8 +4,8 @@ from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
 
-FEW = 16
-SHARPER = 64.0  # A second, narrower peak lets exact agreement outrank many rough ones.
+FEW = 16  # The float32 lanes of a 512-bit vector.
+SHARPER = 64.0  # A second peak, an eighth as wide, lets exact agreement outrank many rough ones. A rough choice.
 
 
 def nearest(queries: Tensor, sites: Tensor) -> Tensor:

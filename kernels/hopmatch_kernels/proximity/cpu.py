@@ -25,19 +25,23 @@ def nearest(queries: Tensor, sites: Tensor) -> Tensor:
 @kernel
 def _nearest(queue: Array, queries: Array, sites: Array, index: Array) -> None:
     _, count, axes = queries.shape
-    blocks, lines = -(-count // _LANES), np.zeros((axes, _LANES), np.float32)
+    blocks = -(-count // _LANES)
+    lines = np.zeros((axes, _LANES), np.float32)
     for item in draw(queue):
-        b, first = item // blocks, item % blocks * _LANES
+        b = item // blocks
+        first = item % blocks * _LANES
         for lane in range(min(_LANES, count - first)):
             for axis in range(axes):
                 lines[axis, lane] = queries[b, first + lane, axis]
-        least, best = v.splat(np.float32(np.inf), _LANES), v.splat(np.int32(0), _LANES)
+        least = v.splat(np.float32(np.inf), _LANES)
+        best = v.splat(np.int32(0), _LANES)
         for site in range(sites.shape[1]):
             total = v.splat(np.float32(0), _LANES)
             for axis in range(axes):
                 apart = v.load(lines, axis * _LANES, _LANES) - sites[b, site, axis]
                 total += apart * apart
-            least, best = v.minimum(total, least), v.where(total < least, site, best)
+            best = v.where(total < least, site, best)
+            least = v.minimum(total, least)
         v.store_clipped(index[b], first, best)
 
 
@@ -68,8 +72,10 @@ def _keep_nearest(query: Array, packed: Any, scratch: Any, index: Array, distanc
     errors, bounds = scratch
     for first in range(0, len(bounds), v.WORDS):
         v.store(bounds, first, tiles.gaps(query, low, high, first))
-    kept, order = v.splat(np.float32(np.inf), FEW), v.splat(np.int32(0), FEW)
-    tile, after = tiles.first_tile(bounds), 0
+    kept = v.splat(np.float32(np.inf), FEW)
+    order = v.splat(np.int32(0), FEW)
+    tile = tiles.first_tile(bounds)
+    after = 0
     while tile >= 0:
         total = v.splat(np.float32(0), TILE)
         for axis in range(len(query)):
@@ -99,7 +105,8 @@ def _smallest(queue: Array, values: Array, index: Array, least: Array) -> None:
 
 @helper
 def _keep_smallest(values: Array, errors: Array, index: Array, least: Array) -> None:
-    kept, order = v.splat(np.float32(np.inf), FEW), v.splat(np.int32(0), FEW)
+    kept = v.splat(np.float32(np.inf), FEW)
+    order = v.splat(np.int32(0), FEW)
     for first in range(0, len(values), TILE):
         kept, order = insert_nearer(kept, order, v.load_padded(values, first, TILE, np.inf), first, errors)
     v.store(index, 0, order)
@@ -118,7 +125,8 @@ def insert_nearer(kept: Lanes, order: Lanes, block: Lanes, first: int, scratch: 
     nearer = v.bits(block < farthest(kept))
     v.store(scratch, 0, block)
     while nearer:
-        lane, nearer = v.first_bit(nearer), nearer & (nearer - 1)
+        lane = v.first_bit(nearer)
+        nearer &= nearer - 1  # Clears the lowest bit.
         error = scratch[np.uint64(lane)]
         before = v.lanes_before(v.minimum(kept, -np.inf), kept)
         order = v.where(error < before, v.lanes_before(order, order), v.where(error < kept, first + lane, order))

@@ -33,14 +33,16 @@ def _nearest(
     place = ()
     for axis in tl.static_range(AXES):
         place += (tl.load(queries + at * AXES + axis, mask=query < count, other=0.0),)
-    least, best = tl.full((BLOCK,), float("inf"), tl.float32), tl.zeros((BLOCK,), tl.int32)
+    least = tl.full((BLOCK,), float("inf"), tl.float32)
+    best = tl.zeros((BLOCK,), tl.int32)
     site = 0
     while site < site_count:
         total = tl.zeros((BLOCK,), tl.float32)
         for axis in tl.static_range(AXES):
             apart = place[axis] - tl.load(sites + site * AXES + axis)
             total += apart * apart
-        least, best = tl.minimum(total, least), tl.where(total < least, site, best)
+        best = tl.where(total < least, site, best)
+        least = tl.minimum(total, least)
         site += 1
     tl.store(index + at, best, mask=query < count)
 

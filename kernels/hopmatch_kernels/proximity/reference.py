@@ -29,7 +29,8 @@ def smallest(values: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def overlap(probes: Tensor, sharpness: Tensor, targets: Tensor) -> Tensor:
-    size, scores = max(1, _AT_ONCE // max(1, probes.shape[2] * targets.numel())), []
+    size = max(1, _AT_ONCE // max(1, probes.shape[2] * targets.numel()))
+    scores = []
     for part, weights in zip(probes.split(size, 1), sharpness.split(size, 1), strict=True):
         apart = part[:, :, :, None, :, None] - targets[:, None, None]
         error = (apart.square() * weights[:, :, :, None, :, None]).sum(4).amin(3)

@@ -60,7 +60,8 @@ def gaps(query: Array, low: Array, high: Array, first: int) -> Lanes:
 @inline
 def first_tile(bounds: Array) -> int:
     """The one with the least of the `bounds`, which are padded to whole vectors. 0 without any."""
-    least, tile = np.float32(np.inf), 0
+    least = np.float32(np.inf)
+    tile = 0
     for first in range(0, len(bounds), WORDS):
         chunk = v.load(bounds, first, WORDS)
         if v.bits(chunk < least):

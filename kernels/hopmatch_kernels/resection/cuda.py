@@ -7,7 +7,8 @@ from hopmatch_kernels import resection
 from hopmatch_kernels.resection import Trial, algebra
 from hopmatch_kernels.triton_tools import jit_shared, kernel, launch
 
-CODE_BITS, FIRST_PROBES = tl.constexpr(resection.CODE_BITS), tl.constexpr(resection.FIRST_PROBES)
+CODE_BITS = tl.constexpr(resection.CODE_BITS)
+FIRST_PROBES = tl.constexpr(resection.FIRST_PROBES)
 
 _cosine = jit_shared(algebra.cosine)
 _quartic = jit_shared(algebra.quartic)
@@ -45,7 +46,9 @@ def _best_poses(
     triple, second_list, third_list = _point(groups, group)
     first = _point(rays, group + lane * 0)
     second = _point(lists, second_list * count + tl.program_id(0) % count + lane * 0)
-    sides, top_code, at = _point(lengths, triple), lane * 0 + 4 * count - 1, 0
+    sides = _point(lengths, triple)
+    top_code = lane * 0 + 4 * count - 1
+    at = 0
     while at < count:
         k = tl.minimum(at + lane, count - 1)
         third = _point(lists, third_list * count + k)
@@ -53,7 +56,9 @@ def _best_poses(
         distinct = (_cosine(first, second) < apart) & (_cosine(first, third) < apart) & (_cosine(second, third) < apart)
         for root in tl.static_range(4):
             frame = _placed(parts, root, first, second, third, sides, _sqrt)
-            alive, score, probe = distinct & (frame[0][2] == frame[0][2]), lane * 0, 0
+            alive = distinct & (frame[0][2] == frame[0][2])
+            score = lane * 0
+            probe = 0
             while probe < probe_count:
                 if probe == FIRST_PROBES:
                     alive = alive & (score >= enough)

@@ -5,7 +5,9 @@ from hopmatch_kernels.resection import CODE_BITS, FIRST_PROBES, Trial, algebra
 
 
 def best_poses(trial: Trial) -> Tensor:
-    count, size, rows = trial.lists.shape[1], len(trial.worth), []
+    count = trial.lists.shape[1]
+    size = len(trial.worth)
+    rows = []
     code = torch.arange(4 * count, device=trial.first.device).view(count, 4)
     at_once = max(1, 2**17 // count**2)
     for first, groups in zip(trial.first[:, None, None, None].split(at_once), trial.groups.split(at_once), strict=True):

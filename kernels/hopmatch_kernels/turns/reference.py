@@ -11,7 +11,8 @@ def correlate(rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
     scores, turns = [], []
     for part in rows.split(max(1, _AT_ONCE // (len(rows) * columns.shape[-1] * TURNS)), 1):
         (cc, cs), (sc, ss) = torch.einsum("bnhpr,bhqrm->pqbnmh", part, columns)
-        even, odd = torch.stack([cc + ss, cc - ss], 1), torch.stack([sc - cs, -sc - cs], 1)
+        even = torch.stack([cc + ss, cc - ss], 1)
+        odd = torch.stack([sc - cs, -sc - cs], 1)
         score, turn = (even @ cosines.T + odd @ sines.T).max(4)
         scores.append(score)
         turns.append(turn.byte())
