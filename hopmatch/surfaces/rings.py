@@ -1,6 +1,5 @@
 """Checks the caller's polygons, and lays all their rings end to end."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,12 +53,12 @@ class Rings:
         after[self.starts[1:] - 1] = self.vertices[self.starts[:-1]]
         return after
 
-    def __iter__(self) -> Iterator[list[Floats]]:
+    def by_region(self) -> list[list[Floats]]:
         """Each region's rings."""
         regions: list[list[Floats]] = [[] for _ in range(self.owners[-1] + 1)]
         for owner, ring in zip(self.owners, np.split(self.vertices, self.starts[1:-1]), strict=True):
             regions[owner].append(ring)
-        return iter(regions)
+        return regions
 
 
 def _plain_rings(polygons: list[Any]) -> Laid | None:
@@ -98,12 +97,16 @@ def _parts(polygon: Any, number: int) -> Any:
     shape = getattr(polygon, "shape", ())
     if len(shape) == 2 or shape[1:] == (1, 2):  # The latter as OpenCV's findContours gives it.
         return [[polygon if len(shape) == 2 else polygon[:, 0]]]
-    depth, inner = 0, polygon
+    depth = 0
+    inner = polygon
     while isinstance(inner, _NESTED) and getattr(inner, "shape", None) != () and len(inner):
-        depth, inner = depth + 1, inner[0]
+        depth += 1
+        inner = inner[0]
     if depth not in (2, 3, 4):
         raise ValueError(f"Polygon {number} must be (K, 2) vertices. `polygons` is a list with one entry per region.")
-    return [[polygon]] if depth == 2 else [polygon] if depth == 3 else polygon
+    for _ in range(4 - depth):
+        polygon = [polygon]
+    return polygon
 
 
 def _ring(ring: Any, number: int) -> NDArray[Any]:
