@@ -24,7 +24,6 @@ _STEPS = 6  # Of reweighting, where a motion maps points. A fundamental matrix n
 _DEVIATIONS = 4.0  # No pair lies further off than so many times a noise that was given.
 # Otherwise the cutoff is at least this share of the second set's extent, which is 4 pixels in 700 ...
 _LEAST = 0.0055
-_LEAST_FROM_A_LINE = 0.012
 _MOST_EXTENT = 6.0  # Radii, so that a stray point does not set it.
 # ... and else these multiples of the residuals' lower quartile, for each number of their axes: four deviations.
 _QUARTILES = {1: 12.5, 2: 5.2, 3: 3.7}
@@ -99,5 +98,5 @@ class Trimmed(AlongLines):
         counts = (~np.isnan(error)).sum(1)
         lower, upper = quantile(error, counts, 0.25), quantile(error, counts, 0.75)
         normality = np.minimum(1, _NORMAL_RATIO[axes] * lower / (upper + 1e-300))
-        least = (_LEAST_FROM_A_LINE if axes == 1 else _LEAST) * self._extent
+        least = _LEAST * self._extent
         return np.fmax(least, _QUARTILES[axes] * lower * normality**2)
