@@ -1,7 +1,7 @@
 """The network of planes: its superpixels, links and start, and the planes that each round proposes.
 
 Lengths are in cells of 2 x 2 pixels, colours in steps of the guide, and prices in census bits. The constants were
-chosen by a coordinate search on the even half of the benchmark's scenes.
+chosen by a coordinate search on the even half of the benchmark's scenes, clean and noisy, and on generated blank walls.
 """
 
 from collections.abc import Iterator
@@ -35,15 +35,17 @@ _LINK_CONTRAST = 15.0  # The difference in colour that halves a link, down to ..
 _WEAKEST_LINK = 0.1  # ... this share.
 _SPREAD, _TRUNCATION = 6.0, 3.0
 
-_SOURCE_WEIGHT = 0.3 * _FULL_WEIGHT * SIDE**2  # A superpixel with less weight starts from another's plane.
+_SOURCE_SHARE = 0.3  # A superpixel with a smaller share of full weight starts from another's plane.
 _PATH_STEP = 15  # What a link adds to a path's length, besides its squared difference in colour.
 _PATH_PER_LABEL = 5  # A nearer source starts with a handicap, since what is hidden is mostly background.
+_PATH_IF_UNMEASURED = 600  # So does one that is weakly measured, as chance matches on a noisy wall are.
 _PATH_LINKS = 16  # The most links of a path, beyond those that span the range of disparities.
 
 _ALONE = Pooling(radius=0, stride=1, tolerance=9, widening=0, contrast=1, ridge=12 * _FULL_WEIGHT)
 _NEAR = Pooling(radius=1, stride=1, tolerance=0.7, widening=0.3, contrast=40, ridge=_FULL_WEIGHT)
 _LIKE_COLOUR = _NEAR._replace(radius=3, widening=2, contrast=8)
 _LIKE_DEPTH = _NEAR._replace(radius=3)
+_FIRST = _LIKE_DEPTH._replace(ridge=100 * _FULL_WEIGHT)  # A start's slope is carried far, so it must be steady.
 _HAND_ON = 2, 4, 8  # Besides its neighbours' planes, a site tries those this far away, a distance per round.
 
 
@@ -85,12 +87,13 @@ class PlaneNetwork:
 
         Single sites cannot turn a whole blank or hidden region round, so it matters where such a region starts.
         """
-        is_source = self._moments[:, 0] > _SOURCE_WEIGHT
-        handicap = (self.sites.centres[:, 2] * _PATH_PER_LABEL).int().where(is_source, UNREACHED)
+        measured = (self._moments[:, 0] * (1 / (_FULL_WEIGHT * SIDE**2))).clamp(max=1)
+        handicap = self.sites.centres[:, 2] * _PATH_PER_LABEL + (1 - measured) * _PATH_IF_UNMEASURED
+        handicap = handicap.int().where(measured > _SOURCE_SHARE, UNREACHED)
         length = (self._contrast + _PATH_STEP).int().where(self.links.weight > 0, UNREACHED)
         source = nearest_source(handicap, length, _PATH_LINKS + self.measured.labels // (CELL * SIDE))
         index = source.flatten(1)[:, None].expand(-1, 3, -1)
-        handed_on = self._refit(self._fitted, _NEAR)
+        handed_on = self._refit(self._fitted, _FIRST)
         return handed_on.flatten(2).gather(2, index).view_as(handed_on)
 
     def _proposals(self, present: Tensor, number: int) -> Tensor:

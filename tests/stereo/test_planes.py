@@ -40,6 +40,15 @@ def test_a_slanted_wall_runs_on_across_a_blank_patch_and_out_of_the_right_view()
     assert errors[0][30:90, 90:160].mean() < 0.2
 
 
+@pytest.mark.parametrize("deviation", [1, 3])
+def test_chance_matches_on_a_noisy_blank_wall_do_not_bend_it(deviation):
+    left = 128 + 120 * texture((300, 420), 0)
+    left[40:260, 80:360] = 150
+    views = np.random.default_rng(0).normal([left, np.roll(left, -25, 1)], deviation).clip(0, 255).round()
+    disparity = hm.match_stereo(*views, (0, 63), "accurate").disparity
+    assert (np.abs(disparity[40:260, 80:360] - 25) > 2).mean() < 0.05
+
+
 @pytest.mark.parametrize(("thin", "wide", "width"), [(20, 5, 5), (20, 5, 8), (5, 9, 10)])
 def test_poles_and_openings_narrower_than_a_superpixel_survive_as_they_do_without_planes(thin, wide, width):
     left, strip = texture((80, 160), 0), texture((80, width), 1)
