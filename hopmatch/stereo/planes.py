@@ -28,7 +28,7 @@ _CLUSTERING_STEPS = 2
 _FULL_WEIGHT = 60  # A cell's support counts up to this.
 _INLIER = 4.0  # Labels from its superpixel's mean, within which a cell is fitted.
 
-_PRICES = Prices(most=30, unseen=15, hiding=5, depth=1.5, anchor=4 / _FULL_WEIGHT, reach=3)
+_PRICES = Prices(most=30, unseen=18, hiding=5, depth=1.5, anchor=4 / _FULL_WEIGHT, reach=3)
 _LINK_WEIGHT = 6.0  # Per cell by which two centres are nearer than ...
 _LINK_REACH = 9.0  # ... this, which stands for the length of their common border.
 _LINK_CONTRAST = 15.0  # The difference in colour that halves a link, down to ...

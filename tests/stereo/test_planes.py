@@ -1,5 +1,7 @@
 """The preset "accurate": its network of planes, and feature maps in place of the census."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -41,12 +43,15 @@ def test_a_slanted_wall_runs_on_across_a_blank_patch_and_out_of_the_right_view()
 
 
 @pytest.mark.parametrize("deviation", [1, 3])
-def test_chance_matches_on_a_noisy_blank_wall_do_not_bend_it(deviation):
-    left = 128 + 120 * texture((300, 420), 0)
-    left[40:260, 80:360] = 150
-    views = np.random.default_rng(0).normal([left, np.roll(left, -25, 1)], deviation).clip(0, 255).round()
-    disparity = hm.match_stereo(*views, (0, 63), "accurate").disparity
-    assert (np.abs(disparity[40:260, 80:360] - 25) > 2).mean() < 0.05
+def test_planes_halve_the_errors_on_noisy_blank_walls(deviation):
+    wrong = {"accurate": 0, "fast": 0}
+    for seed, preset in product(range(6), wrong):
+        left = 128 + 120 * texture((300, 420), seed)
+        left[40:260, 80:360] = 150
+        views = np.random.default_rng(seed).normal([left, np.roll(left, -25, 1)], deviation).clip(0, 255).round()
+        disparity = hm.match_stereo(*views, (0, 63), preset).disparity
+        wrong[preset] += (np.abs(disparity[40:260, 80:360] - 25) > 2).mean()
+    assert wrong["accurate"] < wrong["fast"] / 2
 
 
 @pytest.mark.parametrize(("thin", "wide", "width"), [(20, 5, 5), (20, 5, 8), (5, 9, 10)])
