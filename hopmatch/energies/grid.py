@@ -231,8 +231,10 @@ class CensusEnergy(GridEnergy):
         self.boundary, self.batch_shape, self.sites = boundary, batch_shape, tuple(guide.shape[2:])
         self.labels, self.offsets, self.truncation = census.labels, offsets, truncation
         self._census, self._guide = census, guide
-        self._unit = torch.ones(len(guide), device=guide.device)
-        self._coupling = Coupling(offsets, truncation, self._unit, guide, GUIDED_WEIGHT)
+
+    @cached_property
+    def _unit(self) -> Tensor:
+        return torch.ones(len(self._guide), device=self._guide.device)
 
     @cached_property
     def _smoothness(self) -> Tensor:  # type: ignore[override]
@@ -244,8 +246,11 @@ class CensusEnergy(GridEnergy):
         return volume.volume(self._census, 1)[..., : self.labels].float()
 
     def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
-        cost = self._census if potential is None else self._volume
-        return sweep.sweep(cost, self._coupling, state, potential, step, dissent)
+        if potential is not None:
+            return super().sweep(state, potential, step, dissent)
+        unread = state.new_empty(len(state), dtype=torch.float32)  # To fill it would take a launch.
+        coupling = Coupling(self.offsets, self.truncation, unread, self._guide, GUIDED_WEIGHT)
+        return sweep.sweep(self._census, coupling, state, None, step, dissent)
 
     def _cost_of(self, state: Tensor) -> Tensor:
         return cost_at(self._census, state)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hopmatch.stereo.offsets import lattice_over
 from hopmatch.stereo.pair import Pair
-from hopmatch.stereo.view import View
+from hopmatch.stereo.view import View, resampled, views_of
 from hopmatch_kernels import probes
 from hopmatch_kernels.calibrate import MOST_PROBES, Blur, Calibration, Fit, Lattice, calibrate
 from hopmatch_kernels.resample import Field
@@ -51,7 +51,7 @@ def corrected_views(pair: Pair) -> Corrected:
     found = measure(pair, left, right, lattice_over(*pair.left.shape[2:]))
     if found is None:
         if pair.field:
-            right = right.resampled(right.codes.new_zeros(len(right.codes)), pair.field)
+            [right] = resampled([right], right.codes.new_zeros(len(right.codes)), pair.field)
         return Corrected(left, right, pair.field)
     field = pair.field or (Field(found.nodes, 0, 0) if pair.align else None)
     on_host = found.blur.is_cpu  # Elsewhere, to look would be to wait.
@@ -59,15 +59,16 @@ def corrected_views(pair: Pair) -> Corrected:
     if field and on_host and not field.nodes.numpy().any():
         field = None
     if not is_clean:
-        left = left.resampled(found.blur, None)
-    if field or not is_clean:
-        right = right.resampled(found.blur, field)
+        left, right = resampled([left, right], found.blur, field)
+    elif field:
+        [right] = resampled([right], found.blur, field)
     return Corrected(left, right, field)
 
 
 def plain_views(pair: Pair) -> tuple[View, View]:
     """As they came, on the computing device."""
-    return View.of(pair.left.to(pair.boundary.device)), View.of(pair.right.to(pair.boundary.device))
+    left, right = views_of(pair.left.to(pair.boundary.device), pair.right.to(pair.boundary.device))
+    return left, right
 
 
 def measure(pair: Pair, left: View, right: View, lattice: Lattice) -> Calibration | None:

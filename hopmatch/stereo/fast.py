@@ -38,7 +38,7 @@ def working_memory(pair: Pair) -> float:
     if device.type == "cpu":
         return held + at_once * (pair.labels + 64) * 0.2
     copies = 3 * view  # A view as it arrives, without its fill, and rescaled.
-    return held + at_once * (pair.labels + 64) * 1.3 + copies  # A cell stores a cost and four messages a label.
+    return held + at_once * (pair.labels + 64) * 1.05 + copies  # A cell of each view has a cost and a total a label.
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """An image as the costs see it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from hopmatch_kernels import features, fills
 from hopmatch_kernels.features.reference import percentiles
-from hopmatch_kernels.resample import Field, resample
+from hopmatch_kernels.resample import Field, resample_views
 
 _SAMPLES = 20  # Per axis, to find an image's levels. There may be up to twice as many.
 _CONTRAST = 200.0  # Steps of the guide from the 2nd to the 98th percentile of brightness.
@@ -22,18 +23,24 @@ class View:
     fill: Tensor | None  # (B, H, W) bool, where an unmarked fill was made a hole. None if it is known to be nowhere.
     levels: Tensor  # (B, 2) float32, as `features.describe` takes them
 
-    @staticmethod
-    def of(image: Tensor) -> "View":
-        """Each view is brought to its own levels, so a difference in exposure does not matter."""
-        image, fill = without_fill(image)
-        image = _three_bands(narrowed(image))
-        levels = features.levels(_samples(image), _CONTRAST)
-        return View(image, *features.describe(image, levels), fill, levels)
 
-    def resampled(self, blur: Tensor, field: Field | None) -> "View":
-        """Blurred, and with its rows moved by a field."""
-        image = resample(self.image, blur, field)
-        return View(image, *features.describe(image, self.levels), self.fill, self.levels)
+def views_of(*images: Tensor) -> list[View]:
+    """Of one image or two. Each is brought to its own levels, so a difference in exposure does not matter."""
+    blanked = [without_fill(image) for image in images]
+    readable = [_three_bands(narrowed(image)) for image, _ in blanked]
+    levels = features.levels_of_views([_samples(image) for image in readable], _CONTRAST)
+    return _described(readable, [fill for _, fill in blanked], levels)
+
+
+def resampled(views: Sequence[View], blur: Tensor, field: Field | None) -> list[View]:
+    """One view or two, blurred, and with the rows of the last moved by a field."""
+    images = resample_views([view.image for view in views], blur, field)
+    return _described(images, [view.fill for view in views], [view.levels for view in views])
+
+
+def _described(images: list[Tensor], fills: list[Tensor | None], levels: list[Tensor]) -> list[View]:
+    parts = zip(images, features.describe_views(images, levels), fills, levels, strict=True)
+    return [View(image, codes, guide, fill, own_levels) for image, (codes, guide), fill, own_levels in parts]
 
 
 def without_fill(image: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -7,7 +7,7 @@ from scipy import ndimage
 from torch.testing import assert_close
 
 from hopmatch.stereo import correction, fast
-from hopmatch.stereo.view import View
+from hopmatch.stereo.view import views_of
 from hopmatch_kernels import features
 from hopmatch_kernels.backends import use_backend
 from hopmatch_kernels.calibrate import Lattice, calibrate
@@ -32,7 +32,7 @@ def moved_views(bands, offset):
     left = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(1, bands, 30, 110)), (0, 0, 1.2, 1.2))
     right = 3 * ndimage.shift(left, (0, 0, offset, -6.3), mode="grid-wrap") + 5
     left[..., 9, 55] = np.nan
-    return View.of(torch.tensor(left)), View.of(torch.tensor(right))
+    return views_of(torch.tensor(left), torch.tensor(right))
 
 
 @pytest.mark.parametrize("offset", [-3.3, 0, 1.5])

@@ -8,7 +8,7 @@ from hopmatch_kernels import resample
 from hopmatch_kernels.calibrate import Blur, Fit, Lattice
 from hopmatch_kernels.probes import Probes
 from hopmatch_kernels.resample.cuda import BLUR_STEPS, NODE_STEPS, SPACING
-from hopmatch_kernels.triton_tools import kernel, launch, value_at
+from hopmatch_kernels.triton_tools import kernel, launch
 
 TERMS = tl.constexpr(interface.TERMS)
 LINEAR_TERMS = tl.constexpr(interface.LINEAR_TERMS)
@@ -16,7 +16,6 @@ NOISE_BITS = tl.constexpr(interface.NOISE_BITS)
 MOST_NOISE = tl.constexpr(2**interface.NOISE_BITS)
 NOISE_STEPS = tl.constexpr(interface.NOISE_STEPS)
 FARTHEST = tl.constexpr(resample.FARTHEST)
-ROW = tl.constexpr(8)  # Holds the terms at a probe, and then its offset.
 
 
 def calibrate(probes: Probes, fit: Fit, blur: Blur, lattice: Lattice) -> tuple[Tensor, Tensor, Tensor]:
@@ -26,7 +25,8 @@ def calibrate(probes: Probes, fit: Fit, blur: Blur, lattice: Lattice) -> tuple[T
     blurs = probes.x.new_empty(batch, dtype=torch.int32)
     # As arguments, the settings would be rounded to float32.
     constants = {name.upper(): value for name, value in (fit._asdict() | blur._asdict()).items()}
-    launch(_calibrate, batch, *probes, nodes, found, blurs, count, *lattice, **constants, BLOCK=interface.MOST_PROBES)
+    arguments = *probes, nodes, found, blurs, count, *lattice
+    launch(_calibrate, batch, *arguments, **constants, BLOCK=interface.MOST_PROBES, warps=1)
     return nodes, found, blurs
 
 
@@ -41,10 +41,9 @@ def _calibrate(
     TAIL: tl.constexpr, LEAST_NOISE: tl.constexpr, SLOPE: tl.constexpr, MOST: tl.constexpr,
     CLEAR_MARGIN: tl.constexpr, LEAST_WEAK: tl.constexpr, WEAK_SLOPE: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One program fits one item."""
+    """One warp fits one item. Its sums then need no barrier, so those of a round overlap."""
     b = tl.program_id(0).to(tl.int64)
     lane = tl.arange(0, BLOCK)
-    term = tl.arange(0, ROW)
     at = b * count + lane
     exists = lane < count
     basis = _basis(tl.load(xs + at, mask=exists, other=0.0), tl.load(ys + at, mask=exists, other=0.0), height, width)
@@ -54,16 +53,16 @@ def _calibrate(
     prior = precision / (precision + HALF_PRECISION) * (margin / (margin + HALF_MARGIN))
     prior *= prior
 
-    equations = tl.where(term[None, :] == TERMS, offset[:, None], basis)
-    ridge = tl.where(term < LINEAR_TERMS, _exact(LINEAR_RIDGE), _exact(BOW_RIDGE))
-    terms = tl.zeros((ROW,), tl.float64)
+    terms = ()
+    for _ in tl.static_range(TERMS):
+        terms += (_exact(0.0),)
     scale = _exact(FIRST_SCALE)
-    for _ in range(ROUNDS):
-        weights = _weights(prior, offset - tl.sum(basis * terms[None, :], 1), scale)
-        terms = _solve(equations, weights, ridge * scale * scale)
+    for _round in range(ROUNDS):
+        weights = _weights(prior, offset - _field(basis, terms), scale)
+        terms = _solve(basis, offset, weights, _exact(LINEAR_RIDGE) * scale * scale, _exact(BOW_RIDGE) * scale * scale)
         scale = tl.maximum(scale * SHRINKAGE, _exact(LAST_SCALE))
 
-    field = tl.sum(basis * terms[None, :], 1)
+    field = _field(basis, terms)
     weights = _weights(prior, offset - field, scale)
     agreeing = tl.sum(weights, 0)
     is_found = agreeing > tl.sum(prior, 0) * LEAST_SHARE
@@ -76,7 +75,7 @@ def _calibrate(
         node = first + lane
         x = (side + node % columns * SPACING).to(tl.float64)
         y = (top + node // columns * SPACING).to(tl.float64)
-        value = tl.sum(_basis(x, y, height, width) * terms[None, :], 1) * matters.to(tl.float64)
+        value = _field(_basis(x, y, height, width), terms) * matters.to(tl.float64)
         steps = tl.floor(tl.minimum(tl.maximum(value, -FARTHEST), FARTHEST) * NODE_STEPS + 0.5)
         tl.store(nodes + b * rows * columns + node, steps.to(tl.int32), mask=node < rows * columns)
         first += BLOCK
@@ -95,15 +94,20 @@ def _exact(VALUE: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _basis(x: tl.tensor, y: tl.tensor, height: tl.tensor, width: tl.tensor) -> tl.tensor:
-    """(BLOCK, ROW), with 0 after the terms."""
+def _basis(x: tl.tensor, y: tl.tensor, height: tl.tensor, width: tl.tensor) -> tl.tuple:
+    """The TERMS functions of which a field is a sum."""
     unit = 2 / tl.maximum(height, width).to(tl.float64)
-    x = ((x - width.to(tl.float64) / 2) * unit)[:, None]
-    y = ((y - height.to(tl.float64) / 2) * unit)[:, None]
-    term = tl.arange(0, ROW)[None, :]
-    linear = tl.where(term == 0, 1.0, tl.where(term == 1, x, y))
-    bow = tl.where(term == 3, x * x, tl.where(term == 4, x * y, y * y))
-    return tl.where(term < LINEAR_TERMS, linear, tl.where(term < TERMS, bow, 0.0))
+    x = (x - width.to(tl.float64) / 2) * unit
+    y = (y - height.to(tl.float64) / 2) * unit
+    return tl.full(x.shape, 1.0, tl.float64), x, y, x * x, x * y, y * y
+
+
+@triton.jit
+def _field(basis: tl.tuple, terms: tl.tuple) -> tl.tensor:
+    field = basis[0] * terms[0]
+    for term in tl.static_range(1, TERMS):
+        field += basis[term] * terms[term]
+    return field
 
 
 @triton.jit
@@ -113,19 +117,35 @@ def _weights(prior: tl.tensor, residual: tl.tensor, scale: tl.tensor) -> tl.tens
 
 
 @triton.jit
-def _solve(equations: tl.tensor, weights: tl.tensor, ridge: tl.tensor) -> tl.tensor:
-    """Gauss-Jordan on the normal equations. They are positive definite, so they need no pivoting."""
-    row = tl.arange(0, ROW)[:, None]
-    column = tl.arange(0, ROW)[None, :]
-    system = tl.where(row == column, ridge[None, :], 0.0)
-    for term in range(TERMS):
-        weighted = value_at(equations, column == term) * weights
-        system += tl.where(row == term, tl.sum(equations * weighted[:, None], 0)[None, :], 0.0)
-    for pivot in range(TERMS):
-        line = tl.sum(tl.where(row == pivot, system, 0.0), 0)[None, :]
-        line /= value_at(line, column == pivot)[:, None]
-        system = tl.where(row == pivot, line, system - line * value_at(system, column == pivot)[:, None])
-    return value_at(system, (column == TERMS) & (row < TERMS))
+def _solve(
+    basis: tl.tuple, offset: tl.tensor, weights: tl.tensor, linear_ridge: tl.tensor, bow_ridge: tl.tensor
+) -> tl.tuple:
+    """Gaussian elimination on the normal equations. They are positive definite, so they need no pivoting."""
+    upper = ()  # Each row from its diagonal on, and then its right-hand side.
+    inverses = ()
+    for row in tl.static_range(TERMS):
+        weighted = basis[row] * weights
+        entries = ()
+        for column in tl.static_range(row, TERMS + 1):
+            entry = tl.sum(weighted * (basis[column] if column < TERMS else offset), 0)
+            if column == row:
+                entry += linear_ridge if row < LINEAR_TERMS else bow_ridge
+            for above in tl.static_range(row):
+                entry -= upper[above][row - above] * inverses[above] * upper[above][column - above]
+            entries += (entry,)
+        upper += (entries,)
+        inverses += (1 / entries[0],)
+    backwards = ()
+    for done in tl.static_range(TERMS):
+        entries = upper[TERMS - 1 - done]
+        rest = entries[done + 1]
+        for known in tl.static_range(done):
+            rest -= entries[done - known] * backwards[known]
+        backwards += (rest * inverses[TERMS - 1 - done],)
+    terms = ()
+    for term in tl.static_range(TERMS):
+        terms += (backwards[TERMS - 1 - term],)
+    return terms
 
 
 @triton.jit

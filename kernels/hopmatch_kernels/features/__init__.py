@@ -1,9 +1,12 @@
 """Describes each pixel of an image by a code that survives changes of gain and offset."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
+from hopmatch_kernels.views import share_a_launch
 
 # A code holds one census bit per offset (dy, dx), then a byte with the horizontal gradient.
 CENSUS = tuple((dy * reach, dx * reach) for reach in (1, 2) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx)
@@ -50,3 +53,17 @@ def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
         Codes (B, H, W) int32, and the guide (B, 3 if C == 3 else 1, H, W) uint8.
     """
     return dispatch(__name__, "describe", image.device, image, levels)
+
+
+def levels_of_views(samples: Sequence[Tensor], contrast: float) -> list[Tensor]:
+    """The `levels` of one view or two."""
+    if share_a_launch(samples):
+        return dispatch(__name__, "levels_of_views", samples[0].device, samples, contrast)
+    return [levels(own, contrast) for own in samples]
+
+
+def describe_views(images: Sequence[Tensor], levels: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """`describe` one view or two."""
+    if share_a_launch(images):
+        return dispatch(__name__, "describe_views", images[0].device, images, levels)
+    return list(map(describe, images, levels))

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import torch
 import triton
 import triton.language as tl
@@ -6,7 +8,9 @@ from torch import Tensor
 from hopmatch_kernels import features
 from hopmatch_kernels.triton_tools import INF, kernel, launch, row_tile
 
-_BLOCK = 256
+_BLOCK = 128
+ROWS = tl.constexpr(4)  # Pixels per thread, one below the other: they share most of their neighbours.
+REACH = tl.constexpr(2)  # Of the census.
 GRADIENT_SHIFT = tl.constexpr(features.GRADIENT_SHIFT)
 ZERO_GRADIENT = tl.constexpr(features.ZERO_GRADIENT)
 GUIDE_BLACK = tl.constexpr(features.GUIDE_BLACK)
@@ -16,38 +20,62 @@ HOLE = tl.constexpr(features.HOLE)
 
 
 def levels(samples: Tensor, contrast: float) -> Tensor:
-    batch, channels, height, width = samples.shape
-    out = samples.new_empty((batch, 2), dtype=torch.float32)
-    arguments = samples, out, contrast, height, width, *samples.stride()
-    launch(_levels, batch, *arguments, CHANNELS=channels, BLOCK=features.MOST_SAMPLES, warps=8)
-    return out
+    return levels_of_views([samples], contrast)[0]
 
 
 def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
-    batch, channels, height, width = image.shape
-    codes = image.new_empty((batch, height, width), dtype=torch.int32)
-    guide = image.new_empty((batch, 3 if channels == 3 else 1, height, width), dtype=torch.uint8)
-    programs = batch * height * triton.cdiv(width, _BLOCK)
-    arguments = image, levels.contiguous(), codes, guide, height, width, *image.stride()
-    launch(_describe, programs, *arguments, CHANNELS=channels, BLOCK=_BLOCK)
-    return codes, guide
+    return describe_views([image], [levels])[0]
+
+
+def levels_of_views(samples: Sequence[Tensor], contrast: float) -> list[Tensor]:
+    batch, channels, height, width = samples[0].shape
+    found = [own.new_empty((batch, 2), dtype=torch.float32) for own in samples]
+    views = [(own, out, *own.stride()) for own, out in zip(samples, found, strict=True)]
+    arguments = *views[0], *views[-1], contrast, batch, height, width
+    launch(_levels, len(views) * batch, *arguments, CHANNELS=channels, BLOCK=features.MOST_SAMPLES, warps=8)
+    return found
+
+
+def describe_views(images: Sequence[Tensor], levels: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    batch, channels, height, width = images[0].shape
+    described, views = [], []
+    for image, own_levels in zip(images, levels, strict=True):
+        codes = image.new_empty((batch, height, width), dtype=torch.int32)
+        guide = image.new_empty((batch, 3 if channels == 3 else 1, height, width), dtype=torch.uint8)
+        described.append((codes, guide))
+        views.append((image, own_levels.contiguous(), codes, guide, *image.stride()))
+    programs = len(views) * batch * triton.cdiv(height, ROWS.value) * triton.cdiv(width, _BLOCK)
+    launch(_describe, programs, *views[0], *views[-1], batch, height, width, CHANNELS=channels, BLOCK=_BLOCK)
+    return described
+
+
+@triton.jit
+def of_view(item: tl.tensor, batch: tl.tensor, first: tl.tuple, second: tl.tuple) -> tuple[tl.tensor, tl.tuple]:
+    """In a launch for two views: an item's place in its batch, and the arguments of its view."""
+    view = item.to(tl.uint32) // batch.to(tl.uint32)
+    chosen = ()
+    for k in tl.static_range(len(first)):  # `tl.where` would compile to an indexed read of the parameters.
+        own, other = tl.cast(first[k], tl.int64), tl.cast(second[k], tl.int64)
+        chosen += ((own + (other - own) * view.to(tl.int64)).to(first[k].dtype),)
+    return item - (view * batch).to(tl.int64), chosen
+
+
+@triton.jit
+def _pixel(view: tl.tuple, y: tl.tensor, x: tl.tensor) -> tl.tensor:
+    """Where a pixel's first band is. Edge pixels repeat."""
+    image, height, width, _, row_stride, pixel_stride = view
+    y, x = tl.minimum(tl.maximum(y, 0), height - 1), tl.minimum(tl.maximum(x, 0), width - 1)
+    return image + y.to(tl.int64) * row_stride + x.to(tl.int64) * pixel_stride
 
 
 @triton.jit
 def _grey(view: tl.tuple, y: tl.tensor, x: tl.tensor, CHANNELS: tl.constexpr) -> tl.tensor:
-    image, height, width, band_stride, row_stride, pixel_stride = view
-    y, x = tl.minimum(tl.maximum(y, 0), height - 1), tl.minimum(tl.maximum(x, 0), width - 1)
-    pointer = image + y.to(tl.int64) * row_stride + x.to(tl.int64) * pixel_stride
+    pointer = _pixel(view, y, x)
     total = tl.load(pointer).to(tl.float32)
     for band in tl.static_range(1, CHANNELS):
-        pointer += band_stride
+        pointer += view[3]
         total += tl.load(pointer).to(tl.float32) * (2.0 if CHANNELS == 3 and band == 1 else 1.0)
     return total + (total - total)  # Infinity becomes NaN.
-
-
-@triton.jit
-def _across(view: tl.tuple, y: tl.tensor, x: tl.tensor, CHANNELS: tl.constexpr) -> tl.tensor:
-    return _grey(view, y, x + 1, CHANNELS) - _grey(view, y, x - 1, CHANNELS)
 
 
 @triton.jit
@@ -58,10 +86,17 @@ def _guide(values: tl.tensor, black: tl.tensor, gain: tl.tensor) -> tl.tensor:
 
 @kernel
 def _levels(
-    samples: tl.tensor, out: tl.tensor, contrast: float, height: int, width: int, item_stride: tl.int64,
-    band_stride: tl.int64, row_stride: tl.int64, pixel_stride: tl.int64, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
+    samples: tl.tensor, out: tl.tensor,
+    item_stride: tl.int64, band_stride: tl.int64, row_stride: tl.int64, pixel_stride: tl.int64,
+    right_samples: tl.tensor, right_out: tl.tensor,
+    right_item: tl.int64, right_band: tl.int64, right_row: tl.int64, right_pixel: tl.int64,
+    contrast: float, batch: int, height: int, width: int, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
-    b, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    left = (samples, out, item_stride, band_stride, row_stride, pixel_stride)
+    right = (right_samples, right_out, right_item, right_band, right_row, right_pixel)
+    b, chosen = of_view(tl.program_id(0).to(tl.int64), batch, left, right)
+    samples, out, item_stride, band_stride, row_stride, pixel_stride = chosen
+    k = tl.arange(0, BLOCK)
     view = (samples + b * item_stride, height, width, band_stride, row_stride, pixel_stride)
     grey = _grey(view, k // width, k % width, CHANNELS)
     known = (grey == grey) & (k < height * width)
@@ -78,32 +113,58 @@ def _levels(
 
 @kernel
 def _describe(
-    image: tl.tensor, levels: tl.tensor, codes: tl.tensor, guide: tl.tensor, height: int, width: int,
+    image: tl.tensor, levels: tl.tensor, codes: tl.tensor, guide: tl.tensor,
     item_stride: tl.int64, band_stride: tl.int64, row_stride: int, pixel_stride: int,
-    CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
+    right_image: tl.tensor, right_levels: tl.tensor, right_codes: tl.tensor, right_guide: tl.tensor,
+    right_item: tl.int64, right_band: tl.int64, right_row: int, right_pixel: int,
+    batch: int, height: int, width: int, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
-    b, y, x = row_tile(height, width, BLOCK)
-    inside = x < width
+    item, strip, x = row_tile(tl.cdiv(height, ROWS), width, BLOCK)
+    left = (image, levels, codes, guide, item_stride, band_stride, row_stride, pixel_stride)
+    right = (right_image, right_levels, right_codes, right_guide, right_item, right_band, right_row, right_pixel)
+    b, chosen = of_view(item, batch, left, right)
+    image, levels, codes, guide, item_stride, band_stride, row_stride, pixel_stride = chosen
     image += b * item_stride
     view = (image, height, width, band_stride, row_stride, pixel_stride)
     black, gain = tl.load(levels + 2 * b), tl.load(levels + 2 * b + 1)
 
-    centre = _grey(view, y, x, CHANNELS)
-    sobel = _across(view, y, x, CHANNELS) * 2 + _across(view, y - 1, x, CHANNELS) + _across(view, y + 1, x, CHANNELS)
+    greys = ()
+    for row in tl.static_range(ROWS + 2 * REACH):
+        line = ()
+        for column in tl.static_range(2 * REACH + 1):
+            line += (_grey(view, strip * ROWS + (row - REACH), x + (column - REACH), CHANNELS),)
+        greys += (line,)
+    shades = ()
+    for row in tl.static_range(ROWS):
+        if CHANNELS == 3:
+            pixel = _pixel(view, strip * ROWS + row, x)
+            for band in tl.static_range(3):
+                shades += (tl.load(pixel + band * band_stride).to(tl.float32) * 4,)
+        else:
+            shades += (greys[row + REACH][REACH],)
+
+    bands: tl.constexpr = len(shades) // ROWS
+    for row in tl.static_range(ROWS):
+        y = strip * ROWS + row
+        inside = x < tl.where(y < height, width, 0)
+        tl.store(codes + (b * height + y) * width + x, _code(greys, row + REACH, gain), mask=inside)
+        for band in tl.static_range(bands):
+            level = _guide(shades[row * bands + band], black, gain)
+            tl.store(guide + ((b * bands + band) * height + y) * width + x, level, mask=inside)
+
+
+@triton.jit
+def _code(greys: tl.tuple, ROW: tl.constexpr, gain: tl.tensor) -> tl.tensor:
+    """Of the middle pixel in a row of `greys`."""
+    centre = greys[ROW][REACH]
+    sobel = (greys[ROW][REACH + 1] - greys[ROW][REACH - 1]) * 2
+    sobel += greys[ROW - 1][REACH + 1] - greys[ROW - 1][REACH - 1]
+    sobel += greys[ROW + 1][REACH + 1] - greys[ROW + 1][REACH - 1]
     gradient = tl.where(sobel == sobel, sobel, 0.0) * (gain * 0.5) + (ZERO_GRADIENT + 0.5)
     code = tl.minimum(tl.maximum(gradient, 0.0), 2.0 * ZERO_GRADIENT).to(tl.int32) << GRADIENT_SHIFT
-    for reach in tl.static_range(1, 3):
+    for reach in tl.static_range(1, REACH + 1):
         for place in tl.static_range(9):  # The order of features.CENSUS.
             if place != 4:
-                other = _grey(view, y + (place // 3 - 1) * reach, x + (place % 3 - 1) * reach, CHANNELS)
+                other = greys[ROW + (place // 3 - 1) * reach][REACH + (place % 3 - 1) * reach]
                 code |= (other < centre).to(tl.int32) << (8 * (reach - 1) + place - place // 5)
-    tl.store(codes + (b * height + y) * width + x, tl.where(centre == centre, code, HOLE), mask=inside)
-
-    if CHANNELS == 3:
-        pointer = image + y.to(tl.int64) * row_stride + x.to(tl.int64) * pixel_stride
-        for band in tl.static_range(3):
-            level = _guide(tl.load(pointer, mask=inside, other=0).to(tl.float32) * 4, black, gain)
-            tl.store(guide + ((b * 3 + band) * height + y) * width + x, level, mask=inside)
-            pointer += band_stride
-    else:
-        tl.store(guide + (b * height + y) * width + x, _guide(centre, black, gain), mask=inside)
+    return tl.where(centre == centre, code, HOLE)

@@ -41,7 +41,7 @@ def strongest(cost: Tensor, guide: Tensor, penalties: Penalties) -> Peaks:
 def strongest_in_both_views(
     left: Census, guides: tuple[Tensor, Tensor], cell: int, penalties: Penalties
 ) -> tuple[Peaks, Tensor]:
-    """What `one_view_at_a_time` gives. The CPU gets there without storing the costs."""
+    """What `one_view_at_a_time` gives. The CPU gets there without storing the costs, a GPU in two launches."""
     return dispatch(__name__, "strongest_in_both_views", left.own.device, left, guides, cell, penalties)
 
 

@@ -1,3 +1,11 @@
+"""Two launches: along the rows, and then down the columns. A word holds the bytes of four labels.
+
+A program walks its line from both ends at once. Up to the middle each walk leaves its totals behind, and from there
+on it adds to those of the other. So one volume of totals serves all four directions, and no two programs share a byte.
+"""
+
+from collections.abc import Sequence
+
 import torch
 import triton
 import triton.language as tl
@@ -5,99 +13,225 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch_kernels import paths, volume
-from hopmatch_kernels.paths import Peaks, Penalties
+from hopmatch_kernels.features.cuda import of_view
+from hopmatch_kernels.paths import Peaks, Penalties, cell_guide
 from hopmatch_kernels.triton_tools import block_for, kernel, launch, warps_for
-from hopmatch_kernels.volume.cuda import ABSENT, ALIGNMENT
+from hopmatch_kernels.triton_words import BOTH, LOW_BYTES, lesser
+from hopmatch_kernels.volume import Census
+from hopmatch_kernels.volume.cuda import ABSENT, four_costs
 
 FRACTIONS = tl.constexpr(paths.FRACTIONS)
 RIVAL_DISTANCE = tl.constexpr(paths.RIVAL_DISTANCE)
-_PEAK_TILE = 2048
-
-strongest_in_both_views = paths.one_view_at_a_time
+STEPS = tl.constexpr(4)  # Pixels that each walk fetches at once, so that it waits for memory once for them all.
+ALL_ABSENT = tl.constexpr(-1)  # A word of four ABSENT.
 
 
 def strongest(cost: Tensor, guide: Tensor, penalties: Penalties) -> Peaks:
-    batch, height, width, labels = cost.shape
-    if labels % ALIGNMENT:
-        cost = pad(cost, (0, -labels % ALIGNMENT), value=volume.ABSENT)
-    cost = cost.contiguous()
-    groups, block = cost.shape[3] // ALIGNMENT, block_for(labels)
-    messages = cost.new_empty((4, *cost.shape))  # One volume per direction, so that no two programs share a byte.
-    pixels = batch * height * width
-    constants = {"ALIGNMENT": ALIGNMENT, "LABELS": block}
+    labels = cost.shape[3]
+    if labels % 4:
+        cost = pad(cost, (0, -labels % 4), value=volume.ABSENT)
+    words = cost.contiguous().view(-1).view(torch.int32).view(*cost.shape[:3], cost.shape[3] // 4)
+    return _strongest(words, [guide], penalties)[0]
 
-    arguments = cost, guide, messages, *penalties, pixels, height, width, groups, *guide.stride()
-    launch(_pass_messages, 2 * batch * (height + width), *arguments, **constants, warps=warps_for(block))
 
-    peaks = Peaks(*(cost.new_empty(cost.shape[:3], dtype=dtype) for dtype in (torch.int16, torch.float32, torch.uint8)))
-    tile = max(1, _PEAK_TILE // block)
-    arguments = cost, messages, *peaks, pixels, groups
-    launch(_find_peaks, triton.cdiv(pixels, tile), *arguments, **constants, PIXELS=tile, warps=warps_for(tile * block))
-    return peaks
+def strongest_in_both_views(
+    left: Census, guides: tuple[Tensor, Tensor], cell: int, penalties: Penalties
+) -> tuple[Peaks, Tensor]:
+    cells = [cell_guide(guide.contiguous(), cell) for guide in guides]
+    batch, rows, columns = cells[0].shape
+    words = left.own.new_empty((2 * batch, rows, columns, triton.cdiv(left.labels, 4)))
+    peaks, labels = _strongest(words, cells, penalties, left, cell)
+    return peaks, labels[1]
+
+
+def _strongest(
+    cost: Tensor, guides: Sequence[Tensor], penalties: Penalties, census: Census | None = None, cell: int = 0
+) -> tuple[Peaks, list[Tensor]]:
+    """The first view's peaks, and each view's labels. With a `census`, the first launch also fills `cost`."""
+    items, rows, columns, words = cost.shape
+    shape = guides[0].shape
+    labels = [cost.new_empty(shape, dtype=torch.int16) for _ in guides]
+    peaks = Peaks(labels[0], cost.new_empty(shape, dtype=torch.float32), cost.new_empty(shape, dtype=torch.uint8))
+    codes = (cost, cost, 0, 0, 0, 0, 0, 0, 0) if census is None else (*census, *census.own.shape[1:])
+    volumes = cost, torch.empty_like(cost), shape[0], rows, columns, words
+    arguments = *volumes, guides[0], guides[-1], *guides[0].stride(), *penalties, *codes, *peaks, labels[-1]
+    block = block_for(words)
+    launch(_pass_messages, items * rows, *arguments, DOWN=False, CELL=cell, WORDS=block, warps=warps_for(block, 2))
+    launch(_pass_messages, items * columns, *arguments, DOWN=True, CELL=0, WORDS=block, warps=warps_for(block, 2))
+    return peaks, labels
 
 
 @kernel
 def _pass_messages(
-    cost: tl.tensor, guide: tl.tensor, messages: tl.tensor, step: int, jump: int, edge_jump: int,
-    pixels: tl.int64, height: int, width: int, groups: int, item_stride: tl.int64, row_stride: int, pixel_stride: int,
-    ALIGNMENT: tl.constexpr, LABELS: tl.constexpr,
+    cost: tl.tensor, total: tl.tensor, batch: int, rows: int, columns: int, words: int,
+    guide: tl.tensor, right_guide: tl.tensor, item_stride: tl.int64, row_stride: int, pixel_stride: int,
+    step: int, jump: int, edge_jump: int,
+    own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
+    height: int, width: int, label: tl.tensor, position: tl.tensor, margin: tl.tensor, right_label: tl.tensor,
+    DOWN: tl.constexpr, CELL: tl.constexpr, WORDS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One program walks one row or column in one direction, with the beliefs in registers."""
-    backward, line = tl.program_id(0) % 2, tl.program_id(0) // 2 % (height + width)
-    b = (tl.program_id(0) // 2 // (height + width)).to(tl.int64)
-    vertical = line >= height
-    steps, sign = tl.where(vertical, height, width), 1 - 2 * backward
-    y = tl.where(vertical, backward * (height - 1), line).to(tl.int64)
-    x = tl.where(vertical, line - height, backward * (width - 1)).to(tl.int64)
-    depth, z = groups * ALIGNMENT, tl.arange(0, LABELS)
-    at, stride = ((b * height + y) * width + x) * depth, sign * tl.where(vertical, width, 1) * depth
-    messages += (2 * vertical.to(tl.int64) + backward) * pixels * depth
-    guide += b * item_stride + y * row_stride + x * pixel_stride
-    guide_stride = sign * tl.where(vertical, row_stride, pixel_stride)
+    """A program walks one row, or if DOWN one column, and then also finds its peaks. Items past `batch` are right views.
 
-    belief = tl.zeros((LABELS,), tl.int32)  # Equal beliefs send nothing.
-    own, shade = tl.load(cost + at + z, mask=z < depth, other=ABSENT), tl.load(guide)
-    shade_before = tl.zeros_like(shade)  # Any value serves the first pixel but `shade` itself: see triton_tools.
-    while steps > 0:
-        steps -= 1
-        guide += guide_stride
-        # The next pixel is fetched before this one is worked on, to hide the wait for memory.
-        ahead = tl.multiple_of(at + stride, ALIGNMENT)
-        own_next = tl.load(cost + ahead + z, mask=z < tl.where(steps > 0, depth, 0), other=ABSENT)
-        shade_next = tl.load(guide, mask=steps > 0, other=0)
-        cap = tl.maximum(jump - tl.abs(shade.to(tl.int32) - shade_before.to(tl.int32)), edge_jump)
-        before = tl.gather(belief, tl.maximum(z - 1, 0), 0)
-        after = tl.gather(belief, tl.minimum(z + 1, LABELS - 1), 0)
-        message = tl.minimum(tl.minimum(belief, tl.minimum(before, after) + step) - tl.min(belief, 0), cap)
-        tl.store(messages + tl.multiple_of(at, ALIGNMENT) + z, message.to(tl.uint8), mask=z < depth)
-        belief = tl.minimum(own.to(tl.int32) + message, ABSENT)
-        at, own, shade_before, shade = ahead, own_next, shade, shade_next
+    With a CELL, the costs come from the codes. The line is padded with ABSENT pixels, whose equal beliefs send nothing.
+    """
+    lines, length = (columns, rows) if DOWN else (rows, columns)
+    line_pitch, pitch = (1, columns) if DOWN else (columns, 1)
+    line_stride, stride = (pixel_stride, row_stride) if DOWN else (row_stride, pixel_stride)
+    item = (tl.program_id(0) // lines).to(tl.int64)
+    line = (tl.program_id(0) % lines).to(tl.int64)
+    b, chosen = of_view(item, batch, (guide, label, own, other, sign), (right_guide, right_label, other, own, -sign))
+    guide, label, own, other, sign = chosen
+    guide += b * item_stride + line * line_stride
+    word = tl.arange(0, WORDS)
+    start = (item * rows * columns + line * line_pitch) * words + word
+    costs_at, totals_at = cost + start, total + start
+    census = (own + b * height * width, other + b * height * width, sign, low, labels, gradient_cap, blind)
+
+    half = tl.cdiv(length, 2 * STEPS) * STEPS
+    beliefs = ((word * 0, word * 0), (word * 0, word * 0))
+    first = 0
+    while first < 2 * half:
+        last = 2 * half - 1 - first
+        places = tl.where(word < STEPS, first + word, last + STEPS - word)  # The first 2 * STEPS lanes count.
+        exists = word < tl.where(places < length, 2 * STEPS, 0)
+        before = places + tl.where(word < STEPS, -1, 1)
+        shade = tl.load(guide + places.to(tl.int64) * stride, exists, 0).to(tl.int32)
+        shade_before = tl.load(guide + before.to(tl.int64) * stride, exists & (before >= 0) & (before < length), 0)
+        caps = tl.maximum(jump - tl.abs(shade - shade_before.to(tl.int32)), edge_jump) * BOTH
+
+        spots = ()
+        for k in tl.static_range(2 * STEPS):
+            place = first + k if k < STEPS else last + STEPS - k
+            spots += ((place, place.to(tl.int64) * (pitch * words), word < tl.where(place < length, words, 0)),)
+        if first >= half:
+            tl.debug_barrier()  # What this program stored is now there for all its threads.
+            costs = _load(costs_at, spots)
+            sums = _load(totals_at, spots)
+        elif CELL:
+            costs = ()
+            for k in tl.static_range(2 * STEPS):
+                found = four_costs(census, height, width, line, spots[k][0], word, CELL)
+                costs += (tl.where(spots[k][2], found, ALL_ABSENT),)
+            _store(costs_at, spots, costs)
+            sums = costs
+        else:
+            costs = _load(costs_at, spots)
+            sums = _load(totals_at, spots) if DOWN else costs
+
+        beliefs, totals = _walk(beliefs, costs, sums, caps, step * BOTH, WORDS)
+        if DOWN:
+            if first >= half:
+                at = b * rows * columns + line + places.to(tl.int64) * pitch
+                _store_peaks(totals, (label + at, position + at, margin + at), exists, item < batch, WORDS)
+            else:
+                _store(totals_at, spots, totals)
+        else:
+            _store(totals_at, spots, totals)
+        first += STEPS
 
 
-@kernel
-def _find_peaks(
-    cost: tl.tensor, messages: tl.tensor, label: tl.tensor, position: tl.tensor, margin: tl.tensor,
-    pixels: tl.int64, groups: int, ALIGNMENT: tl.constexpr, LABELS: tl.constexpr, PIXELS: tl.constexpr,
-) -> None:  # fmt: skip
-    pixel = tl.program_id(0).to(tl.int64) * PIXELS + tl.arange(0, PIXELS)
-    depth, z = groups * ALIGNMENT, tl.arange(0, LABELS)[None, :]
-    inside = (pixel[:, None] < pixels) & (z < depth)
-    total = tl.load(cost + pixel[:, None] * depth + z, mask=inside, other=ABSENT).to(tl.int32)
-    for direction in tl.static_range(4):
-        at = (direction * pixels + pixel[:, None]) * depth + z
-        total += tl.load(messages + at, mask=inside, other=0).to(tl.int32)
-    total = tl.minimum(total, ABSENT)
+@triton.jit
+def _load(pointers: tl.tensor, spots: tl.tuple) -> tl.tuple:
+    """A spot is a pixel's place in its line, its offset in a volume, and which of its words exist."""
+    values = ()
+    for k in tl.static_range(len(spots)):
+        values += (tl.load(pointers + spots[k][1], spots[k][2], ALL_ABSENT),)
+    return values
 
-    keyed = tl.min(total * LABELS + z, 1)
-    least, best = keyed // LABELS, keyed % LABELS
-    away = z - best[:, None]
-    before = tl.min(tl.where(away == -1, total, ABSENT), 1)
-    after = tl.min(tl.where(away == 1, total, ABSENT), 1)
-    rival = tl.min(tl.where(tl.abs(away) >= RIVAL_DISTANCE, total, ABSENT), 1)
-    steeper = tl.maximum(before, after)
-    slope = tl.maximum(steeper - least + 2 * tl.abs(before - after), 1)
-    fraction = 3 * FRACTIONS // 2 * tl.abs(before - after) // slope
-    fraction = tl.where(steeper == ABSENT, 0, tl.where(before < after, -fraction, fraction))
-    tl.store(label + pixel, best.to(tl.int16), mask=pixel < pixels)
-    tl.store(position + pixel, (best * FRACTIONS + fraction).to(tl.float32) * (1 / FRACTIONS), mask=pixel < pixels)
-    tl.store(margin + pixel, (rival - least).to(tl.uint8), mask=pixel < pixels)
+
+@triton.jit
+def _store(pointers: tl.tensor, spots: tl.tuple, values: tl.tuple) -> None:
+    for k in tl.static_range(len(spots)):
+        tl.store(pointers + spots[k][1], values[k], spots[k][2])
+
+
+@triton.jit
+def _walk(
+    beliefs: tl.tuple, costs: tl.tuple, sums: tl.tuple, caps: tl.tensor, step: tl.tensor, WORDS: tl.constexpr
+) -> tuple[tl.tuple, tl.tuple]:
+    """Both walks' beliefs after STEPS more pixels, and those pixels' `sums` with the messages added."""
+    reached = ()
+    totals = ()
+    for way in tl.static_range(2):
+        belief = beliefs[way]
+        for k in tl.static_range(way * STEPS, (way + 1) * STEPS):
+            message = _message(belief, step, tl.gather(caps, tl.full((WORDS,), k, tl.int32), 0), WORDS)
+            belief = _plus(costs[k], message)
+            even, odd = _plus(sums[k], message)
+            totals += (even + odd * 256,)
+        reached += (belief,)
+    return reached, totals
+
+
+@triton.jit
+def _message(belief: tl.tuple, step: tl.tensor, cap: tl.tensor, WORDS: tl.constexpr) -> tl.tuple:
+    """Beliefs and messages are two words: one has labels 0 and 2 in its halves, and the other labels 1 and 3."""
+    even, odd = belief
+    word = tl.arange(0, WORDS)
+    least = lesser(even, odd)
+    least = tl.min(lesser(least, _across(least, least)), 0)
+    before = _across(tl.gather(odd, tl.maximum(word - 1, 0), 0), odd) | tl.where(word == 0, ABSENT, 0)
+    after = _across(even, tl.gather(even, tl.minimum(word + 1, WORDS - 1), 0))
+    after |= tl.where(word == WORDS - 1, ABSENT << 16, 0)
+    to_even = lesser(even, lesser(before, odd) + step)
+    to_odd = lesser(odd, lesser(even, after) + step)
+    return lesser(to_even - least, cap), lesser(to_odd - least, cap)
+
+
+@triton.jit
+def _across(lower: tl.tensor, upper: tl.tensor) -> tl.tensor:
+    """The upper half of one word, followed by the lower half of the next."""
+    return (lower.to(tl.uint32) >> 16).to(tl.int32) | upper << 16
+
+
+@triton.jit
+def _plus(packed: tl.tensor, message: tl.tuple) -> tl.tuple:
+    """A word of four bytes plus a message, saturated."""
+    most = tl.full(packed.shape, LOW_BYTES, tl.int32)
+    return lesser((packed & LOW_BYTES) + message[0], most), lesser((packed >> 8 & LOW_BYTES) + message[1], most)
+
+
+@triton.jit
+def _store_peaks(totals: tl.tuple, outputs: tl.tuple, exists: tl.tensor, in_full: tl.tensor, WORDS: tl.constexpr) -> None:
+    """Lane k stores the label of `totals[k]` and, `in_full`, its position and margin."""
+    label, position, margin = outputs
+    word = tl.arange(0, WORDS)
+    keys = ()
+    keyed = tl.zeros_like(word)
+    for k in tl.static_range(len(totals)):
+        key = (totals[k] & 255) * (4 * WORDS)
+        for byte in tl.static_range(1, 4):
+            key = tl.minimum(key, (totals[k] >> 8 * byte & 255) * (4 * WORDS) + byte)
+        keys += (tl.min(key + 4 * word, 0),)
+        keyed = tl.where(word == k, keys[k], keyed)
+    least, best = keyed // (4 * WORDS), keyed & 4 * WORDS - 1
+    tl.store(label, best.to(tl.int16), exists)
+    if in_full:
+        before, after, rival = tl.zeros_like(word), tl.zeros_like(word), tl.zeros_like(word)
+        for k in tl.static_range(len(totals)):
+            winner = (keys[k] & 4 * WORDS - 1) - 4 * word
+            before = tl.where(word == k, _byte_at(totals[k], winner - 1), before)
+            after = tl.where(word == k, _byte_at(totals[k], winner + 1), after)
+            rival = tl.where(word == k, _rival(totals[k], winner), rival)
+        steeper = tl.maximum(before, after)
+        slope = tl.maximum(steeper - least + 2 * tl.abs(before - after), 1)
+        fraction = 3 * FRACTIONS // 2 * tl.abs(before - after) // slope
+        fraction = tl.where(steeper == ABSENT, 0, tl.where(before < after, -fraction, fraction))
+        tl.store(position, (best * FRACTIONS + fraction).to(tl.float32) * (1 / FRACTIONS), exists)
+        tl.store(margin, (rival - least).to(tl.uint8), exists)
+
+
+@triton.jit
+def _byte_at(packed: tl.tensor, byte: tl.tensor) -> tl.tensor:
+    """The total of one label, which each word counts from its own first. ABSENT if none holds it."""
+    return tl.min(tl.where(byte >> 2 == 0, packed >> 8 * (byte & 3) & 255, ABSENT), 0)
+
+
+@triton.jit
+def _rival(packed: tl.tensor, winner: tl.tensor) -> tl.tensor:
+    """The least total of the labels that are not on the winner's slope."""
+    least = tl.full(packed.shape, ABSENT, tl.int32)
+    for byte in tl.static_range(4):
+        is_far = (winner + (RIVAL_DISTANCE - 1 - byte)).to(tl.uint32) > 2 * (RIVAL_DISTANCE - 1)
+        least = tl.minimum(least, tl.where(is_far, packed >> 8 * byte & 255, ABSENT))
+    return tl.min(least, 0)

@@ -7,6 +7,7 @@ from hopmatch_kernels import probes
 from hopmatch_kernels.features.cuda import HOLE
 from hopmatch_kernels.probes import Search, algebra
 from hopmatch_kernels.triton_tools import block_for, jit_shared, kernel, launch
+from hopmatch_kernels.triton_words import bit_count
 
 _COLUMNS_AT_ONCE = 32
 HEIGHT = tl.constexpr(probes.HEIGHT)
@@ -93,13 +94,11 @@ def _seek(
         column = start + tl.arange(0, BLOCK)[None, :]
         total = tl.zeros((SHIFTS, BLOCK), tl.int32)
         for line in range(1, ROWS + 1):
+            down = width * line * ROW_STEP
+            seen_at = other + row * width + column + down
             for pixel in tl.static_range(COLUMNS):
-                at = width * line * ROW_STEP + pixel * COLUMN_STEP
-                seen = tl.load(other + row * width + column + at, mask=column <= last, other=0)
-                bits = (seen ^ tl.load(patch + at)) >> OUTER_SHIFT & 0xFF
-                bits -= bits >> 1 & 0x55
-                bits = (bits & 0x33) + (bits >> 2 & 0x33)
-                total += (bits + (bits >> 4)) & 0x0F
+                seen = tl.load(seen_at + pixel * COLUMN_STEP, mask=column <= last)
+                total += bit_count((seen ^ tl.load(patch + down + pixel * COLUMN_STEP)) & 0xFF << OUTER_SHIFT)
         keyed = tl.min(tl.where(column <= last, total, WORST) * BLOCK + column - start, 1)[:, None]
         columns = tl.where(keyed // BLOCK < leasts, start + keyed % BLOCK, columns)
         leasts = tl.minimum(leasts, keyed // BLOCK)

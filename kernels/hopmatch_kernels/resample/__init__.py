@@ -1,10 +1,12 @@
 """Moves the rows of an image up and down by a smooth field, and blurs it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
 
 from hopmatch_kernels.backends import dispatch
+from hopmatch_kernels.views import share_a_launch
 
 SPACING = 64  # Pixels between the nodes of a field.
 NODE_STEPS = 256  # In a pixel, for the offset at a node.
@@ -37,3 +39,10 @@ def resample(image: Tensor, blur: Tensor, field: Field | None) -> Tensor:
         An image of the same dtype and shape.
     """
     return dispatch(__name__, "resample", image.device, image, blur, field)
+
+
+def resample_views(images: Sequence[Tensor], blur: Tensor, field: Field | None) -> list[Tensor]:
+    """`resample` one view or two. The field moves only the last."""
+    if share_a_launch(images):
+        return dispatch(__name__, "resample_views", images[0].device, images, blur, field)
+    return [*(resample(image, blur, None) for image in images[:-1]), resample(images[-1], blur, field)]

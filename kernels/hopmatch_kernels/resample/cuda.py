@@ -1,13 +1,16 @@
+from collections.abc import Sequence
+
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import resample as interface
+from hopmatch_kernels.features.cuda import of_view
 from hopmatch_kernels.resample import Field, algebra
 from hopmatch_kernels.triton_tools import jit_shared, kernel, launch, row_tile
 
-_BLOCK = 256
+_BLOCK = 128
 SPACING = tl.constexpr(interface.SPACING)
 NODE_STEPS = tl.constexpr(interface.NODE_STEPS)
 FARTHEST = tl.constexpr(interface.FARTHEST)
@@ -19,39 +22,63 @@ _taps = jit_shared(algebra.taps)
 
 
 def resample(image: Tensor, blur: Tensor, field: Field | None) -> Tensor:
-    batch, bands, height, width = image.shape
-    out = image.new_empty(image.shape)
+    return resample_views([image], blur, field)[0]
+
+
+def resample_views(images: Sequence[Tensor], blur: Tensor, field: Field | None) -> list[Tensor]:
+    batch, bands, height, width = images[0].shape
+    outs = [image.new_empty(image.shape) for image in images]
+    views = [(image, out, *image.stride()) for image, out in zip(images, outs, strict=True)]
     lattice = (blur, 0, 0, 0, 0) if field is None else (*field, *field.nodes.shape[1:])  # No row of nodes is read.
-    arguments = image, out, blur, *lattice, bands, height, width, *image.stride()
-    white = 0 if image.is_floating_point() else torch.iinfo(image.dtype).max
-    launch(_resample, batch * height * triton.cdiv(width, _BLOCK), *arguments, WHITE=white, BLOCK=_BLOCK)
-    return out
+    arguments = *views[-1], *views[0], blur, *lattice, batch, bands, height, width
+    white = 0 if outs[0].is_floating_point() else torch.iinfo(outs[0].dtype).max
+    programs = len(views) * batch * height * triton.cdiv(width, _BLOCK)
+    launch(_resample, programs, *arguments, WHITE=white, BLOCK=_BLOCK, warps=1)
+    return outs
 
 
 @kernel
 def _resample(
-    image: tl.tensor, out: tl.tensor, blurs: tl.tensor, nodes: tl.tensor, top: int, side: int, rows: int, columns: int,
-    bands: int, height: int, width: int, item_stride: tl.int64, band_stride: tl.int64, row_stride: tl.int64,
-    pixel_stride: tl.int64, WHITE: tl.constexpr, BLOCK: tl.constexpr,
+    image: tl.tensor, out: tl.tensor,
+    item_stride: tl.int64, band_stride: tl.int64, row_stride: tl.int64, pixel_stride: tl.int64,
+    left_image: tl.tensor, left_out: tl.tensor,
+    left_item: tl.int64, left_band: tl.int64, left_row: tl.int64, left_pixel: tl.int64,
+    blurs: tl.tensor, nodes: tl.tensor, top: int, side: int, rows: int, columns: int,
+    batch: int, bands: int, height: int, width: int, WHITE: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
-    b, y, x = row_tile(height, width, BLOCK)
+    """Items past `batch` are left views, which the field does not move."""
+    item, y, x = row_tile(height, width, BLOCK)
+    right = (image, out, item_stride, band_stride, row_stride, pixel_stride, columns)
+    left = (left_image, left_out, left_item, left_band, left_row, left_pixel, 0)
+    b, chosen = of_view(item, batch, right, left)
+    image, out, item_stride, band_stride, row_stride, pixel_stride, columns = chosen
     blur = tl.load(blurs + b).to(tl.float32) * (1 / BLUR_STEPS)
     field = (nodes + b * rows * columns, top, side, columns)
     layout = (height, row_stride, pixel_stride)
+    image += b * item_stride
+    out += (b * bands * height + y) * width + x
+    pitch = height.to(tl.int64) * width
     here = tl.minimum(x, width - 1)
-    phases = _phases(field, y, here)
-    for band in range(bands):
-        plane = image + b * item_stride + band * band_stride
-        own = _down_column(plane, layout, y, here, phases, blur)
-        if blur > 0:
-            before = tl.maximum(here - 1, 0)
-            after = tl.minimum(here + 1, width - 1)
-            change = _rise(_down_column(plane, layout, y, before, _phases(field, y, before), blur), own)
-            change += _rise(_down_column(plane, layout, y, after, _phases(field, y, after), blur), own)
-            own += change * blur
-        if WHITE:
-            own = tl.minimum(tl.maximum(own + 0.5, 0.0), WHITE)
-        tl.store(out + ((b * bands + band) * height + y) * width + x, own.to(out.dtype.element_ty), mask=x < width)
+    phases = tl.full((BLOCK,), FARTHEST * PHASES, tl.int32)
+    if columns > 0:
+        phases = _phases(field, y, here)
+    if (blur == 0) & (tl.max(tl.abs(phases - FARTHEST * PHASES), 0) == 0):  # As on a sound, clean pair.
+        for band in range(bands):
+            pixels = tl.load(image + band * band_stride + y * row_stride + here * pixel_stride)
+            tl.store(out + band * pitch, pixels, mask=x < width)
+    else:
+        for band in range(bands):
+            plane = image + band * band_stride
+            own = _down_column(plane, layout, y, here, phases, blur)
+            if blur > 0:
+                before = tl.maximum(here - 1, 0)
+                after = tl.minimum(here + 1, width - 1)
+                change = _rise(_down_column(plane, layout, y, before, _phases(field, y, before), blur), own)
+                change += _rise(_down_column(plane, layout, y, after, _phases(field, y, after), blur), own)
+                own += change * blur
+            if WHITE:
+                own = tl.minimum(tl.maximum(own + 0.5, 0.0), WHITE)
+            tl.store(out + band * pitch, own.to(out.dtype.element_ty), mask=x < width)
 
 
 @triton.jit

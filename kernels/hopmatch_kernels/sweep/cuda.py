@@ -9,10 +9,12 @@ from torch import Tensor
 from hopmatch_kernels import sweep as interface
 from hopmatch_kernels.sweep import Coupling, Offsets, colour_period
 from hopmatch_kernels.triton_tools import block_for, kernel, launch, row_tile, value_at, warps_for
+from hopmatch_kernels.triton_words import distance
 from hopmatch_kernels.volume import Census
 from hopmatch_kernels.volume.cuda import costs, landing
 
 CONTRAST_SHIFT = tl.constexpr(interface.CONTRAST_SHIFT)
+NEVER = tl.constexpr(2**30)  # The field of a label that does not exist.
 _SPAN = 32  # Pixels per program.
 _MOST_UNROLLED = 24  # Links: a window of 5, and every stereo preset. Compile time grows faster than their number.
 LINKS_AT_ONCE = tl.constexpr(8)  # Of those in a table. Each takes a register per label that a thread holds.
@@ -22,7 +24,6 @@ def sweep(
     cost: Tensor | Census, coupling: Coupling, state: Tensor, potential: Tensor | None, step: float, dissent: int
 ) -> Tensor:
     batch, height, width = state.shape
-    restless = torch.zeros(batch, dtype=torch.int32, device=state.device)
     is_census = isinstance(cost, Census)
     source = cost if isinstance(cost, Census) else Census(cost, cost, 0, 0, cost.shape[3], 0, 0)
     block = block_for(source.labels)
@@ -31,16 +32,18 @@ def sweep(
     if len(coupling.offsets) > _MOST_UNROLLED:
         table = torch.tensor(unrolled, dtype=torch.int32).to(state.device, non_blocking=True)
         unrolled = ()
-    for y, x in product(range(rows), range(columns)):
-        counts = len(range(y, height, rows)), len(range(x, width, columns))
+    counts = triton.cdiv(height, rows), triton.cdiv(width, columns)
+    programs = batch * counts[0] * triton.cdiv(counts[1], _SPAN)
+    flags = state.new_empty(batch, dtype=torch.bool), state.new_empty(programs, dtype=torch.bool)
+    for y, x in product(range(min(rows, height + 1)), range(min(columns, width + 1))):  # Two colours or more.
         launch(
-            _sweep, batch * counts[0] * triton.cdiv(counts[1], _SPAN),
+            _sweep, programs,
             *source, potential, 1 - step, step, coupling.smoothness, coupling.guide, coupling.truncation,
-            coupling.full_weight, dissent, state, restless, height, width, y, x, *counts, table, len(coupling.offsets),
+            coupling.full_weight, dissent, state, *flags, height, width, y, x, *counts, table, len(coupling.offsets),
             OFFSETS=unrolled, ROWS=rows, COLUMNS=columns, BANDS=coupling.guide.shape[1],
             CENSUS=is_census, SPAN=_SPAN, LABELS=block, warps=warps_for(block),
         )  # fmt: skip
-    return restless > 0
+    return flags[0]
 
 
 @lru_cache(maxsize=8)
@@ -100,8 +103,8 @@ def _pull_by_table(
 def _sweep(
     own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
     potential: tl.tensor, keep: float, step: float, smoothness: tl.tensor, guide: tl.tensor, truncation: int,
-    full_weight: int, dissent: int, state: tl.tensor, restless: tl.tensor, height: int, width: int,
-    first_row: int, first_column: int, rows: int, columns: int, table: tl.tensor, link_count: int,
+    full_weight: int, dissent: int, state: tl.tensor, restless: tl.tensor, moved_first: tl.tensor,
+    height: int, width: int, first_row: int, first_column: int, rows: int, columns: int, table: tl.tensor, link_count: int,
     OFFSETS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, BANDS: tl.constexpr, CENSUS: tl.constexpr,
     SPAN: tl.constexpr, LABELS: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -109,51 +112,70 @@ def _sweep(
 
     It reads winners of other colours and of its own pixels, and writes only the latter, once, at its end.
     The links' (dy, dx) are either in OFFSETS, and then their winners stay in registers, or in `table`.
+    The first colour clears `restless`, which saves a launch, and leaves its own moves for the next to report.
     """
     b, row, column = row_tile(rows, columns, SPAN)
     y, xs = first_row + row * ROWS, first_column + column * COLUMNS
+    is_first = first_row + first_column == 0
+    moved_first += tl.program_id(0)
+    if is_first:
+        tl.store(restless + b, False)
+        tl.store(moved_first, False)
+    elif tl.load(moved_first):
+        tl.store(restless + b, True)
+    if y >= height:
+        return
     view = (state + b * height * width, guide + b * BANDS * height * width, height, width, full_weight)
     line = (b * height + y) * width
     winners = tl.load(state + line + xs, mask=xs < width, other=0).to(tl.int32)
     dissenters = tl.zeros((SPAN,), tl.int32)
-    links = ()
     for link in tl.static_range(len(OFFSETS) // 2):
-        neighbour, weight = _link(view, y, xs, OFFSETS[2 * link], OFFSETS[2 * link + 1], BANDS)
-        dissenters += ((weight > 0) & (tl.abs(neighbour - winners) > 1)).to(tl.int32)
-        links += (weight * 65536 + neighbour,)
+        neighbour, weight = _link(view, y, xs, OFFSETS[2 * link], OFFSETS[2 * link + 1], 0)
+        dissenters += ((weight > 0) & (distance(neighbour, winners) > 1)).to(tl.int32)
     if table is not None:
         dissenters = _dissenters_by_table(view, y, xs, winners, table, tl.where(dissent > 0, link_count, 0))
 
     waiting = tl.where((dissenters >= dissent) & (xs < width), xs, width)
     x, z = tl.min(waiting, 0), tl.arange(0, LABELS)
+    if x >= width:
+        return
+    links = ()
+    for link in tl.static_range(len(OFFSETS) // 2):
+        neighbour, weight = _link(view, y, xs, OFFSETS[2 * link], OFFSETS[2 * link + 1], BANDS)
+        links += (weight * 65536 + neighbour,)
     moved = 0
     while x < width:
         pull = tl.zeros((LABELS,), tl.int32)
         for link in tl.static_range(len(OFFSETS) // 2):
             packed = value_at(links[link], xs == x)
-            pull += (packed >> 16) * tl.minimum(tl.abs(z - (packed & 65535)), truncation)
+            pull += (packed >> 16) * tl.minimum(distance(z, packed & 65535), truncation)
         if table is not None:
             pull = _pull_by_table(view, y, x, z, truncation, table, link_count, BANDS)
-        if CENSUS:
+        is_winner = z == value_at(winners, xs == x)
+        if CENSUS:  # Fields are integers, so one minimum also finds its label, and nothing has to branch.
             partner = landing(other + line, x + sign * (low + z), width)
             total = costs(tl.load(own + line + x), partner, gradient_cap, blind) + pull
-            field = tl.where(z < labels, total.to(tl.float32), float("inf"))
+            keyed = tl.min(tl.where(z < labels, total * LABELS + z, NEVER), 0)
+            is_lower = keyed < value_at(total, is_winner) * LABELS
+            winners = tl.where(xs == tl.where(is_lower, x, -1), keyed & LABELS - 1, winners)
+            moved |= is_lower.to(tl.int32)
         else:
             cost = tl.load(own + (line + x) * labels + z, mask=z < labels, other=float("inf"))
             field = cost + pull.to(tl.float32) * tl.load(smoothness + b)
-        drive = field
-        if potential is not None:
-            pointer = potential + (line + x) * labels + z
-            drive = tl.load(pointer, mask=z < labels, other=float("inf")) * keep + field * step
-            tl.store(pointer, drive, mask=z < labels)
-        present = value_at(field, z == value_at(winners, xs == x))
-        if tl.min(field, 0) < present:
-            best = tl.argmin(drive, 0).to(tl.int32)
-            winners = tl.where(xs == tl.where(value_at(field, z == best) < present, x, -1), best, winners)
-            moved = 1
+            drive = field
+            if potential is not None:
+                pointer = potential + (line + x) * labels + z
+                drive = tl.load(pointer, mask=z < labels, other=float("inf")) * keep + field * step
+                tl.store(pointer, drive, mask=z < labels)
+            present = value_at(field, is_winner)
+            if tl.min(field, 0) < present:
+                best = tl.argmin(drive, 0).to(tl.int32)
+                winners = tl.where(xs == tl.where(value_at(field, z == best) < present, x, -1), best, winners)
+                moved = 1
         waiting = tl.where(xs == x, width, waiting)
         x = tl.min(waiting, 0)
     if moved > 0:
         tl.debug_barrier()  # Every warp has read the old winners.
         tl.store(state + line + xs, winners.to(tl.int16), mask=xs < width)
-        tl.store(restless + b, 1)
+        tl.store(moved_first, True, mask=is_first)
+        tl.store(restless + b, True, mask=first_row + first_column > 0)

@@ -15,6 +15,8 @@ def sweep(
     cost: Tensor | Census, coupling: Coupling, state: Tensor, potential: Tensor | None, step: float, dissent: int
 ) -> Tensor:
     costs = volume(cost, 1) if isinstance(cost, Census) else cost
+    if isinstance(cost, Census):
+        coupling = coupling._replace(smoothness=torch.ones_like(coupling.smoothness))
     rows, columns = colour_period(coupling.offsets)
     restless = torch.zeros(len(state), dtype=torch.bool, device=state.device)
     for y, x in product(range(rows), range(columns)):
