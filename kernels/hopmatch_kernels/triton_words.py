@@ -14,7 +14,7 @@ COMPILED = tl.constexpr(not triton.knobs.runtime.interpret)
 
 @triton.jit
 def bit_count(bits: tl.tensor) -> tl.tensor:
-    """Of int32 words that are not negative."""
+    """Of int32 words."""
     if COMPILED and cuda_capability_geq(8):
         count = tl.inline_asm_elementwise("popc.b32 $0, $1;", "=r,r", [bits], tl.int32, True, 1)
     else:

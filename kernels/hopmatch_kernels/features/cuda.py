@@ -6,11 +6,12 @@ import triton.language as tl
 from torch import Tensor
 
 from hopmatch_kernels import features
-from hopmatch_kernels.triton_tools import INF, kernel, launch, row_tile
+from hopmatch_kernels.triton_tools import INF, kernel, launch
 
-_BLOCK = 128
-ROWS = tl.constexpr(4)  # Pixels per thread, one below the other: they share most of their neighbours.
 REACH = tl.constexpr(2)  # Of the census.
+LANES = tl.constexpr(32)  # A warp reads a column a lane, and hands the greys to the lanes beside it ...
+COLUMNS = tl.constexpr(LANES - 2 * REACH)  # ... so that it can describe this many ...
+ROWS = tl.constexpr(8)  # ... over this many rows.
 GRADIENT_SHIFT = tl.constexpr(features.GRADIENT_SHIFT)
 ZERO_GRADIENT = tl.constexpr(features.ZERO_GRADIENT)
 GUIDE_BLACK = tl.constexpr(features.GUIDE_BLACK)
@@ -44,8 +45,8 @@ def describe_views(images: Sequence[Tensor], levels: Sequence[Tensor]) -> list[t
         guide = image.new_empty((batch, 3 if channels == 3 else 1, height, width), dtype=torch.uint8)
         described.append((codes, guide))
         views.append((image, own_levels.contiguous(), codes, guide, *image.stride()))
-    programs = len(views) * batch * triton.cdiv(height, ROWS.value) * triton.cdiv(width, _BLOCK)
-    launch(_describe, programs, *views[0], *views[-1], batch, height, width, CHANNELS=channels, BLOCK=_BLOCK)
+    programs = len(views) * batch * triton.cdiv(height, ROWS.value) * triton.cdiv(width, COLUMNS.value)
+    launch(_describe, programs, *views[0], *views[-1], batch, height, width, CHANNELS=channels, warps=1)
     return described
 
 
@@ -75,7 +76,9 @@ def _grey(view: tl.tuple, y: tl.tensor, x: tl.tensor, CHANNELS: tl.constexpr) ->
     for band in tl.static_range(1, CHANNELS):
         pointer += view[3]
         total += tl.load(pointer).to(tl.float32) * (2.0 if CHANNELS == 3 and band == 1 else 1.0)
-    return total + (total - total)  # Infinity becomes NaN.
+    if pointer.dtype.element_ty.is_floating():
+        total += total - total  # Infinity becomes NaN.
+    return total
 
 
 @triton.jit
@@ -117,9 +120,13 @@ def _describe(
     item_stride: tl.int64, band_stride: tl.int64, row_stride: int, pixel_stride: int,
     right_image: tl.tensor, right_levels: tl.tensor, right_codes: tl.tensor, right_guide: tl.tensor,
     right_item: tl.int64, right_band: tl.int64, right_row: int, right_pixel: int,
-    batch: int, height: int, width: int, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
+    batch: int, height: int, width: int, CHANNELS: tl.constexpr,
 ) -> None:  # fmt: skip
-    item, strip, x = row_tile(tl.cdiv(height, ROWS), width, BLOCK)
+    tiles, strips = tl.cdiv(width, COLUMNS), tl.cdiv(height, ROWS)
+    item, strip = (tl.program_id(0) // tiles // strips).to(tl.int64), tl.program_id(0) // tiles % strips
+    lane = tl.arange(0, LANES)
+    x = tl.program_id(0) % tiles * COLUMNS + lane - REACH
+    is_inner = (lane >= REACH) & (lane < REACH + COLUMNS)
     left = (image, levels, codes, guide, item_stride, band_stride, row_stride, pixel_stride)
     right = (right_image, right_levels, right_codes, right_guide, right_item, right_band, right_row, right_pixel)
     b, chosen = of_view(item, batch, left, right)
@@ -130,9 +137,10 @@ def _describe(
 
     greys = ()
     for row in tl.static_range(ROWS + 2 * REACH):
+        grey = _grey(view, strip * ROWS + (row - REACH), x, CHANNELS)
         line = ()
-        for column in tl.static_range(2 * REACH + 1):
-            line += (_grey(view, strip * ROWS + (row - REACH), x + (column - REACH), CHANNELS),)
+        for dx in tl.static_range(-REACH, REACH + 1):
+            line += (tl.gather(grey, (lane + dx) & LANES - 1, 0) if dx else grey,)
         greys += (line,)
     shades = ()
     for row in tl.static_range(ROWS):
@@ -146,7 +154,7 @@ def _describe(
     bands: tl.constexpr = len(shades) // ROWS
     for row in tl.static_range(ROWS):
         y = strip * ROWS + row
-        inside = x < tl.where(y < height, width, 0)
+        inside = is_inner & (x < tl.where(y < height, width, 0))
         tl.store(codes + (b * height + y) * width + x, _code(greys, row + REACH, gain), mask=inside)
         for band in tl.static_range(bands):
             level = _guide(shades[row * bands + band], black, gain)

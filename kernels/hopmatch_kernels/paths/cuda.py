@@ -12,24 +12,24 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hopmatch_kernels import paths, volume
+from hopmatch_kernels import features, paths, volume
 from hopmatch_kernels.features.cuda import of_view
 from hopmatch_kernels.paths import Peaks, Penalties, cell_guide
-from hopmatch_kernels.triton_tools import block_for, kernel, launch, warps_for
+from hopmatch_kernels.triton_tools import kernel, launch
 from hopmatch_kernels.triton_words import BOTH, LOW_BYTES, lesser
 from hopmatch_kernels.volume import Census
-from hopmatch_kernels.volume.cuda import ABSENT, four_costs
+from hopmatch_kernels.volume.cuda import ABSENT, ALIGNMENT, GROUP, absent_bytes, fill_row, tile_for
 
 FRACTIONS = tl.constexpr(paths.FRACTIONS)
 RIVAL_DISTANCE = tl.constexpr(paths.RIVAL_DISTANCE)
-STEPS = tl.constexpr(4)  # Pixels that each walk fetches at once, so that it waits for memory once for them all.
+STEPS = tl.constexpr(8)  # Pixels that a walk fetches at once, so that it waits for memory once for them all.
+BEYOND = tl.constexpr(1024)  # Above every belief.
 ALL_ABSENT = tl.constexpr(-1)  # A word of four ABSENT.
 
 
 def strongest(cost: Tensor, guide: Tensor, penalties: Penalties) -> Peaks:
-    labels = cost.shape[3]
-    if labels % 4:
-        cost = pad(cost, (0, -labels % 4), value=volume.ABSENT)
+    if cost.shape[3] % ALIGNMENT:
+        cost = pad(cost, (0, -cost.shape[3] % ALIGNMENT), value=volume.ABSENT)
     words = cost.contiguous().view(-1).view(torch.int32).view(*cost.shape[:3], cost.shape[3] // 4)
     return _strongest(words, [guide], penalties)[0]
 
@@ -39,7 +39,7 @@ def strongest_in_both_views(
 ) -> tuple[Peaks, Tensor]:
     cells = [cell_guide(guide.contiguous(), cell) for guide in guides]
     batch, rows, columns = cells[0].shape
-    words = left.own.new_empty((2 * batch, rows, columns, triton.cdiv(left.labels, 4)))
+    words = left.own.new_empty((2 * batch, rows, columns, triton.cdiv(left.labels, ALIGNMENT) * GROUP.value))
     peaks, labels = _strongest(words, cells, penalties, left, cell)
     return peaks, labels[1]
 
@@ -52,27 +52,32 @@ def _strongest(
     shape = guides[0].shape
     labels = [cost.new_empty(shape, dtype=torch.int16) for _ in guides]
     peaks = Peaks(labels[0], cost.new_empty(shape, dtype=torch.float32), cost.new_empty(shape, dtype=torch.uint8))
-    codes = (cost, cost, 0, 0, 0, 0, 0, 0, 0) if census is None else (*census, *census.own.shape[1:])
-    volumes = cost, torch.empty_like(cost), shape[0], rows, columns, words
+    if census is None:
+        codes, saturate = (cost, cost, 0, 0, 4 * words, 0, 0, 0, 0), True
+    else:
+        dearest = cell * max(len(features.CENSUS) + census.gradient_cap, census.blind)
+        codes, saturate = (*census, *census.own.shape[1:]), dearest + 4 * max(penalties) > volume.ABSENT
+    groups = words // GROUP.value
+    volumes = cost, torch.empty_like(cost), shape[0], rows, columns, groups
     arguments = *volumes, guides[0], guides[-1], *guides[0].stride(), *penalties, *codes, *peaks, labels[-1]
-    block = block_for(words)
-    launch(_pass_messages, items * rows, *arguments, DOWN=False, CELL=cell, WORDS=block, warps=warps_for(block, 2))
-    launch(_pass_messages, items * columns, *arguments, DOWN=True, CELL=0, WORDS=block, warps=warps_for(block, 2))
+    launch(_pass_messages, items * rows, *arguments, DOWN=False, CELL=cell, SATURATE=saturate, **tile_for(groups))
+    launch(_pass_messages, items * columns, *arguments, DOWN=True, CELL=0, SATURATE=saturate, **tile_for(groups))
     return peaks, labels
 
 
 @kernel
 def _pass_messages(
-    cost: tl.tensor, total: tl.tensor, batch: int, rows: int, columns: int, words: int,
+    cost: tl.tensor, total: tl.tensor, batch: int, rows: int, columns: int, groups: int,
     guide: tl.tensor, right_guide: tl.tensor, item_stride: tl.int64, row_stride: int, pixel_stride: int,
     step: int, jump: int, edge_jump: int,
     own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
     height: int, width: int, label: tl.tensor, position: tl.tensor, margin: tl.tensor, right_label: tl.tensor,
-    DOWN: tl.constexpr, CELL: tl.constexpr, WORDS: tl.constexpr,
+    DOWN: tl.constexpr, CELL: tl.constexpr, SATURATE: tl.constexpr, WORDS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """A program walks one row, or if DOWN one column, and then also finds its peaks. Items past `batch` are right views.
+    """A program walks one row, whose costs it first works out if there is a CELL, or else DOWN one column.
 
-    With a CELL, the costs come from the codes. The line is padded with ABSENT pixels, whose equal beliefs send nothing.
+    Tiles are (2, WORDS): forward and backward. The line is padded with ABSENT pixels, whose equal beliefs send nothing.
+    Unless it has to SATURATE, the totals of absent labels overflow, which harms only their like.
     """
     lines, length = (columns, rows) if DOWN else (rows, columns)
     line_pitch, pitch = (1, columns) if DOWN else (columns, 1)
@@ -82,97 +87,97 @@ def _pass_messages(
     b, chosen = of_view(item, batch, (guide, label, own, other, sign), (right_guide, right_label, other, own, -sign))
     guide, label, own, other, sign = chosen
     guide += b * item_stride + line * line_stride
-    word = tl.arange(0, WORDS)
-    start = (item * rows * columns + line * line_pitch) * words + word
-    costs_at, totals_at = cost + start, total + start
-    census = (own + b * height * width, other + b * height * width, sign, low, labels, gradient_cap, blind)
+    words = groups * GROUP
+    start = (item * rows * columns + line * line_pitch) * words
+    if CELL:
+        census = (own + b * height * width, other + b * height * width, sign, low, labels, gradient_cap, blind)
+        fill_row(cost + start, census, height, width, line, words, CELL, WORDS)
+        tl.debug_barrier()
 
     half = tl.cdiv(length, 2 * STEPS) * STEPS
-    beliefs = ((word * 0, word * 0), (word * 0, word * 0))
+    word = tl.arange(0, WORDS)[None, :]
+    way = 1 - 2 * tl.arange(0, 2)[:, None]
+    reached = tl.where(way > 0, 0, 2 * half - 1)
+    existing = tl.where(word < words, length, 0)
+    onward = way.to(tl.int64) * pitch * words
+    belief = (tl.zeros((2, WORDS), tl.int32), tl.zeros((2, WORDS), tl.int32))
     first = 0
     while first < 2 * half:
-        last = 2 * half - 1 - first
-        places = tl.where(word < STEPS, first + word, last + STEPS - word)  # The first 2 * STEPS lanes count.
-        exists = word < tl.where(places < length, 2 * STEPS, 0)
-        before = places + tl.where(word < STEPS, -1, 1)
+        if first == half:
+            tl.debug_barrier()  # Each walk now meets what the other left.
+        places = reached + way * word  # Lane k stands for step k.
+        exists = (word < STEPS) & (places < length)
+        before = places - way
         shade = tl.load(guide + places.to(tl.int64) * stride, exists, 0).to(tl.int32)
         shade_before = tl.load(guide + before.to(tl.int64) * stride, exists & (before >= 0) & (before < length), 0)
         caps = tl.maximum(jump - tl.abs(shade - shade_before.to(tl.int32)), edge_jump) * BOTH
 
-        spots = ()
-        for k in tl.static_range(2 * STEPS):
-            place = first + k if k < STEPS else last + STEPS - k
-            spots += ((place, place.to(tl.int64) * (pitch * words), word < tl.where(place < length, words, 0)),)
-        if first >= half:
-            tl.debug_barrier()  # What this program stored is now there for all its threads.
-            costs = _load(costs_at, spots)
-            sums = _load(totals_at, spots)
-        elif CELL:
-            costs = ()
-            for k in tl.static_range(2 * STEPS):
-                found = four_costs(census, height, width, line, spots[k][0], word, CELL)
-                costs += (tl.where(spots[k][2], found, ALL_ABSENT),)
-            _store(costs_at, spots, costs)
-            sums = costs
-        else:
-            costs = _load(costs_at, spots)
-            sums = _load(totals_at, spots) if DOWN else costs
-
-        beliefs, totals = _walk(beliefs, costs, sums, caps, step * BOTH, WORDS)
+        at = start + reached.to(tl.int64) * pitch * words + word
+        masks = ()
+        for k in tl.static_range(STEPS):
+            masks += (reached + k * way < existing,)
+        costs = _load(cost + at, onward, masks)
+        sums = costs
+        if first >= (0 if DOWN else half):
+            sums = _load(total + at, onward, masks)
+        belief, totals = _walk(belief, costs, sums, caps, step * BOTH, SATURATE, WORDS)
         if DOWN:
             if first >= half:
-                at = b * rows * columns + line + places.to(tl.int64) * pitch
-                _store_peaks(totals, (label + at, position + at, margin + at), exists, item < batch, WORDS)
+                cells = b * rows * columns + line + places.to(tl.int64) * pitch
+                outputs = (label + cells, position + cells, margin + cells)
+                _store_peaks(totals, absent_bytes(labels, word), outputs, exists, item < batch, WORDS)
             else:
-                _store(totals_at, spots, totals)
+                _store(total + at, onward, masks, totals)
         else:
-            _store(totals_at, spots, totals)
+            _store(total + at, onward, masks, totals)
+        reached += STEPS * way
         first += STEPS
 
 
 @triton.jit
-def _load(pointers: tl.tensor, spots: tl.tuple) -> tl.tuple:
-    """A spot is a pixel's place in its line, its offset in a volume, and which of its words exist."""
+def _load(pointers: tl.tensor, onward: tl.tensor, masks: tl.tuple) -> tl.tuple:
     values = ()
-    for k in tl.static_range(len(spots)):
-        values += (tl.load(pointers + spots[k][1], spots[k][2], ALL_ABSENT),)
+    for k in tl.static_range(STEPS):
+        values += (tl.load(pointers, masks[k], ALL_ABSENT),)
+        pointers += onward
     return values
 
 
 @triton.jit
-def _store(pointers: tl.tensor, spots: tl.tuple, values: tl.tuple) -> None:
-    for k in tl.static_range(len(spots)):
-        tl.store(pointers + spots[k][1], values[k], spots[k][2])
+def _store(pointers: tl.tensor, onward: tl.tensor, masks: tl.tuple, values: tl.tuple) -> None:
+    for k in tl.static_range(STEPS):
+        tl.store(pointers, values[k], masks[k])
+        pointers += onward
 
 
 @triton.jit
 def _walk(
-    beliefs: tl.tuple, costs: tl.tuple, sums: tl.tuple, caps: tl.tensor, step: tl.tensor, WORDS: tl.constexpr
-) -> tuple[tl.tuple, tl.tuple]:
-    """Both walks' beliefs after STEPS more pixels, and those pixels' `sums` with the messages added."""
-    reached = ()
+    belief: tl.tuple, costs: tl.tuple, sums: tl.tuple, caps: tl.tensor, step: tl.tensor,
+    SATURATE: tl.constexpr, WORDS: tl.constexpr,
+) -> tuple[tl.tuple, tl.tuple]:  # fmt: skip
+    """The belief after STEPS more pixels, and those pixels' `sums` with the messages added."""
     totals = ()
-    for way in tl.static_range(2):
-        belief = beliefs[way]
-        for k in tl.static_range(way * STEPS, (way + 1) * STEPS):
-            message = _message(belief, step, tl.gather(caps, tl.full((WORDS,), k, tl.int32), 0), WORDS)
-            belief = _plus(costs[k], message)
-            even, odd = _plus(sums[k], message)
+    for k in tl.static_range(STEPS):
+        message = _message(belief, step, tl.gather(caps, tl.full((2, WORDS), k, tl.int32), 1), WORDS)
+        belief = _plus(costs[k], message, SATURATE)
+        if SATURATE:
+            even, odd = _plus(sums[k], message, SATURATE)
             totals += (even + odd * 256,)
-        reached += (belief,)
-    return reached, totals
+        else:
+            totals += (sums[k] + message[0] + message[1] * 256,)
+    return belief, totals
 
 
 @triton.jit
 def _message(belief: tl.tuple, step: tl.tensor, cap: tl.tensor, WORDS: tl.constexpr) -> tl.tuple:
     """Beliefs and messages are two words: one has labels 0 and 2 in its halves, and the other labels 1 and 3."""
     even, odd = belief
-    word = tl.arange(0, WORDS)
+    word = tl.broadcast_to(tl.arange(0, WORDS)[None, :], (2, WORDS))
     least = lesser(even, odd)
-    least = tl.min(lesser(least, _across(least, least)), 0)
-    before = _across(tl.gather(odd, tl.maximum(word - 1, 0), 0), odd) | tl.where(word == 0, ABSENT, 0)
-    after = _across(even, tl.gather(even, tl.minimum(word + 1, WORDS - 1), 0))
-    after |= tl.where(word == WORDS - 1, ABSENT << 16, 0)
+    least = tl.min(lesser(least, _across(least, least)), 1)[:, None]
+    before = _across(tl.gather(odd, tl.maximum(word - 1, 0), 1), odd) | tl.where(word == 0, BEYOND, 0)
+    after = _across(even, tl.gather(even, tl.minimum(word + 1, WORDS - 1), 1))
+    after |= tl.where(word == WORDS - 1, BEYOND << 16, 0)
     to_even = lesser(even, lesser(before, odd) + step)
     to_odd = lesser(odd, lesser(even, after) + step)
     return lesser(to_even - least, cap), lesser(to_odd - least, cap)
@@ -185,30 +190,37 @@ def _across(lower: tl.tensor, upper: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _plus(packed: tl.tensor, message: tl.tuple) -> tl.tuple:
-    """A word of four bytes plus a message, saturated."""
-    most = tl.full(packed.shape, LOW_BYTES, tl.int32)
-    return lesser((packed & LOW_BYTES) + message[0], most), lesser((packed >> 8 & LOW_BYTES) + message[1], most)
+def _plus(packed: tl.tensor, message: tl.tuple, SATURATE: tl.constexpr) -> tl.tuple:
+    """A word of four bytes plus a message."""
+    even, odd = (packed & LOW_BYTES) + message[0], (packed >> 8 & LOW_BYTES) + message[1]
+    if SATURATE:
+        most = tl.full(packed.shape, LOW_BYTES, tl.int32)
+        even, odd = lesser(even, most), lesser(odd, most)
+    return even, odd
 
 
 @triton.jit
-def _store_peaks(totals: tl.tuple, outputs: tl.tuple, exists: tl.tensor, in_full: tl.tensor, WORDS: tl.constexpr) -> None:
-    """Lane k stores the label of `totals[k]` and, `in_full`, its position and margin."""
+def _store_peaks(
+    sums: tl.tuple, absent: tl.tensor, outputs: tl.tuple, exists: tl.tensor, in_full: tl.tensor, WORDS: tl.constexpr
+) -> None:
+    """Lane k stores the label of `sums[k]` and, `in_full`, its position and margin."""
     label, position, margin = outputs
-    word = tl.arange(0, WORDS)
+    word = tl.broadcast_to(tl.arange(0, WORDS)[None, :], (2, WORDS))
+    totals = ()
     keys = ()
     keyed = tl.zeros_like(word)
-    for k in tl.static_range(len(totals)):
+    for k in tl.static_range(STEPS):
+        totals += (sums[k] | absent,)
         key = (totals[k] & 255) * (4 * WORDS)
         for byte in tl.static_range(1, 4):
             key = tl.minimum(key, (totals[k] >> 8 * byte & 255) * (4 * WORDS) + byte)
-        keys += (tl.min(key + 4 * word, 0),)
+        keys += (tl.min(key + 4 * word, 1)[:, None],)
         keyed = tl.where(word == k, keys[k], keyed)
     least, best = keyed // (4 * WORDS), keyed & 4 * WORDS - 1
     tl.store(label, best.to(tl.int16), exists)
     if in_full:
         before, after, rival = tl.zeros_like(word), tl.zeros_like(word), tl.zeros_like(word)
-        for k in tl.static_range(len(totals)):
+        for k in tl.static_range(STEPS):
             winner = (keys[k] & 4 * WORDS - 1) - 4 * word
             before = tl.where(word == k, _byte_at(totals[k], winner - 1), before)
             after = tl.where(word == k, _byte_at(totals[k], winner + 1), after)
@@ -224,7 +236,7 @@ def _store_peaks(totals: tl.tuple, outputs: tl.tuple, exists: tl.tensor, in_full
 @triton.jit
 def _byte_at(packed: tl.tensor, byte: tl.tensor) -> tl.tensor:
     """The total of one label, which each word counts from its own first. ABSENT if none holds it."""
-    return tl.min(tl.where(byte >> 2 == 0, packed >> 8 * (byte & 3) & 255, ABSENT), 0)
+    return tl.min(tl.where(byte >> 2 == 0, packed >> 8 * (byte & 3) & 255, ABSENT), 1)[:, None]
 
 
 @triton.jit
@@ -234,4 +246,4 @@ def _rival(packed: tl.tensor, winner: tl.tensor) -> tl.tensor:
     for byte in tl.static_range(4):
         is_far = (winner + (RIVAL_DISTANCE - 1 - byte)).to(tl.uint32) > 2 * (RIVAL_DISTANCE - 1)
         least = tl.minimum(least, tl.where(is_far, packed >> 8 * byte & 255, ABSENT))
-    return tl.min(least, 0)
+    return tl.min(least, 1)[:, None]

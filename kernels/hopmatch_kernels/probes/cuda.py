@@ -9,14 +9,15 @@ from hopmatch_kernels.probes import Search, algebra
 from hopmatch_kernels.triton_tools import block_for, jit_shared, kernel, launch
 from hopmatch_kernels.triton_words import bit_count
 
-_COLUMNS_AT_ONCE = 32
+_COLUMNS_AT_ONCE = 64
+RANKS_AT_ONCE = tl.constexpr(4)
 HEIGHT = tl.constexpr(probes.HEIGHT)
 WIDTH = tl.constexpr(probes.WIDTH)
 ROWS = tl.constexpr(probes.ROWS)
 COLUMNS = tl.constexpr(probes.COLUMNS)
 ROW_STEP = tl.constexpr(probes.ROW_STEP)
 COLUMN_STEP = tl.constexpr(probes.COLUMN_STEP)
-OUTER_SHIFT = tl.constexpr(probes.OUTER_SHIFT)
+OUTER_BITS = tl.constexpr(0xFF << probes.OUTER_SHIFT)
 WORST = tl.constexpr(probes.WORST)
 RIVAL_ROWS = tl.constexpr(probes.RIVAL_ROWS)
 NOISE_GAIN = tl.constexpr(probes.NOISE_GAIN)
@@ -31,7 +32,7 @@ def probe(codes: tuple[Tensor, Tensor], guides: tuple[Tensor, Tensor], search: S
     batch, bands, height, width = guides[0].shape
     found = codes[0].new_empty((probes.FIELDS, batch, search.rows * search.columns), dtype=torch.float64)
     constants = {"SHIFTS": block_for(2 * search.reach + 1), "BLOCK": _COLUMNS_AT_ONCE}
-    launch(_probe, batch * found.shape[2], *codes, *guides, found, *search, bands, height, width, **constants, warps=8)
+    launch(_probe, batch * found.shape[2], *codes, *guides, found, *search, bands, height, width, **constants)
     return found
 
 
@@ -83,30 +84,42 @@ def _seek(
     height: tl.tensor, width: tl.tensor, SHIFTS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
     """The least cost, its margin, its shift in rows and its column. `landing` is the column of label 0."""
-    rank = tl.arange(0, SHIFTS)[:, None]
-    row = y + _row_shift(rank)
-    last = tl.where((rank <= 2 * reach) & (row >= 0) & (row < height - HEIGHT), width - WIDTH - 1, -1)
-    last = tl.minimum(last, landing)
+    batch = tl.arange(0, SHIFTS // RANKS_AT_ONCE)[:, None]
+    rank = batch * RANKS_AT_ONCE + tl.arange(0, RANKS_AT_ONCE)[None, :]
+    leasts = tl.full(rank.shape, WORST, tl.int32)
+    columns = tl.zeros_like(rank)
     start = tl.maximum(landing - labels + 1, 0)
-    leasts = tl.full((SHIFTS, 1), WORST, tl.int32)
-    columns = tl.zeros((SHIFTS, 1), tl.int32)
-    while start <= tl.minimum(landing, width - WIDTH - 1):
+    end = tl.minimum(landing, width - WIDTH - 1)
+    while start <= end:
         column = start + tl.arange(0, BLOCK)[None, :]
-        total = tl.zeros((SHIFTS, BLOCK), tl.int32)
-        for line in range(1, ROWS + 1):
-            down = width * line * ROW_STEP
-            seen_at = other + row * width + column + down
-            for pixel in tl.static_range(COLUMNS):
-                seen = tl.load(seen_at + pixel * COLUMN_STEP, mask=column <= last)
-                total += bit_count((seen ^ tl.load(patch + down + pixel * COLUMN_STEP)) & 0xFF << OUTER_SHIFT)
-        keyed = tl.min(tl.where(column <= last, total, WORST) * BLOCK + column - start, 1)[:, None]
-        columns = tl.where(keyed // BLOCK < leasts, start + keyed % BLOCK, columns)
-        leasts = tl.minimum(leasts, keyed // BLOCK)
+        first = 0
+        while first <= 2 * reach:
+            ranks = first + tl.arange(0, RANKS_AT_ONCE)[:, None]
+            row = y + _row_shift(ranks)
+            exists = (ranks <= 2 * reach) & (row >= 0) & (row < height - HEIGHT) & (column <= end)
+            total = _bits_apart(patch, other + tl.where(exists, row * width + column, 0), width)
+            keyed = tl.min(tl.where(exists, total, WORST) * BLOCK + column - start, 1)[None, :]
+            is_less = (batch * RANKS_AT_ONCE == first) & (keyed // BLOCK < leasts)
+            columns = tl.where(is_less, start + keyed % BLOCK, columns)
+            leasts = tl.where(is_less, keyed // BLOCK, leasts)
+            first += RANKS_AT_ONCE
         start += BLOCK
     best = tl.min(leasts * SHIFTS + rank)
     shift = _row_shift(best % SHIFTS)
     rival = tl.min(tl.where(tl.abs(_row_shift(rank) - shift) >= RIVAL_ROWS, leasts, WORST))
     return best // SHIFTS, rival - best // SHIFTS, shift, tl.sum(tl.where(rank == best % SHIFTS, columns, 0))
+
+
+@triton.jit
+def _bits_apart(patch: tl.tensor, corners: tl.tensor, width: tl.tensor) -> tl.tensor:
+    """How many of the outer census bits differ between a patch and each of those at `corners`."""
+    total = 0
+    for line in tl.static_range(1, ROWS + 1):
+        down = width * (line * ROW_STEP)
+        for pixel in tl.static_range(COLUMNS):
+            apart = tl.load(corners + down + pixel * COLUMN_STEP) ^ tl.load(patch + down + pixel * COLUMN_STEP)
+            total += bit_count(apart & OUTER_BITS)
+    return total
 
 
 @triton.jit

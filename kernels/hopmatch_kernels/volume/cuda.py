@@ -1,3 +1,5 @@
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
@@ -5,22 +7,28 @@ from torch import Tensor
 
 from hopmatch_kernels import volume as interface
 from hopmatch_kernels.features.cuda import FLAT, GRADIENT_SHIFT, HOLE
-from hopmatch_kernels.triton_tools import kernel, launch, row_tile
+from hopmatch_kernels.triton_tools import block_for, kernel, launch, warps_for
 from hopmatch_kernels.triton_words import bit_count, distance
 from hopmatch_kernels.volume import Census
 
 ABSENT = tl.constexpr(interface.ABSENT)
-EACH_BYTE = tl.constexpr(0x01010101)
-_COLUMNS, _WORDS = 32, 8
+ALIGNMENT = 16  # Of each pixel's labels, so that a thread can move several words at once.
+GROUP = tl.constexpr(ALIGNMENT // 4)  # The same in words, each of which holds the bytes of four labels.
+RUN = tl.constexpr(8)  # Cells in a row that a thread costs together, since they share most of their partners.
 
 
 def volume(census: Census, cell: int) -> Tensor:
     batch, height, width = census.own.shape
-    rows, columns, words = triton.cdiv(height, cell), triton.cdiv(width, cell), triton.cdiv(census.labels, 4)
-    out = census.own.new_empty((batch, rows, columns, words))
-    programs = batch * rows * triton.cdiv(columns, _COLUMNS)
-    launch(_volume, programs, *census, out, height, width, words, CELL=cell, COLUMNS=_COLUMNS, WORDS=_WORDS)
+    rows, columns, groups = triton.cdiv(height, cell), triton.cdiv(width, cell), triton.cdiv(census.labels, ALIGNMENT)
+    out = census.own.new_empty((batch, rows, columns, groups * GROUP.value))
+    launch(_volume, batch * rows, *census, out, height, width, groups, CELL=cell, **tile_for(groups))
     return out.view(torch.uint8)
+
+
+def tile_for(groups: int) -> dict[str, Any]:
+    """The launch options for tiles (2, WORDS). Up to 512 labels, each of the two has a warp to itself."""
+    words = block_for(groups * GROUP.value)
+    return {"WORDS": words, "warps": max(2, warps_for(2 * words, GROUP.value))}
 
 
 @triton.jit
@@ -32,53 +40,120 @@ def landing(row: tl.tensor, x: tl.tensor, width: tl.tensor) -> tl.tensor:
 @triton.jit
 def costs(own: tl.tensor, other: tl.tensor, gradient_cap: tl.tensor, blind: tl.tensor) -> tl.tensor:
     """The cost of pairing codes."""
-    return tl.where((own == HOLE) | (other == HOLE), tl.where(own == FLAT, 0, blind), _apart(own, other, gradient_cap))
-
-
-@triton.jit
-def _apart(own: tl.tensor, other: tl.tensor, gradient_cap: tl.tensor) -> tl.tensor:
     gradient = tl.minimum(distance(own >> GRADIENT_SHIFT, other >> GRADIENT_SHIFT), gradient_cap)
-    return bit_count((own ^ other) & 0xFFFF) + gradient
+    seen = bit_count((own ^ other) & 0xFFFF) + gradient
+    return tl.where((own == HOLE) | (other == HOLE), tl.where(own == FLAT, 0, blind), seen)
 
 
 @triton.jit
-def four_costs(
-    census: tl.tuple, height: tl.tensor, width: tl.tensor, row: tl.tensor, column: tl.tensor, word: tl.tensor,
+def absent_bytes(labels: tl.tensor, word: tl.tensor) -> tl.tensor:
+    """ABSENT in the bytes of each word that lie past the labels, and 0 in the others."""
+    present = labels - 4 * word
+    return tl.where(present < 4, -1 << 8 * (tl.maximum(present, 0) & 3), 0)
+
+
+@triton.jit
+def fill_row(
+    out: tl.tensor, census: tl.tuple, height: tl.tensor, width: tl.tensor, row: tl.tensor, words: tl.tensor,
+    CELL: tl.constexpr, WORDS: tl.constexpr,
+) -> None:  # fmt: skip
+    """Store the costs of a row of cells at `out`. `census` points at one item."""
+    _, _, sign, low, labels, _, _ = census
+    columns = tl.cdiv(width, CELL)
+    word = tl.arange(0, WORDS)[None, :]
+    absent = absent_bytes(labels, word)
+    shifts = _shift(sign, low, tl.minimum(word, words - 1))
+    farthest = (_shift(sign, low, 0), _shift(sign, low, words - 1))
+    begin = -tl.minimum(farthest[0], farthest[1])  # Pixels from here to `end` have all their partners in view.
+    end = width - tl.maximum(tl.maximum(farthest[0], farthest[1]) + 3, 0)
+    first = 0
+    while first < columns:
+        column = first + tl.arange(0, 2)[:, None] * RUN
+        pointers = out + column.to(tl.int64) * words + word
+        highest = first * 0 + HOLE
+        if CELL == 2:  # noqa: SIM102
+            if (first * CELL >= begin) & ((first + 2 * RUN) * CELL <= end):
+                found, highest = _run_in_view(census, height, width, row, column, shifts)
+                for cell in tl.static_range(RUN):
+                    tl.store(pointers + cell * words, _in_order(found[cell], sign) | absent, word < words)
+        if highest >= HOLE:
+            tl.debug_barrier()  # Other threads may have stored here.
+            for step in range(RUN):
+                packed = _in_order(_one_cell(census, height, width, row, column + step, shifts, CELL), sign)
+                tl.store(pointers + step * words, packed | absent, (word < words) & (column + step < columns))
+        first += 2 * RUN
+
+
+@triton.jit
+def _shift(sign: tl.tensor, low: tl.tensor, word: tl.tensor) -> tl.tensor:
+    """From a pixel to the leftmost partner of a word's labels."""
+    return sign * (low + 4 * word) - tl.where(sign < 0, 3, 0)
+
+
+@triton.jit
+def _in_order(packed: tl.tensor, sign: tl.tensor) -> tl.tensor:
+    """From bytes in the order of their partners to bytes in the order of their labels."""
+    return tl.where(sign < 0, packed << 24 | (packed & 0xFF00) << 8 | packed >> 8 & 0xFF00 | packed >> 24 & 255, packed)
+
+
+@triton.jit
+def _one_cell(
+    census: tl.tuple, height: tl.tensor, width: tl.tensor, row: tl.tensor, column: tl.tensor, shifts: tl.tensor,
     CELL: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """The costs of a cell's labels from `4 * word` on, as the bytes of a word. `census` points at one item."""
-    own, other, sign, low, labels, gradient_cap, blind = census
-    total = 0
+    """Words of costs for any cell."""
+    own, other, _, _, _, gradient_cap, blind = census
+    packed = 0
     for step in tl.static_range(CELL):
         line = tl.minimum(row * CELL + step, height - 1).to(tl.int64) * width
         x = tl.minimum(column * CELL + step, width - 1)
         code = tl.load(own + line + x)
-        unseen = tl.where(code == FLAT, 0, blind)
-        leftmost = x + (sign * (low + 4 * word) - tl.where(sign < 0, 3, 0))
-        partners = other + line + leftmost
+        for byte in tl.static_range(4):
+            packed += costs(code, landing(other + line, x + shifts + byte, width), gradient_cap, blind) << 8 * byte
+    return packed
+
+
+@triton.jit
+def _run_in_view(
+    census: tl.tuple, height: tl.tensor, width: tl.tensor, row: tl.tensor, column: tl.tensor, shifts: tl.tensor
+) -> tuple[tl.tuple, tl.tensor]:
+    """Words of costs for RUN cells of 2 x 2 pixels, and the highest code read. They are wrong if that is a HOLE."""
+    own, other, _, _, _, gradient_cap, _ = census
+    upper = 2 * row.to(tl.int64) * width + 2 * column
+    lower = tl.minimum(2 * row + 1, height - 1).to(tl.int64) * width + 2 * column + 1
+    partners = ()
+    for x in tl.static_range(2 * RUN + 2):
+        partners += (_diagonal(other + upper + shifts + x, other + lower + shifts + x),)
+    highest = tl.maximum(partners[0][1], partners[0][2])
+    for x in tl.static_range(1, len(partners)):
+        highest = tl.maximum(highest, tl.maximum(partners[x][1], partners[x][2]))
+    found = ()
+    for cell in tl.static_range(RUN):
+        bits, above, below = _diagonal(own + upper + 2 * cell, own + lower + 2 * cell)
+        highest = tl.maximum(highest, tl.maximum(above, below))
         packed = 0
-        for k in tl.static_range(4):
-            partner = tl.load(partners + k, (leftmost + k).to(tl.uint32) < width.to(tl.uint32), HOLE)
-            cost = tl.where(partner == HOLE, unseen, _apart(code, partner, gradient_cap))
-            packed += cost * tl.where(sign < 0, 1 << 8 * (3 - k), 1 << 8 * k)
-        total += tl.where(code == HOLE, blind * EACH_BYTE, packed)
-    present = labels - 4 * word
-    return total | tl.where(present < 4, -1 << 8 * (tl.maximum(present, 0) & 3), 0)
+        for byte in tl.static_range(3, -1, -1):
+            partner = partners[2 * cell + byte]
+            cost = bit_count(bits ^ partner[0]) + tl.minimum(distance(above, partner[1]), gradient_cap)
+            packed = packed * 256 + cost + tl.minimum(distance(below, partner[2]), gradient_cap)
+        found += (packed,)
+    return found, tl.max(highest) << GRADIENT_SHIFT
+
+
+@triton.jit
+def _diagonal(upper: tl.tensor, lower: tl.tensor) -> tl.tuple:
+    """The census bits of two pixels in one word, and the gradient of each."""
+    above, below = tl.load(upper), tl.load(lower)
+    return above & 0xFFFF | below << 16, above >> GRADIENT_SHIFT, below >> GRADIENT_SHIFT
 
 
 @kernel
 def _volume(
     own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
-    out: tl.tensor, height: int, width: int, words: int, CELL: tl.constexpr, COLUMNS: tl.constexpr, WORDS: tl.constexpr,
+    out: tl.tensor, height: int, width: int, groups: int, CELL: tl.constexpr, WORDS: tl.constexpr,
 ) -> None:  # fmt: skip
-    rows, columns = tl.cdiv(height, CELL), tl.cdiv(width, CELL)
-    b, row, column = row_tile(rows, columns, COLUMNS)
-    column = column[:, None]
-    census = (own + b * height * width, other + b * height * width, sign, low, labels, gradient_cap, blind)
-    out += ((b * rows + row) * columns + column) * words
-    first = 0
-    while first < words:
-        word = first + tl.arange(0, WORDS)[None, :]
-        packed = four_costs(census, height, width, row, column, word, CELL)
-        tl.store(out + word, packed, mask=(column < columns) & (word < words))
-        first += WORDS
+    line = tl.program_id(0).to(tl.int64)
+    rows, words = tl.cdiv(height, CELL), groups * GROUP
+    item = line // rows * height * width
+    census = (own + item, other + item, sign, low, labels, gradient_cap, blind)
+    fill_row(out + line * tl.cdiv(width, CELL) * words, census, height, width, line % rows, words, CELL, WORDS)
