@@ -1,1 +1,1 @@
-"""What each task would ask of a GPU, worked out without one: `python -m benchmarks.gpu_audit`."""
+"""Compiles every Triton kernel with no GPU, and lists its registers and spills: `python -m benchmarks.gpu_audit`."""

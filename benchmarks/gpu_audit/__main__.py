@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 import hopmatch as hm
-from benchmarks.gpu_audit.counting import audit
-from benchmarks.gpu_audit.kernels import ARCHITECTURES
+from benchmarks.gpu_audit.kernels import ARCHITECTURES, Launch
+from benchmarks.gpu_audit.launches import launches_of
 from benchmarks.harness.results import as_markdown
 from benchmarks.problems import points, poses, regions, stereo
 
@@ -15,16 +15,16 @@ Tasks = Iterator[tuple[str, Callable[[], Any]]]
 
 
 def tasks() -> Tasks:
-    """Calls whose torch operations all run on the device. With `spatial_tasks`, they reach every kernel."""
+    """With `spatial_tasks`, these calls reach every kernel."""
     uniform = partial(torch.rand, generator=torch.Generator().manual_seed(0))
-    pair = stereo.generated(440, 1024, 128)
+    pair = stereo.generated(96, 256, 128)
     left, right = (torch.tensor(image).permute(2, 0, 1) for image in (pair.left, pair.right))
-    yield "stereo, 1024 x 440 x 128", partial(hm.match_stereo, left, right, pair.disparities)
+    yield "stereo, 128 disparities", partial(hm.match_stereo, left, right, pair.disparities)
     yield "stereo, accurate", partial(hm.match_stereo, left, right, pair.disparities, "accurate")
     yield "stereo, float32, range found", partial(hm.match_stereo, left.float(), right.float())
-    camera = [[700, 0, 512], [0, 700, 220], [0, 0, 1]]
-    rig = hm.StereoRig.from_cameras(camera, None, camera, None, [0, 0.01, 0.01], [-0.1, 0, 0], (1024, 440))
-    yield "rectify, 1024 x 440", partial(rig.rectify, left, right)
+    camera = [[175, 0, 128], [0, 175, 48], [0, 0, 1]]
+    rig = hm.StereoRig.from_cameras(camera, None, camera, None, [0, 0.01, 0.01], [-0.1, 0, 0], (256, 96))
+    yield "rectify", partial(rig.rectify, left, right)
     yield "assignment, 208 x 300 x 300", partial(hm.linear_assignment, uniform((208, 300, 300)), strict=False)
     ragged = (uniform((30, 40, 64)) * 9).int(), torch.arange(30)
     yield "assignment, gated", partial(hm.linear_assignment, ragged[0], unmatched_cost=2, rows=ragged[1], strict=False)
@@ -41,7 +41,6 @@ def tasks() -> Tasks:
 
 
 def spatial_tasks() -> Tasks:
-    """Calls that also run torch on the host. The audit cannot tell that apart, so it counts only their launches."""
     floor = regions.generated("floor plan", 125, 0)
     yield "surfaces, 100 regions", partial(hm.match_surfaces, floor.scene, floor.model)
     mosaics = [regions.generated("mosaic", 38, seed) for seed in range(16)]
@@ -60,25 +59,16 @@ def spatial_tasks() -> Tasks:
 
 
 def main() -> None:
-    totals = [["task", "Triton launches", "torch operations", "host waits", "through the CPU", "MB moved"]]
+    found: dict[str, list[tuple[str, Launch]]] = {}
+    for name, task in (*tasks(), *spatial_tasks()):
+        for launch in launches_of(task):
+            found.setdefault(launch.kernel, []).append((name, launch))
     on = " / ".join(f"sm_{architecture}" for architecture in ARCHITECTURES)
-    kernels = [["kernel", "task", "launches", "floor, MB", f"registers, {on}", "spilled bytes"]]
-    listed: set[str] = set()
-    spatial = dict(spatial_tasks())
-    for name, task in (dict(tasks()) | spatial).items():
-        costs = audit(task)
-        moved = costs.moved + sum(launch.moved for launch in costs.launches)
-        counts = [str(costs.operations), str(costs.waits), str(costs.on_host), f"{moved / 1e6:.0f}"]
-        if name in spatial:
-            counts = ["-", "-", str(costs.on_host), "-"]
-        totals.append([name, str(len(costs.launches)), *counts])
-        for kernel in dict.fromkeys(launch.kernel for launch in costs.launches if launch.kernel not in listed):
-            listed.add(kernel)
-            own = [launch for launch in costs.launches if launch.kernel == kernel]
-            worst = max(own, key=lambda launch: (launch.spilled, launch.registers))
-            usage = (" / ".join(map(str, values)) for values in (worst.registers, worst.spilled))
-            kernels.append([kernel, name, str(len(own)), f"{max(launch.moved for launch in own) / 1e6:.2f}", *usage])
-    print(as_markdown(totals), as_markdown(kernels), sep="\n\n")
+    table = [["kernel", "at its heaviest in", f"registers, {on}", "spilled bytes"]]
+    for kernel, launches in found.items():
+        name, worst = max(launches, key=lambda entry: (entry[1].spilled, entry[1].registers))
+        table.append([kernel, name, *(" / ".join(map(str, values)) for values in (worst.registers, worst.spilled))])
+    print(as_markdown(table))
 
 
 main()

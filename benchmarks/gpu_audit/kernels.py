@@ -6,9 +6,9 @@ import tempfile
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
+from unittest.mock import Mock, patch
 
 import triton
-from torch import Tensor
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
@@ -21,7 +21,6 @@ ARCHITECTURES = 80, 90
 @dataclass(frozen=True)
 class Launch:
     kernel: str
-    moved: int  # Bytes, if each of its tensors is read or written once. No launch can beat this over the bandwidth.
     registers: tuple[int, ...]  # Per thread, for each architecture.
     spilled: tuple[int, ...]  # Bytes of stack per thread.
 
@@ -30,10 +29,8 @@ class Launch:
         values = dict(zip(function.arg_names, args, strict=False)) | options
         signature = tuple((own.name, _type_of(own, values[own.name])) for own in function.params)
         constants = tuple((name, values[name]) for name, kind in signature if kind == "constexpr")
-        moved = sum({value.data_ptr(): value.nbytes for value in args if isinstance(value, Tensor)}.values())
-        return Launch(
-            function.__name__, moved, *zip(*_usage(function, signature, constants, options["num_warps"]), strict=True)
-        )
+        usage = _usage(function, signature, constants, options["num_warps"])
+        return Launch(function.__name__, *zip(*usage, strict=True))
 
 
 def _type_of(parameter: Any, value: Any) -> str:
@@ -49,8 +46,10 @@ def _usage(function: Any, signature: Any, constants: Any, warps: int) -> list[li
     for architecture in ARCHITECTURES:
         source = ASTSource(function, dict(signature), dict(constants), aligned)
         options = {"num_warps": warps, "enable_fp_fusion": False}
-        with checked_loops():
-            compiled = triton.compile(source, target=GPUTarget("cuda", architecture, 32), options=options)
+        target = GPUTarget("cuda", architecture, 32)
+        driver = Mock(get_current_target=Mock(return_value=target))  # Kernels ask it which instructions there are.
+        with checked_loops(), patch.object(triton.runtime.driver, "_active", driver):
+            compiled = triton.compile(source, target=target, options=options)
         with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
             file.write(compiled.asm["cubin"])
             file.flush()

@@ -44,3 +44,13 @@ def lesser(first: tl.tensor, second: tl.tensor) -> tl.tensor:
     else:
         least = tl.minimum(first & 0xFFFF, second & 0xFFFF) | tl.minimum(first >> 16, second >> 16) << 16
     return least
+
+
+@triton.jit
+def window(bits: tl.tensor, shift: tl.tensor) -> tl.tensor:
+    """The int32 that starts at bit `shift` of a uint64. It is 0 unless `shift` is 0 to 63."""
+    if COMPILED and cuda_capability_geq(8):
+        moved = tl.inline_asm_elementwise("shr.u64 $0, $1, $2;", "=l,l,r", [bits, shift], tl.uint64, True, 1)
+    else:
+        moved = tl.where(shift >> 6 == 0, bits >> (shift & 63).to(tl.uint64), 0)
+    return moved.to(tl.int32)

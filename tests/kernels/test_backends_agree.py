@@ -8,7 +8,8 @@ from torch.testing import assert_close
 import hopmatch as hm
 from benchmarks.problems import stereo
 from hopmatch.spatial.raster import Raster
-from hopmatch_kernels import features, paths, proximity, resection, volume
+from hopmatch_kernels import features, paths, proximity, resection, sweep, volume
+from hopmatch_kernels.backends import use_backend
 from hopmatch_kernels.chains import Chains, Segment
 
 
@@ -76,6 +77,45 @@ def test_paths(elsewhere, shape, top):
         return paths.strongest(cost.to(device), guide.to(device), paths.Penalties(11, 52, 14))
 
     same(run("cpu"), elsewhere(run))
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("height", "width", "low", "labels", "jump"),
+    [(1, 1, 0, 1, 52), (35, 171, -3, 21, 52), (6, 230, 2, 128, 52), (5, 400, -140, 300, 52), (7, 99, 0, 17, 90)],
+)
+def test_paths_in_both_views(height, width, low, labels, jump):
+    codes = torch.randint(0, 126 << 16, (2, 2, height, width), generator=seeded(), dtype=torch.int32)
+    codes[:, 1] = codes[:, 1].masked_fill(codes[:, 1] % 200 == 0, features.HOLE)
+    codes = codes.masked_fill(codes % 20 == 1, features.FLAT)
+    guides = torch.randint(0, 60, (2, 2, 1, height, width), generator=seeded(1), dtype=torch.uint8)
+
+    def run(device):
+        census = volume.Census(*codes.to(device), -1, low, labels, 7, 11)
+        penalties = paths.Penalties(11, jump, 14)
+        peaks, right_labels = paths.strongest_in_both_views(census, tuple(guides.to(device)), 2, penalties)
+        return *peaks, right_labels
+
+    with use_backend("reference"):
+        expected = run("cpu")
+    same(expected, run("cuda"))
+
+
+@pytest.mark.parametrize(("labels", "truncation"), [(9, 3), (140, 2), (9, 4)])
+def test_census_sweeps(elsewhere, labels, truncation):
+    codes = torch.randint(0, 126 << 16, (2, 2, 2, 5), generator=seeded(), dtype=torch.int32)
+    guide = torch.randint(0, 50, (2, 1, 2, 5), generator=seeded(1), dtype=torch.uint8)
+    start = torch.randint(0, labels, (2, 2, 5), generator=seeded(2), dtype=torch.int16)
+    start[1] = 0  # No pixel of this item dissents.
+
+    def run(device):
+        state = start.to(device, copy=True)
+        coupling = sweep.Coupling(((0, -1), (0, 1)), truncation, torch.ones(2).to(device), guide.to(device), 6)
+        return sweep.sweep(volume.Census(*codes.to(device), -1, -4, labels, 7, 11), coupling, state, None, 1, 1), state
+
+    ours = run("cpu")
+    assert ours[0].tolist() == [True, False]
+    same(ours, elsewhere(run))
 
 
 @pytest.mark.parametrize("step", [1, 0.3])

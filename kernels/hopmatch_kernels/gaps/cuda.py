@@ -9,7 +9,7 @@ from hopmatch_kernels.gaps import Prices
 from hopmatch_kernels.triton_tools import block_for, kernel, launch, warps_for
 
 NEVER = tl.constexpr(2**30)  # The price of a source that does not exist.
-_ROWS, _COLUMNS = 32, 16  # Cells that are scanned at once.
+_ROWS, _COLUMNS = 64, 16  # Cells that are scanned at once.
 
 
 def fill_gaps(

@@ -16,13 +16,14 @@ from hopmatch_kernels import features, paths, volume
 from hopmatch_kernels.features.cuda import of_view
 from hopmatch_kernels.paths import Peaks, Penalties, cell_guide
 from hopmatch_kernels.triton_tools import kernel, launch
-from hopmatch_kernels.triton_words import BOTH, LOW_BYTES, lesser
+from hopmatch_kernels.triton_words import BOTH, LOW_BYTES, distance, lesser, window
 from hopmatch_kernels.volume import Census
 from hopmatch_kernels.volume.cuda import ABSENT, ALIGNMENT, GROUP, absent_bytes, fill_row, tile_for
 
 FRACTIONS = tl.constexpr(paths.FRACTIONS)
-RIVAL_DISTANCE = tl.constexpr(paths.RIVAL_DISTANCE)
-STEPS = tl.constexpr(8)  # Pixels that a walk fetches at once, so that it waits for memory once for them all.
+# ABSENT for the labels that are no rivals, as bytes of a uint64. Byte 5 is the winner's.
+SLOPE = tl.constexpr(sum(volume.ABSENT << 8 * byte for byte in range(8) if abs(byte - 5) < paths.RIVAL_DISTANCE))
+STEPS = tl.constexpr(8)  # Pixels that a walk fetches at once, while it works on as many.
 BEYOND = tl.constexpr(1024)  # Above every belief.
 ALL_ABSENT = tl.constexpr(-1)  # A word of four ABSENT.
 
@@ -98,40 +99,57 @@ def _pass_messages(
     word = tl.arange(0, WORDS)[None, :]
     way = 1 - 2 * tl.arange(0, 2)[:, None]
     reached = tl.where(way > 0, 0, 2 * half - 1)
-    existing = tl.where(word < words, length, 0)
+    existing = tl.where(word < words, length, 0).to(tl.uint32)
     onward = way.to(tl.int64) * pitch * words
+    at = start + reached.to(tl.int64) * pitch * words + word
+    shades = (guide, stride, length, jump, edge_jump)
+    ahead = (_load(cost + at, onward, _masks(reached, way, existing)), _caps(shades, reached + way * word, way, word))
     belief = (tl.zeros((2, WORDS), tl.int32), tl.zeros((2, WORDS), tl.int32))
     first = 0
     while first < 2 * half:
         if first == half:
             tl.debug_barrier()  # Each walk now meets what the other left.
+        costs, caps = ahead
         places = reached + way * word  # Lane k stands for step k.
-        exists = (word < STEPS) & (places < length)
-        before = places - way
-        shade = tl.load(guide + places.to(tl.int64) * stride, exists, 0).to(tl.int32)
-        shade_before = tl.load(guide + before.to(tl.int64) * stride, exists & (before >= 0) & (before < length), 0)
-        caps = tl.maximum(jump - tl.abs(shade - shade_before.to(tl.int32)), edge_jump) * BOTH
-
-        at = start + reached.to(tl.int64) * pitch * words + word
-        masks = ()
-        for k in tl.static_range(STEPS):
-            masks += (reached + k * way < existing,)
-        costs = _load(cost + at, onward, masks)
+        masks = _masks(reached, way, existing)
         sums = costs
         if first >= (0 if DOWN else half):
             sums = _load(total + at, onward, masks)
+        reached += STEPS * way
+        following = _load(cost + at + STEPS * onward, onward, _masks(reached, way, existing))
+        ahead = (following, _caps(shades, reached + way * word, way, word))
         belief, totals = _walk(belief, costs, sums, caps, step * BOTH, SATURATE, WORDS)
         if DOWN:
             if first >= half:
                 cells = b * rows * columns + line + places.to(tl.int64) * pitch
+                exists = (word < STEPS) & (places < length)
                 outputs = (label + cells, position + cells, margin + cells)
                 _store_peaks(totals, absent_bytes(labels, word), outputs, exists, item < batch, WORDS)
             else:
                 _store(total + at, onward, masks, totals)
         else:
             _store(total + at, onward, masks, totals)
-        reached += STEPS * way
+        at += STEPS * onward
         first += STEPS
+
+
+@triton.jit
+def _caps(shades: tl.tuple, places: tl.tensor, way: tl.tensor, word: tl.tensor) -> tl.tensor:
+    """What a jump costs on the way to each of the first STEPS `places`, in both halves of a word."""
+    guide, stride, length, jump, edge_jump = shades
+    before = places - way
+    counts = (word < STEPS) & (tl.minimum(places, before) >= 0) & (tl.maximum(places, before) < length)
+    shade = tl.load(guide + places.to(tl.int64) * stride, counts, 0).to(tl.int32)
+    shade_before = tl.load(guide + before.to(tl.int64) * stride, counts, 0).to(tl.int32)
+    return tl.maximum(jump - distance(shade, shade_before), edge_jump) * BOTH
+
+
+@triton.jit
+def _masks(reached: tl.tensor, way: tl.tensor, existing: tl.tensor) -> tl.tuple:
+    masks = ()
+    for k in tl.static_range(STEPS):
+        masks += ((reached + k * way).to(tl.uint32) < existing,)
+    return masks
 
 
 @triton.jit
@@ -236,14 +254,12 @@ def _store_peaks(
 @triton.jit
 def _byte_at(packed: tl.tensor, byte: tl.tensor) -> tl.tensor:
     """The total of one label, which each word counts from its own first. ABSENT if none holds it."""
-    return tl.min(tl.where(byte >> 2 == 0, packed >> 8 * (byte & 3) & 255, ABSENT), 1)[:, None]
+    return ABSENT - tl.max(window((~packed).to(tl.uint32).to(tl.uint64), 8 * byte) & 255, 1)[:, None]
 
 
 @triton.jit
 def _rival(packed: tl.tensor, winner: tl.tensor) -> tl.tensor:
     """The least total of the labels that are not on the winner's slope."""
-    least = tl.full(packed.shape, ABSENT, tl.int32)
-    for byte in tl.static_range(4):
-        is_far = (winner + (RIVAL_DISTANCE - 1 - byte)).to(tl.uint32) > 2 * (RIVAL_DISTANCE - 1)
-        least = tl.minimum(least, tl.where(is_far, packed >> 8 * byte & 255, ABSENT))
-    return tl.min(least, 1)[:, None]
+    others = packed | window(tl.full(packed.shape, SLOPE, tl.uint64), 8 * (5 - winner))
+    least = lesser(others & LOW_BYTES, others >> 8 & LOW_BYTES)
+    return tl.min(tl.minimum(least & 0xFFFF, least >> 16), 1)[:, None]

@@ -16,12 +16,12 @@ _SITES, _BLOCK = 16, 128
 
 def sweep(planes: Tensor, cost: Tensor, links: Links, state: Tensor) -> Tensor:
     batch, rows, columns = state.shape
-    before = state.clone()
+    moved = state.new_zeros(batch, dtype=torch.bool)
     for turn in range(4):
         top, left = divmod(turn, 2)
         programs = batch * len(range(top, rows, 2)) * triton.cdiv(len(range(left, columns, 2)), _SITES)
-        launch(_update, programs, planes, cost, *links, state, top, left, rows, columns, SITES=_SITES)
-    return (state != before).flatten(1).any(1)
+        launch(_update, programs, planes, cost, *links, state, moved, top, left, rows, columns, SITES=_SITES)
+    return moved
 
 
 def shorten(route: Tensor, start: Tensor, length: Tensor, steps: int) -> Tensor:
@@ -44,7 +44,7 @@ def _towards(LINK: tl.constexpr, columns: tl.tensor) -> tl.tensor:
 @kernel
 def _update(
     planes: tl.tensor, cost: tl.tensor, weights: tl.tensor, centres: tl.tensor, spread: float, truncation: float,
-    state: tl.tensor, top: int, left: int, rows: int, columns: int, SITES: tl.constexpr,
+    state: tl.tensor, moved: tl.tensor, top: int, left: int, rows: int, columns: int, SITES: tl.constexpr,
 ) -> None:  # fmt: skip
     b, row, column = row_tile((rows + 1 - top) // 2, (columns + 1 - left) // 2, SITES)
     column = column[:, None] * 2 + left
@@ -66,7 +66,9 @@ def _update(
     least, best = tl.min(field, 1, return_indices=True)
     present = value_at(field, neuron == tl.load(state, mask=inside, other=0))
     tl.debug_barrier()  # Every thread of a site reads its winner before one of them writes it.
-    tl.store(state, best[:, None], mask=inside & (least < present)[:, None])
+    moves = inside & (least < present)[:, None]
+    tl.store(state, best[:, None], mask=moves)
+    tl.store(moved + b, True, mask=tl.max(moves.to(tl.int32)) > 0)
 
 
 @kernel

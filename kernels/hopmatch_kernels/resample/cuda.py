@@ -33,7 +33,7 @@ def resample_views(images: Sequence[Tensor], blur: Tensor, field: Field | None) 
     arguments = *views[-1], *views[0], blur, *lattice, batch, bands, height, width
     white = 0 if outs[0].is_floating_point() else torch.iinfo(outs[0].dtype).max
     programs = len(views) * batch * height * triton.cdiv(width, _BLOCK)
-    launch(_resample, programs, *arguments, WHITE=white, BLOCK=_BLOCK, warps=1)
+    launch(_resample, programs, *arguments, WHITE=white, BLOCK=_BLOCK, warps=2)
     return outs
 
 
