@@ -41,7 +41,8 @@ def test_the_maps_equal_those_of_the_cpu(preset, dtype):
 
 @pytest.mark.parametrize("length", [1, 3])
 @pytest.mark.parametrize(
-    ("preset", "dtype", "most"), [("fast", torch.uint8, 16), ("fast", torch.float32, 25), ("accurate", torch.uint8, 240)]
+    ("preset", "dtype", "most"),
+    [("fast", torch.uint8, 16), ("fast", torch.float32, 25), ("accurate", torch.uint8, 240)],
 )
 def test_a_batch_of_any_length_takes_few_launches_and_no_wait(preset, dtype, most, length):
     simulator = pytest.importorskip("ptxsim")

@@ -121,11 +121,11 @@ def _solve(
     basis: tl.tuple, offset: tl.tensor, weights: tl.tensor, linear_ridge: tl.tensor, bow_ridge: tl.tensor
 ) -> tl.tuple:
     """Gaussian elimination on the normal equations. They are positive definite, so they need no pivoting."""
-    upper = ()  # Each row from its diagonal on, and then its right-hand side.
+    upper: tl.tuple = ()  # Each row from its diagonal on, and then its right-hand side.
     inverses = ()
     for row in tl.static_range(TERMS):
         weighted = basis[row] * weights
-        entries = ()
+        entries: tl.tuple = ()
         for column in tl.static_range(row, TERMS + 1):
             entry = tl.sum(weighted * (basis[column] if column < TERMS else offset), 0)
             if column == row:
@@ -135,7 +135,7 @@ def _solve(
             entries += (entry,)
         upper += (entries,)
         inverses += (1 / entries[0],)
-    backwards = ()
+    backwards: tl.tuple = ()
     for done in tl.static_range(TERMS):
         entries = upper[TERMS - 1 - done]
         rest = entries[done + 1]

@@ -57,7 +57,7 @@ def _resample(
     layout = (height, row_stride, pixel_stride)
     image += b * item_stride
     out += (b * bands * height + y) * width + x
-    pitch = height.to(tl.int64) * width
+    pitch = tl.cast(height, tl.int64) * width
     here = tl.minimum(x, width - 1)
     phases = tl.full((BLOCK,), FARTHEST * PHASES, tl.int32)
     if columns > 0:

@@ -121,7 +121,7 @@ def _run_in_view(
     own, other, _, _, _, gradient_cap, _ = census
     upper = 2 * row.to(tl.int64) * width + 2 * column
     lower = tl.minimum(2 * row + 1, height - 1).to(tl.int64) * width + 2 * column + 1
-    partners = ()
+    partners: tl.tuple = ()
     for x in tl.static_range(2 * RUN + 2):
         partners += (_diagonal(other + upper + shifts + x, other + lower + shifts + x),)
     highest = tl.maximum(partners[0][1], partners[0][2])
