@@ -168,7 +168,7 @@ def test_the_widest_window():
 
 
 @pytest.mark.parametrize(
-    ("preset", "height", "width", "labels"), [("fast", 11, 37, 9), ("accurate", 4, 13, 4), ("classic", 3, 8, 3)]
+    ("preset", "height", "width", "labels"), [("fast", 9, 29, 9), ("accurate", 4, 13, 4), ("classic", 3, 8, 3)]
 )
 def test_stereo(elsewhere, preset, height, width, labels):
     scene = stereo.generated(height, width, labels, low=-2)

@@ -152,7 +152,7 @@ def test_tiles_leave_no_seams(preset, budget, device):
 @pytest.mark.cuda
 def test_tiles_on_a_gpu_give_the_cpus_map():
     scene = stereo.generated(24, 400, 16)
-    tiled = hm.match_stereo(scene.left, scene.right, (0, 15), memory_budget=1.3e6, device="cuda")
+    tiled = hm.match_stereo(scene.left, scene.right, (0, 15), memory_budget=1.1e6, device="cuda")
     whole = hm.match_stereo(scene.left, scene.right, (0, 15), device="cpu")
     assert (np.abs(tiled.disparity - whole.disparity) > 1).mean() < 0.01
     with pytest.raises(ValueError, match="keeps no network"):

@@ -16,14 +16,15 @@ from hopmatch_kernels import features, paths, volume
 from hopmatch_kernels.features.cuda import of_view
 from hopmatch_kernels.paths import Peaks, Penalties, cell_guide
 from hopmatch_kernels.triton_tools import kernel, launch
-from hopmatch_kernels.triton_words import BOTH, LOW_BYTES, distance, lesser, window
+from hopmatch_kernels.triton_words import BOTH, COMPILED, LOW_BYTES, distance, lesser, window
 from hopmatch_kernels.volume import Census
 from hopmatch_kernels.volume.cuda import ABSENT, ALIGNMENT, GROUP, absent_bytes, fill_row, tile_for
 
 FRACTIONS = tl.constexpr(paths.FRACTIONS)
 # ABSENT for the labels that are no rivals, as bytes of a uint64. Byte 5 is the winner's.
 SLOPE = tl.constexpr(sum(volume.ABSENT << 8 * byte for byte in range(8) if abs(byte - 5) < paths.RIVAL_DISTANCE))
-STEPS = tl.constexpr(8)  # Pixels that a walk fetches at once, while it works on as many.
+# Pixels that a walk fetches at once, while it works on as many. In the interpreter, more would only pad short lines.
+STEPS = tl.constexpr(8 if COMPILED else 1)
 BEYOND = tl.constexpr(1024)  # Above every belief.
 ALL_ABSENT = tl.constexpr(-1)  # A word of four ABSENT.
 

@@ -107,7 +107,7 @@ def _pull_by_table(
         link = first + tl.arange(0, LINKS_AT_ONCE)
         dy = tl.load(table + 2 * link, mask=link < count, other=-1 - y)  # Padding points above the image.
         dx = tl.load(table + 2 * link + 1, mask=link < count, other=0)
-        neighbour, weight = _link(view, y, x + tl.zeros_like(link), dy, dx, BANDS)
+        neighbour, weight = _link(view, y + tl.zeros_like(link), x + tl.zeros_like(link), dy, dx, BANDS)
         pull += tl.sum(weight[:, None] * tl.minimum(tl.abs(z[None, :] - neighbour[:, None]), truncation), 0)
         first += LINKS_AT_ONCE
     return pull

@@ -78,9 +78,11 @@ def fill_row(
                     tl.store(pointers + cell * words, _in_order(found[cell], sign) | absent, word < words)
         if highest >= HOLE:
             tl.debug_barrier()  # Other threads may have stored here.
-            for step in range(RUN):
+            step = 0
+            while step < tl.minimum(RUN, columns - first):
                 packed = _in_order(_one_cell(census, height, width, row, column + step, shifts, CELL), sign)
                 tl.store(pointers + step * words, packed | absent, (word < words) & (column + step < columns))
+                step += 1
         first += 2 * RUN
 
 
