@@ -45,7 +45,7 @@ _ALONE = Pooling(radius=0, stride=1, tolerance=9, widening=0, contrast=1, ridge=
 _NEAR = Pooling(radius=1, stride=1, tolerance=0.7, widening=0.3, contrast=40, ridge=_FULL_WEIGHT)
 _LIKE_COLOUR = _NEAR._replace(radius=3, widening=2, contrast=8)
 _LIKE_DEPTH = _NEAR._replace(radius=3)
-_FIRST = _LIKE_DEPTH._replace(ridge=100 * _FULL_WEIGHT)  # A start's slope is carried far, so it must be steady.
+_FIRST = _LIKE_DEPTH._replace(ridge=200 * _FULL_WEIGHT)  # A start's slope is carried far, so it must be steady.
 _HAND_ON = 2, 4, 8  # Besides its neighbours' planes, a site tries those this far away, a distance per round.
 
 
