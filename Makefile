@@ -8,7 +8,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/hopmatch demo
 
 test: .venv/installed
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest --numprocesses 2
 
 lint: .venv/installed
 	.venv/bin/ruff check .
