@@ -25,7 +25,7 @@ ROUNDS = 4  # Each takes a tenth of the time. Further ones gain less than 0.05 o
 _SURE = 10  # A cell with a greater margin than this keeps its own label ...
 _OFF_PLANE = 1.5  # ... if that is further than this from its superpixel's plane.
 _ON_PLANE = 3.0  # A pixel this near to its plane is placed between it and the measurement ...
-_MOST_MEASURED = 0.7  # ... at most this far towards the measurement. With less, the borders of tiles begin to show.
+_MOST_MEASURED = 0.7  # ... at most this far towards the measurement.
 
 
 def working_memory(pair: Pair) -> float:

@@ -67,7 +67,7 @@ def corrected_views(pair: Pair) -> Corrected:
 
 def plain_views(pair: Pair) -> tuple[View, View]:
     """As they came, on the computing device."""
-    left, right = views_of(pair.left.to(pair.boundary.device), pair.right.to(pair.boundary.device))
+    left, right = views_of(pair.left.to(pair.boundary.device), pair.right.to(pair.boundary.device), levels=pair.levels)
     return left, right
 
 

@@ -53,6 +53,7 @@ class Pair:
     align: bool = True  # Whether rows that are off are corrected ...
     field: Field | None = None  # ... and by what, if that is known already.
     vertical: bool = False  # Whether the caller's images were transposed to give these views.
+    levels: list[Tensor] | None = None  # For a tile, those of the whole views.
 
     @staticmethod
     def of(

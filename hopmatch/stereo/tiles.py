@@ -14,6 +14,7 @@ from hopmatch.stereo.costs import CELL
 from hopmatch.stereo.offsets import within
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.shrinking import cut, span
+from hopmatch.stereo.view import levels_for_parts
 from hopmatch.stereo.whole import Maps, match_whole
 from hopmatch_kernels.superpixels import SIDE
 
@@ -106,11 +107,13 @@ def match_tiled(pair: Pair, method: ModuleType, solver: Solver | None, budget: f
     """Only one tile at a time is on the computing device."""
     shape = len(pair.left), *pair.left.shape[2:]
     maps = [pair.left.new_empty(shape, dtype=dtype) for dtype in (torch.float32, torch.bool, torch.float32)]
+    levels = levels_for_parts((pair.left, pair.right), pair.boundary.device)
     for item, tile in product(range(len(pair.left)), plan_for(pair, method, budget)):
         left = cut(pair.left[item, None], tile.window_rows, tile.left_columns)
         right = cut(pair.right[item, None], tile.window_rows, tile.right_columns)
         field = pair.field and pair.field._replace(nodes=pair.field.nodes[item, None])
-        windows = replace(pair, left=left, right=right, field=field)
+        item_levels = levels and [view[item, None] for view in levels]
+        windows = replace(pair, left=left, right=right, field=field, levels=item_levels)
         for whole, part in zip(maps, match_tile(windows, tile, method, solver), strict=True):
             cut(whole[item], tile.rows, tile.columns).copy_(part[0])
     return maps[0], maps[1], maps[2]

@@ -24,12 +24,19 @@ class View:
     levels: Tensor  # (B, 2) float32, as `features.describe` takes them
 
 
-def views_of(*images: Tensor) -> list[View]:
-    """Of one image or two. Each is brought to its own levels, so a difference in exposure does not matter."""
+def views_of(*images: Tensor, levels: list[Tensor] | None = None) -> list[View]:
+    """Of one image or two. Each is brought to its own `levels`, so a difference in exposure does not matter."""
     blanked = [without_fill(image) for image in images]
     readable = [_three_bands(narrowed(image)) for image, _ in blanked]
-    levels = features.levels_of_views([_samples(image) for image in readable], _CONTRAST)
+    levels = levels or features.levels_of_views([_samples(image) for image in readable], _CONTRAST)
     return _described(readable, [fill for _, fill in blanked], levels)
+
+
+def levels_for_parts(images: Sequence[Tensor], device: torch.device) -> list[Tensor] | None:
+    """The levels of whole images, so that their tiles agree. None for a dtype that is rescaled tile by tile."""
+    if any(image.itemsize > 2 and image.dtype != torch.float32 for image in images):
+        return None
+    return [view.levels for view in views_of(*(_samples(image).contiguous().to(device) for image in images))]
 
 
 def resampled(views: Sequence[View], blur: Tensor, field: Field | None) -> list[View]:
