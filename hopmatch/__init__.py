@@ -7,9 +7,9 @@ from hopmatch.components.from_regions import describe_regions
 from hopmatch.components.match import ComponentMatch, match_components
 from hopmatch.components.net import Component, Relation, SemanticNet
 from hopmatch.energies.binary import BinaryEnergy
-from hopmatch.energies.graphs import Graph
-from hopmatch.energies.grid import GridEnergy
-from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.energies.grid.energy import GridEnergy
+from hopmatch.energies.matching.energy import MatchingEnergy
+from hopmatch.energies.matching.graphs import Graph
 from hopmatch.io.calibrations.read import read_rig
 from hopmatch.io.clouds import write_cloud
 from hopmatch.io.energies import read_energy

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from benchmarks.harness.model import Contender, Score, ready
 from hopmatch.energies.base import Energy
-from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.energies.matching.candidates import CandidateEnergy
 from hopmatch.solvers.base import Clock, Network, Solver
 from hopmatch.solvers.hopfield import Hopfield, TwoOutputs
 

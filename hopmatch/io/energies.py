@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hopmatch._arrays import Device
 from hopmatch.energies.binary import BinaryEnergy
-from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.energies.matching.energy import MatchingEnergy
 from hopmatch.io.files import reading
 
 MOST_NEURONS = 50_000_000

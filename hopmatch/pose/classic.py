@@ -13,7 +13,7 @@ import math
 import torch
 from torch import Tensor
 
-from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.energies.matching.energy import MatchingEnergy
 from hopmatch.pose.hypotheses import Proposer
 from hopmatch.pose.reading import GATE, Reader
 from hopmatch.pose.result import PoseMatch

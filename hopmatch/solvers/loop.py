@@ -10,7 +10,7 @@ from hopmatch._calls import public
 from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import Energy
 from hopmatch.energies.binary import BinaryEnergy
-from hopmatch.energies.matching import MatchingEnergy
+from hopmatch.energies.matching.energy import MatchingEnergy
 from hopmatch.solvers.annealing import Annealing
 from hopmatch.solvers.base import Clock, Network, Solver
 from hopmatch.solvers.hopfield import Hopfield

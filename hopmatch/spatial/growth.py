@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from hopmatch.energies.base import Energy
-from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.energies.matching.candidates import CandidateEnergy
 from hopmatch.solvers.base import Clock, Network, Solver
 from hopmatch.solvers.hopfield import Hopfield, TwoOutputs
 from hopmatch.solvers.loop import Run, settle

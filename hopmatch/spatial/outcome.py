@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from hopmatch._arrays import Array, Boundary, Floats
-from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.energies.matching.candidates import CandidateEnergy
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
 from hopmatch.spatial.search import Search

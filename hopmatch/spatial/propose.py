@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.energies.matching.candidates import CandidateEnergy
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.loop import settle
 from hopmatch.spatial.items import Items, take, upload

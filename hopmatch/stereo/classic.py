@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from hopmatch.energies.grid import GridEnergy
+from hopmatch.energies.grid.energy import GridEnergy
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run
 from hopmatch.stereo.costs import Costs

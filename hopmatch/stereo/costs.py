@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from hopmatch.energies.grid import CensusEnergy, GridEnergy
+from hopmatch.energies.grid.energy import CensusEnergy, GridEnergy
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.view import View
 from hopmatch_kernels import paths

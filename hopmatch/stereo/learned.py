@@ -12,7 +12,7 @@ from hopmatch._arrays import Array, Boundary, Device
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import flatten_batch
-from hopmatch.energies.grid import GUIDED_WEIGHT, GridEnergy
+from hopmatch.energies.grid.energy import GUIDED_WEIGHT, GridEnergy
 from hopmatch.stereo.costs import BLIND, CELL, Costs
 from hopmatch.stereo.pair import Pair, check_range
 from hopmatch_kernels import paths

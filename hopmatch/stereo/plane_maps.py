@@ -9,7 +9,7 @@ from torch import Tensor
 
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
-from hopmatch.energies.planes import PlaneEnergy
+from hopmatch.energies.grid.planes import PlaneEnergy
 from hopmatch.solvers.base import Network
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from hopmatch.energies.planes import PlaneEnergy
+from hopmatch.energies.grid.planes import PlaneEnergy
 from hopmatch.solvers.loop import Run
 from hopmatch.stereo.costs import CELL
 from hopmatch.stereo.fast import Start

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hopmatch._arrays import Array, Boundary
-from hopmatch.energies.compatibility import Comparison, CompatibilityEnergy
+from hopmatch.energies.matching.compatibility import Comparison, CompatibilityEnergy
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import settle

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hopmatch._arrays import Boundary, Device, Floats
 from hopmatch._calls import public
-from hopmatch.energies.compatibility import Comparison, CompatibilityEnergy
+from hopmatch.energies.matching.compatibility import Comparison, CompatibilityEnergy
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import settle

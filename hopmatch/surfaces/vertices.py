@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hopmatch._arrays import Boundary, Device, Floats
 from hopmatch._calls import public
-from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.energies.matching.candidates import CandidateEnergy
 from hopmatch.solvers.base import Solver
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import settle

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 import hopmatch as hm
 from benchmarks.problems import points, regions
-from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.energies.matching.candidates import CandidateEnergy
 from hopmatch_kernels.links import Links
 from tests.networks import LINKS, energy, field, random_networks, random_states
 

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from hopmatch.energies.pairwise import Pattern
+from hopmatch.energies.matching.pairwise import Pattern
 from hopmatch_kernels.subgraphs import ANY, embed
 
 _PER_SECOND = 5e8  # Comparisons on one core, roughly.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hopmatch._arrays import Boundary
 from hopmatch.energies.base import GradedEnergy, Search, competitive_sigmoid, per_item
-from hopmatch.energies.grid_search import anneal_sweeps
+from hopmatch.energies.grid.search import anneal_sweeps
 from hopmatch_kernels import plane_links
 from hopmatch_kernels.plane_links import Links, reference
 from hopmatch_kernels.planes import NEURONS

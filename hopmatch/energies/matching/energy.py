@@ -22,9 +22,8 @@ from hopmatch.energies.base import (
     per_item,
     typical_gap,
 )
-from hopmatch.energies.graphs import Graph, GraphAffinity
-from hopmatch.energies.isomorphism import isomorphism
-from hopmatch.energies.matching_inputs import (
+from hopmatch.energies.matching.graphs import Graph, GraphAffinity
+from hopmatch.energies.matching.inputs import (
     joint_shape,
     output_dtype,
     require_array,
@@ -33,11 +32,12 @@ from hopmatch.energies.matching_inputs import (
     take_null,
     take_square,
 )
-from hopmatch.energies.matching_scales import amplification, field_size, runner_up_gap, typical_lead
-from hopmatch.energies.matching_search import matching_search
-from hopmatch.energies.pairwise import PairList, Pairwise, Product, no_edges
-from hopmatch.energies.sinkhorn import balance, equilibrium
-from hopmatch.energies.subgraph import subgraph
+from hopmatch.energies.matching.isomorphism import isomorphism
+from hopmatch.energies.matching.pairwise import PairList, Pairwise, Product, no_edges
+from hopmatch.energies.matching.scales import amplification, field_size, runner_up_gap, typical_lead
+from hopmatch.energies.matching.search import matching_search
+from hopmatch.energies.matching.sinkhorn import balance, equilibrium
+from hopmatch.energies.matching.subgraph import subgraph
 from hopmatch_kernels.exchange import Problem, exchange
 
 _EXCITATION = 0.025  # Of each neuron by itself in mean-field dynamics, as a share of the pair terms' strength.

@@ -21,7 +21,7 @@ from hopmatch.energies.base import (
     per_item,
     typical_gap,
 )
-from hopmatch.energies.grid_search import anneal_grid, replicas_on_gpu
+from hopmatch.energies.grid.search import anneal_grid, replicas_on_gpu
 from hopmatch_kernels import paths, sweep, volume
 from hopmatch_kernels.sweep import Coupling, Offsets
 from hopmatch_kernels.sweep import reference as fields

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from hopmatch.energies.base import or_one, typical_gap
-from hopmatch.energies.pairwise import Pairwise
+from hopmatch.energies.matching.pairwise import Pairwise
 from hopmatch_kernels.exchange import Edges, Listed
 
 

@@ -12,7 +12,7 @@ from hopmatch._calls import public
 from hopmatch._checks import require_square, whole_number
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import or_one
-from hopmatch.energies.pairwise import Pairwise, Pattern, neighbour_lists, no_edges
+from hopmatch.energies.matching.pairwise import Pairwise, Pattern, neighbour_lists, no_edges
 from hopmatch_kernels.exchange import Edges, Listed
 from hopmatch_kernels.exchange.reference import pair_terms
 

@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from hopmatch.energies.base import Search, or_one, per_item
 from hopmatch.energies.ejections import with_ejections
-from hopmatch.energies.pairwise import Pairwise, Product
+from hopmatch.energies.matching.pairwise import Pairwise, Product
 from hopmatch_kernels import exchange, swaps
 from hopmatch_kernels.chains import gpu_chains
 
