@@ -3,7 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -76,6 +76,12 @@ def as_tensor(value: Any, name: str) -> Tensor:
     if value.is_complex():
         raise TypeError(f"`{name}` must hold real numbers, got {value.dtype}.")
     return value
+
+
+class SparseMatrix(Protocol):
+    """A sparse array or matrix of SciPy's."""
+
+    def tocoo(self) -> Any: ...
 
 
 def is_sparse(value: Any) -> bool:

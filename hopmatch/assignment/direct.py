@@ -25,7 +25,9 @@ def solve_directly(cost: Any, maximize: bool, gate: Any) -> tuple[Any, Any] | No
         return None
     if gate is not None and type(gate) not in (int, float):
         return None
-    shape, sign, gates = cost.shape, -1.0 if maximize else 1.0, _NO_GATES if gate is None else np.array([gate], float)
+    shape = cost.shape
+    sign = -1.0 if maximize else 1.0
+    gates = _NO_GATES if gate is None else np.array([gate], float)
     if len(shape) == 2 and cost.size <= _BRIEF:
         pairs = np.empty(shape[0], np.int64)
         total, status = kernels.for_numpy("solve_small")(cost, sign, gates, pairs)

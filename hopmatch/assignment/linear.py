@@ -1,15 +1,17 @@
 """The public batched call."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, Generic, overload
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, from_numpy
 
-from hopmatch._arrays import Array, Boundary, Device, as_tensor, is_sparse, shape_of
+from hopmatch._arrays import ArrayT, Boundary, Device, SparseMatrix, as_tensor, is_sparse, shape_of
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.assignment.direct import DTYPES, solve_directly
@@ -21,30 +23,65 @@ _OPTIMAL = np.int8(kernels.OPTIMAL)
 
 
 class Status(IntEnum):
-    """What became of an item. After any but the first, its pairs are the cheapest of the largest matchings."""
+    """What became of an item. After any but the first, its pairs are the cheapest of the largest matchings.
+
+    Attributes:
+        OPTIMAL: No assignment is cheaper.
+        INFEASIBLE: Too many pairs are forbidden.
+        INVALID: NaN or the wrong infinity was taken as forbidden, or a size was clamped.
+        ROUNDED: Only on a GPU with strict=False: several huge values may have rounded small costs.
+    """
 
     OPTIMAL = kernels.OPTIMAL
-    INFEASIBLE = kernels.INFEASIBLE  # Too many pairs are forbidden.
-    INVALID = kernels.INVALID  # NaN or the wrong infinity was taken as forbidden, or a size was clamped.
-    ROUNDED = kernels.ROUNDED  # Only on a GPU with strict=False: several huge values may have rounded small costs.
+    INFEASIBLE = kernels.INFEASIBLE
+    INVALID = kernels.INVALID
+    ROUNDED = kernels.ROUNDED
 
 
 @dataclass(frozen=True, eq=False)
-class Assignment:
-    """What `linear_assignment` found. `...` is the batch shape."""
+class Assignment(Generic[ArrayT]):
+    """What `linear_assignment` found. `...` is the batch shape.
 
-    assignment: Array  # (..., n) int64: each row's column, or -1
-    cost: Array  # (...) float64: the pairs' costs, plus `unmatched_cost` for each row without one
-    status: Array  # (...) int8, a Status
+    Attributes:
+        assignment: (..., n) int64, each row's column, or -1.
+        cost: (...) float64, the pairs' costs, plus `unmatched_cost` for each row without one.
+        status: (...) int8, a `Status`.
+    """
+
+    assignment: ArrayT
+    cost: ArrayT
+    status: ArrayT
 
 
+@overload
 def linear_assignment(
-    cost: Array,
+    cost: ArrayT,
     *,
     maximize: bool = False,
-    unmatched_cost: float | Array | None = None,
-    rows: Array | None = None,
-    columns: Array | None = None,
+    unmatched_cost: ArrayLike | None = None,
+    rows: ArrayLike | None = None,
+    columns: ArrayLike | None = None,
+    strict: bool = True,
+    device: Device = None,
+) -> Assignment[ArrayT]: ...
+@overload
+def linear_assignment(
+    cost: Sequence[ArrayLike] | SparseMatrix,
+    *,
+    maximize: bool = False,
+    unmatched_cost: ArrayLike | None = None,
+    rows: ArrayLike | None = None,
+    columns: ArrayLike | None = None,
+    strict: bool = True,
+    device: Device = None,
+) -> Assignment[NDArray[Any]]: ...
+def linear_assignment(
+    cost: ArrayLike | Sequence[ArrayLike] | SparseMatrix,
+    *,
+    maximize: bool = False,
+    unmatched_cost: ArrayLike | None = None,
+    rows: ArrayLike | None = None,
+    columns: ArrayLike | None = None,
     strict: bool = True,
     device: Device = None,
 ) -> Assignment:
@@ -68,33 +105,34 @@ def linear_assignment(
         ValueError: If `strict`, for NaN, the wrong infinity, or too many forbidden pairs.
 
     Example:
+        >>> import hopmatch as hm
         >>> from scipy.sparse import coo_array
         >>> cost = coo_array(([0.0, 1.0, 5.0], ([0, 0, 1], [0, 1, 0])))
         >>> hm.linear_assignment(cost).assignment.tolist()
         [1, 0]
     """
-    if torch.compiler.is_compiling() and device is None and not is_sparse(cost):
-        gate, *sizes = (None if own is None else _as_argument(own, cost) for own in (unmatched_cost, rows, columns))
-        pairs, total, status = _linear_assignment_op(cost.detach(), maximize, gate, sizes[0], sizes[1], strict)
+    if torch.compiler.is_compiling() and device is None and isinstance(cost, Tensor) and not is_sparse(cost):
+        gate, row_counts, column_counts = (_as_argument(given, cost) for given in (unmatched_cost, rows, columns))
+        pairs, total, status = _linear_assignment_op(cost.detach(), maximize, gate, row_counts, column_counts, strict)
         return Assignment(pairs, _with_gradient(total, cost, pairs), status)
-    if (
-        rows is None
-        and columns is None
-        and device is None
-        and (found := solve_directly(cost, maximize, unmatched_cost))
-    ):
-        return _wrapped(*found, type(cost) is Tensor)
+    if rows is None and columns is None and device is None:
+        found = solve_directly(cost, maximize, unmatched_cost)
+        if found:
+            return _wrapped(*found, type(cost) is Tensor)
     return _solve(cost, maximize, unmatched_cost, rows, columns, strict, device)
 
 
 @public
 def _solve(
-    cost: Array, maximize: bool, unmatched_cost: Any, rows: Any, columns: Any, strict: bool, device: Device
+    cost: Any, maximize: bool, unmatched_cost: Any, rows: Any, columns: Any, strict: bool, device: Device
 ) -> Assignment:
-    shape, sign = shape_of(cost, "cost"), -1.0 if maximize else 1.0
+    shape = shape_of(cost, "cost")
+    sign = -1.0 if maximize else 1.0
     if len(shape) < 2:
         raise ValueError(f"`cost` must be a matrix (n, m) or a batch (..., n, m), got the shape {shape}.")
-    batch_shape, batch, (n, m) = shape[:-2], math.prod(shape[:-2]), shape[-2:]
+    batch_shape = shape[:-2]
+    batch = math.prod(batch_shape)
+    n, m = shape[-2:]
     if is_sparse(cost):
         if rows is not None or columns is not None:
             raise ValueError("`rows` and `columns` are for dense costs. Slice a sparse matrix, or solve each alone.")
@@ -138,11 +176,14 @@ def _linear_assignment_op(
 
 @_linear_assignment_op.register_fake
 def _(cost: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
-    per_item = (cost.new_empty(cost.shape[:-2], dtype=dtype) for dtype in (torch.float64, torch.int8))
-    return cost.new_empty(cost.shape[:-1], dtype=torch.int64), next(per_item), next(per_item)
+    pairs = cost.new_empty(cost.shape[:-1], dtype=torch.int64)
+    total = cost.new_empty(cost.shape[:-2], dtype=torch.float64)
+    return pairs, total, torch.empty_like(total, dtype=torch.int8)
 
 
-def _as_argument(value: Any, cost: Tensor) -> Tensor:
+def _as_argument(value: Any, cost: Tensor) -> Tensor | None:
+    if value is None:
+        return None
     if isinstance(value, Tensor):
         return value.detach()
     if isinstance(value, int | float):
@@ -161,13 +202,16 @@ def _with_gradient(total: Tensor, cost: Tensor, pairs: Tensor) -> Tensor:
 
 def _wrapped(pairs: Any, totals: Any, as_tensors: bool) -> Assignment:
     """The constructor of a frozen class would add a fifth to the time of a small call."""
-    result, is_one = object.__new__(Assignment), type(totals) is float
+    is_one = type(totals) is float
+    result = object.__new__(Assignment)
     fields = result.__dict__
     if as_tensors:
-        fields["assignment"], fields["cost"] = from_numpy(pairs), from_numpy(np.asarray(totals))
+        fields["assignment"] = from_numpy(pairs)
+        fields["cost"] = from_numpy(np.asarray(totals))
         fields["status"] = from_numpy(np.zeros(() if is_one else len(pairs), np.int8))
     else:
-        fields["assignment"], fields["cost"] = pairs, np.float64(totals) if is_one else totals
+        fields["assignment"] = pairs
+        fields["cost"] = np.float64(totals) if is_one else totals
         fields["status"] = _OPTIMAL if is_one else np.zeros(len(pairs), np.int8)
     return result
 
@@ -189,9 +233,8 @@ def _take_gate(boundary: Boundary, gate: Any, shape: tuple[int, ...]) -> Tensor 
     if gate is None:
         return None
     given = _take_without_waiting(boundary, float(gate) if isinstance(gate, int) else gate, "unmatched_cost").double()
-    if given.ndim > len(shape) or any(
-        size not in (1, own) for size, own in zip(given.shape[::-1], shape[::-1], strict=False)
-    ):
+    last_axes = zip(given.shape[::-1], shape[::-1], strict=False)
+    if given.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in last_axes):
         raise ValueError(f"`unmatched_cost` must be a number or broadcast to {shape}, got {tuple(given.shape)}.")
     return given.expand(shape).reshape(math.prod(shape[:-1]), shape[-1])
 

@@ -40,7 +40,9 @@ def with_ejections(search: Search, problem: Quadratic | Network) -> Search:
 def _plan(search: Search, problem: Quadratic | Network, state: Tensor) -> Search | None:
     peak, change = ejections.survey(problem, state[:_SURVEYED]).flatten(0, 1).cpu().unbind(1)
     chains = replace(search, advance=partial(ejections.anneal, problem), gpu_chains=0)
-    return (_for_clusters if isinstance(problem, Quadratic) else _for_penalties)(chains, peak, change)
+    if isinstance(problem, Quadratic):
+        return _for_clusters(chains, peak, change)
+    return _for_penalties(chains, peak, change)
 
 
 def _for_clusters(search: Search, peak: Tensor, change: Tensor) -> Search | None:

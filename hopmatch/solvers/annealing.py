@@ -1,6 +1,5 @@
 """Stochastic replicas with a discrete search."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 
@@ -8,12 +7,15 @@ from torch import Tensor
 
 from hopmatch._checks import whole_number
 from hopmatch.energies.base import Energy, GradedEnergy, Search
-from hopmatch.solvers.base import Clock, Network, Solver
+from hopmatch.solvers.base import Clock, Network, Solver, last_of
 from hopmatch.solvers.hopfield import Hopfield, descend
 from hopmatch.solvers.mean_field import MeanField
 from hopmatch.solvers.population import Population, default_sweeps
 
+# These are rough choices.
 _RELAXING_PAYS = 0.05  # Seconds. With a shorter limit, mean-field dynamics would take too much of it.
+_RELAXING_ITERATIONS = 24
+_RELAXING_SWEEPS = 40  # For each label, which take about as long as those iterations.
 _FEW_LABELS = 16  # Among so few, the replicas find their own way in less time.
 _HINTS_SHARE = 0.25  # Of the effort, at most, for an exact search ...
 _MOST_FOR_HINTS = 1.0  # ... and no more seconds than this, since Ctrl-C waits for it.
@@ -37,6 +39,8 @@ class Annealing(Solver):
         ValueError: If `sweeps` is less than 1.
 
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> ring = np.roll(np.eye(6), 1, 1)
         >>> float(hm.minimize(hm.BinaryEnergy(-2 * ring), hm.Annealing(sweeps=100)).energy)
         -6.0
@@ -54,7 +58,7 @@ class Annealing(Solver):
     def run(self, energy: Energy, start: Tensor | None, seed: int, clock: Clock) -> Iterator[Network]:
         if not isinstance(energy, GradedEnergy):
             raise TypeError(f"Annealing cannot minimise a {type(energy).__name__}. Leave `solver` out.")
-        if math.prod(energy.batch_shape + energy.sites) == 0 or getattr(energy, "columns", 1) == 0:
+        if energy.is_empty:
             yield from Hopfield(step=1).run(energy, start, seed, clock)
             return
         search = energy.search()
@@ -79,10 +83,9 @@ class Annealing(Solver):
             for hint in filter(energy.is_minimum, hints):
                 yield descend(energy, hint)
                 return
-        relaxing = _RELAXING_PAYS + 40e-9 * search.nanoseconds * search.labels
-        is_brief = clock.limit is None and self.sweeps is not None and self.sweeps * search.nanoseconds < 1e9 * relaxing
-        if search.labels > _FEW_LABELS and _has_time(clock, relaxing) and not is_brief:
-            *_, relaxed = MeanField(iterations=24).run(energy, None, seed, Clock(clock.limit and clock.limit / 12))
+        if self._should_relax(search, clock):
+            limit = None if clock.limit is None else clock.limit / 12
+            relaxed = last_of(MeanField(iterations=_RELAXING_ITERATIONS).run(energy, None, seed, Clock(limit)))
             population.add([relaxed.winners()])
             yield population.best()
         for _ in population.evolve(self.sweeps, deadline):
@@ -91,6 +94,15 @@ class Annealing(Solver):
         lower = energy.evaluate(first) < energy.evaluate(state)  # The search's own energies are rounded.
         state[lower] = first[lower]
         yield descend(energy, state)
+
+    def _should_relax(self, search: Search, clock: Clock) -> bool:
+        """Whether a start from mean-field dynamics is worth its share of the effort."""
+        if search.labels <= _FEW_LABELS:
+            return False
+        seconds = _RELAXING_PAYS + _RELAXING_SWEEPS * 1e-9 * search.nanoseconds * search.labels
+        if clock.limit is None and self.sweeps is not None:
+            return self.sweeps * search.nanoseconds >= 1e9 * seconds
+        return _has_time(clock, seconds)
 
     def _seconds_for_hints(self, search: Search, clock: Clock) -> float:
         """For each batch item."""

@@ -1,14 +1,17 @@
 """What the loop in `minimize` needs from a solver."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from torch import Tensor
 
 from hopmatch.energies.base import Energy
 from hopmatch_kernels import stopwatch
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,3 +53,8 @@ class Solver(ABC):
     @abstractmethod
     def run(self, energy: Energy, start: Tensor | None, seed: int, clock: Clock) -> Iterator[Network]:
         """Yield the network as it starts and after each iteration. It may write to `start`."""
+
+
+def last_of(iterations: Iterator[T]) -> T:
+    """Run them all, and keep only the last in memory."""
+    return deque(iterations, maxlen=1)[0]

@@ -14,7 +14,7 @@ from hopmatch_kernels.chains import NOISE, Chains, Segment
 from hopmatch_kernels.openmp import thread_count
 
 _SEGMENT = 0.04  # Seconds between looks at the clock and the keyboard.
-_THAW = 0.7  # The progress of an anneal at which held sites may move again.
+_THAW = 0.7  # The progress of an anneal at which held sites may move again. A rough choice.
 _FROZEN = 1e-9  # Of the search's temperature.
 _QUENCH = 6  # Sweeps, after which a descent has little left to gain.
 
@@ -28,7 +28,9 @@ class Cooling:
     """
 
     def __init__(self, search: Search, random: np.random.Generator, clock: Clock) -> None:
-        self.search, self.random, self.clock = search, random, clock
+        self.search = search
+        self.random = random
+        self.clock = clock
         longest = 1 << max(search.labels or search.state.shape[1], 64).bit_length()
         self.noise = _noise(longest, search.labels > 0).to(search.state.device)
         self.width = _chains_at_once(search, clock.limit is not None)
@@ -56,11 +58,13 @@ class Cooling:
         chains = self._chains(states)
         hot, cold = self.search.rates
         free = torch.zeros_like(chains.state, dtype=torch.bool)
-        rounds = -(-states.shape[1] // self.width)
+        rounds = math.ceil(states.shape[1] / self.width)
         # The fewer uphill moves an anneal makes, the more each must count. Too much would make the steering swing.
         gain = min(0.2, max(0.002, 20 / (sweeps * states.shape[2] * (hot * cold) ** 0.5)))
         gain = min(gain, 0.3 / (hot * states.shape[2]))
-        progress, spent, done = 0.0, 0.0, 0
+        progress = 0.0
+        spent = 0.0  # Seconds ...
+        done = 0  # ... and the sweeps made in them.
         while progress < 1:
             end = _THAW if held is not None and progress < _THAW else 1.0
             started = self.clock.seconds
@@ -73,13 +77,13 @@ class Cooling:
                 halfway = max(0.0005, (deadline - started) / 2) / self.pace / rounds
                 count = min(count, math.ceil(min((end - progress) * sweeps, halfway)))
             segment = Segment(
-                free if held is None or end == 1 else held,
-                self.noise,
-                count,
-                hot * (cold / hot) ** progress,
-                (cold / hot) ** (1 / sweeps),
-                gain,
-                int(self.random.integers(2**31)),
+                held=free if held is None or end == 1 else held,
+                noise=self.noise,
+                sweeps=count,
+                rate=hot * (cold / hot) ** progress,
+                decay=(cold / hot) ** (1 / sweeps),
+                gain=gain,
+                seed=int(self.random.integers(2**31)),
             )
             chains = self.search.advance(chains, segment)
             progress += count / sweeps + 1e-9
@@ -102,7 +106,7 @@ def _chains_at_once(search: Search, timed: bool) -> int:
     batch = len(search.state)
     if search.gpu_chains:
         return max(2, search.gpu_chains // batch)
-    return -(-thread_count() // batch) if timed else 2
+    return math.ceil(thread_count() / batch) if timed else 2
 
 
 @cache

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import Energy
-from hopmatch.solvers.base import Clock, Network, Solver
+from hopmatch.solvers.base import Clock, Network, Solver, last_of
 
 
 @dataclass(frozen=True)
 class Hopfield(Solver):
-    """Each neuron's potential follows its field, and only the winners send messages.
+    """Each neuron's potential follows its field, and only the winners act on other neurons.
 
     A winner gives way only to a neuron with a lower field, and linked neurons never update together. So the energy of
     the winners never rises, whatever the step. Converged means that no single move lowers it.
@@ -24,6 +24,15 @@ class Hopfield(Solver):
         iterations: The most sweeps.
         gain: The slope of the sigmoid, per typical gap between the costs of a site.
         dissent: On a grid, update only pixels with this many neighbours that are more than one label away.
+
+    Raises:
+        ValueError: If an argument is out of its range.
+
+    Example:
+        >>> import hopmatch as hm
+        >>> energy = hm.BinaryEnergy([[0, 1], [1, 0]], bias=[2, 0])
+        >>> hm.minimize(energy, hm.Hopfield(), start=[-1, -1]).state.tolist()
+        [1, 1]
     """
 
     _: KW_ONLY
@@ -53,8 +62,7 @@ class Hopfield(Solver):
 
 def descend(energy: Energy, state: Tensor) -> Network:
     """The local minimum below `state`, which is overwritten."""
-    *_, last = Hopfield(step=1).run(energy, state, 0, Clock(None))
-    return last
+    return last_of(Hopfield(step=1).run(energy, state, 0, Clock(None)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hopmatch._arrays import Array, Device, find_device, moved
+from hopmatch._arrays import Device, find_device, moved
 from hopmatch._calls import public
 from hopmatch._checks import positive_number, whole_number
 from hopmatch.energies.base import Energy
@@ -22,7 +23,7 @@ def minimize(
     energy: Energy,
     solver: Solver | None = None,
     *,
-    start: Array | None = None,
+    start: ArrayLike | None = None,
     seed: int = 0,
     time_limit: float | None = None,
     trace: bool = False,
@@ -40,6 +41,19 @@ def minimize(
             a whole descent.
         trace: Record the energy and the changed winners of each iteration.
         device: Where to compute, if not where the energy is.
+
+    Returns:
+        The state that was reached and its energy, in the kind of array that the energy was built from.
+
+    Raises:
+        TypeError: If `energy` or `solver` is none of hopmatch's, or the solver cannot minimise that energy.
+        ValueError: If `start` is not admissible, `seed` or `time_limit` is out of range, or a matching is infeasible.
+
+    Example:
+        >>> import hopmatch as hm
+        >>> solution = hm.minimize(hm.MatchingEnergy([[1, 2], [1, 5]]))
+        >>> solution.state.tolist(), float(solution.energy)
+        ([1, 0], 3.0)
     """
     if not isinstance(energy, Energy):
         raise TypeError(f"`energy` must be a hopmatch energy, got {type(energy).__name__}. Wrap costs in one first.")
@@ -48,7 +62,8 @@ def minimize(
         energy = moved(energy, find_device(device))
     state = None if start is None else energy.import_state(start, "start")
     seed = whole_number(seed, "seed", 0, 2**63 - 1)
-    return settle(energy, state, solver or best_solver(energy), seed=seed, time_limit=limit, trace=trace).solution()
+    run = settle(energy, state, solver or best_solver(energy), seed=seed, time_limit=limit, trace=trace)
+    return run.solution()
 
 
 def best_solver(energy: Energy) -> Solver:
@@ -69,15 +84,21 @@ class Run:
     @public
     def solution(self) -> Solution:
         """The run in the caller's form."""
-        energy, trace = self.energy, None
-        if self.history:
-            values, changes, seconds = zip(*self.history, strict=True)
-            shape = len(seconds), *energy.batch_shape
-            columns = torch.stack(values).reshape(shape), torch.stack(changes).reshape(shape), torch.tensor(seconds)
-            trace = Trace(*map(energy.boundary.give, columns))
-        results = self.state.to(torch.int64, copy=True), energy.evaluate(self.state).detach(), self.network.converged
-        state, value, converged = map(energy.export, results)
-        return Solution(state, value, converged, trace, energy, self.network)
+        energy = self.energy
+        return Solution(
+            state=energy.export(self.state.to(torch.int64, copy=True)),
+            energy=energy.export(energy.evaluate(self.state).detach()),
+            converged=energy.export(self.network.converged),
+            trace=self._trace() if self.history else None,
+            problem=energy,
+            _network=self.network,
+        )
+
+    def _trace(self) -> Trace:
+        energies, changes, seconds = zip(*self.history, strict=True)
+        shape = len(seconds), *self.energy.batch_shape
+        columns = torch.stack(energies).reshape(shape), torch.stack(changes).reshape(shape), torch.tensor(seconds)
+        return Trace(*map(self.energy.boundary.give, columns))
 
 
 def settle(
@@ -92,14 +113,18 @@ def settle(
     """`minimize` for arguments that are known to be good. It may write to `start`."""
     if not isinstance(solver, Solver):
         raise TypeError(f"`solver` must be a solver such as hopmatch.Hopfield(), got {solver!r}.")
-    clock, history, before, tracing = Clock(time_limit), [], None, 0.0
+    clock = Clock(time_limit)
+    history = []
+    before = None
+    tracing = 0.0  # Seconds spent on the trace.
     with torch.no_grad():
         for iteration, network in enumerate(solver.run(energy, start, seed, clock)):
             if trace:
                 state = network.winners().clone()
                 changed = (state != (state if before is None else before)).flatten(1).sum(1)
                 changed.tolist()  # Waits for the device, so that the time is true.
-                reached, before = clock.seconds, state
+                reached = clock.seconds
+                before = state
                 history.append((energy.evaluate(state), changed, reached - tracing))
                 tracing += clock.seconds - reached
             if iteration and clock.spent >= 1 and not solver.keeps_time:

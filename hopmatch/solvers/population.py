@@ -13,6 +13,7 @@ from hopmatch.solvers.cooling import Cooling
 from hopmatch.solvers.hopfield import Hopfield, TwoOutputs
 from hopmatch_kernels.chains import Chains
 
+# Unless a comment gives its origin, each of these is a rough choice.
 _ANNEALS = 96  # Of full length, by default ...
 _MOST_SECONDS = 6.0  # ... unless they would take about this long on one core.
 _MOST_ANNEALS = 600  # More effort than this goes into longer anneals.
@@ -34,13 +35,16 @@ class Population:
     """The members (B, R, n), in the search's form, and their energies in its units."""
 
     def __init__(self, energy: Energy, search: Search, seed: int, clock: Clock) -> None:
-        self.energy, self.search, self.clock = energy, search, clock
+        self.energy = energy
+        self.search = search
+        self.clock = clock
         self.deadline: float | None = None
         self.random = np.random.default_rng(seed)
         self.single_moves = Cooling(search, self.random, clock)
         self.members = search.state[:, None][:, :0]
         self.energies = search.temperature[:, None][:, :0].double()
         self.running: Chains | None = None
+        self._unchecked = torch.zeros(len(search.state), dtype=torch.bool, device=search.state.device)
 
     def add(self, states: list[Tensor]) -> None:
         """Take admissible states (B, ...) in as members."""
@@ -48,7 +52,7 @@ class Population:
             self._join(self.single_moves.measure(torch.stack([self.search.to_chain(state) for state in states], 1)))
 
     def best(self) -> Network:
-        return _Best(self, self.members, self.energies, self.running)
+        return _Best(self, self.members, self.energies, self.running, self._unchecked)
 
     def evolve(self, sweeps: int | None, deadline: float | None) -> Iterator[None]:
         """Run generations until the effort or the time is spent, and yield after each segment."""
@@ -73,15 +77,19 @@ class Population:
         self._keep(size)
 
         # Each kind of move gets generations in proportion to the replicas that it has improved.
-        wins, turns = np.ones(len(coolings)), np.ones(len(coolings))
+        wins = np.ones(len(coolings))
         wins[0] += size
-        while turns.sum() - len(coolings) < generations - 1 if deadline is None else self.clock.seconds < deadline:
+        turns = np.ones(len(coolings))
+        generation = 1
+        while (generation < generations) if deadline is None else (self.clock.seconds < deadline):
             kind = (wins / turns).argmax()
-            own_length = length * leading.search.nanoseconds / coolings[kind].search.nanoseconds
-            improved = yield from self._breed(coolings[kind], self._fitted(coolings[kind], own_length, size))
+            cooling = coolings[kind]
+            equally_long = length * leading.search.nanoseconds / cooling.search.nanoseconds
+            improved = yield from self._breed(cooling, self._fitted(cooling, equally_long, size))
             if len(coolings) > 1:  # Reading it waits for a GPU.
                 wins[kind] += float(improved.sum()) / len(improved)
             turns[kind] += 1
+            generation += 1
 
     def _choose_moves(self, sweeps: int | None) -> Generator[None, None, list[Cooling]]:
         """The kinds of move that suit the energy, the most promising first. This also measures their paces."""
@@ -107,7 +115,8 @@ class Population:
 
     def _scout(self, count: int) -> Iterator[None]:
         """Add `count` unrelated local minima, or as many as half of the time allows."""
-        cooling, began = self.single_moves, self.clock.seconds
+        cooling = self.single_moves
+        began = self.clock.seconds
         for _ in range(0, count, cooling.width):
             self._join(cooling.quench(self._fresh(cooling.width)))
             yield
@@ -129,11 +138,13 @@ class Population:
 
     def _breed(self, cooling: Cooling, sweeps: int) -> Generator[None, None, Tensor]:
         """Melt each member except where it agrees with another. Returns (B, R): whether its child replaced it."""
-        parents, size = self.members, self.members.shape[1]
+        parents = self.members
+        size = parents.shape[1]
         shared = parents == parents.roll(int(self.random.integers(1, max(size, 2))), 1)
         share = shared.float().mean(2, keepdim=True)
         if not self.search.labels:  # The mirror image of a state of flips is nearly the same answer.
-            shared, share = shared ^ (share < 0.5), torch.maximum(share, 1 - share)
+            shared = shared ^ (share < 0.5)
+            share = torch.maximum(share, 1 - share)
         chance = torch.from_numpy(self.random.random(shared.shape[1:], np.float32)).to(parents.device)
         held = shared & (chance * share < _MOST_HELD)
         # Sites that are held at random would pin every cluster.
@@ -142,16 +153,18 @@ class Population:
             return torch.zeros_like(self.energies, dtype=torch.bool)
         children, energies = self.members[:, size:], self.energies[:, size:]
         # A child replaces its own parent, unless the population holds its like already: that keeps it diverse.
-        known = energies[:, :, None] == self.energies[:, None]
+        is_equal = energies[:, :, None] == self.energies[:, None]
         places = torch.arange(2 * size, device=parents.device)
-        lower = (energies < self.energies[:, :size]) & ~(known & (places < places[size:, None])).any(2)
+        is_known = (is_equal & (places < places[size:, None])).any(2)
+        lower = (energies < self.energies[:, :size]) & ~is_known
         self.members = torch.where(lower[..., None], children, parents)
         self.energies = torch.where(lower, energies, self.energies[:, :size])
         return lower
 
     def _anneal(self, cooling: Cooling, states: Tensor, held: Tensor | None, sweeps: int) -> Iterator[None]:
         """Cool copies of `states` and add the results to the members."""
-        for self.running in cooling.anneal(states, held, sweeps, self.deadline):  # noqa: B020
+        for chains in cooling.anneal(states, held, sweeps, self.deadline):
+            self.running = chains
             yield
         if self.running is not None:
             self._join(self.running)
@@ -175,7 +188,8 @@ class Population:
 
     def _keep(self, size: int) -> None:
         self.energies, order = self.energies.sort(dim=1, stable=True)
-        self.members, self.energies = self.members.take_along_dim(order[:, :size, None], 1), self.energies[:, :size]
+        self.members = self.members.take_along_dim(order[:, :size, None], 1)
+        self.energies = self.energies[:, :size]
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,10 +200,7 @@ class _Best(Network):
     members: Tensor
     energies: Tensor
     running: Chains | None
-
-    @property
-    def converged(self) -> Tensor:  # type: ignore[override]
-        return torch.zeros_like(self.energies[:, 0], dtype=torch.bool)
+    converged: Tensor
 
     def winners(self) -> Tensor:
         members, energies = self.members, self.energies

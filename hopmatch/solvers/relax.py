@@ -1,16 +1,12 @@
 """Graded outputs that gradients flow through."""
 
-import copy
-from collections import deque
-from functools import cached_property
-from typing import Any
-
 from torch import Tensor
 
 from hopmatch._arrays import Array, Device, find_device, moved
 from hopmatch._calls import public
 from hopmatch._checks import positive_number, whole_number
-from hopmatch.energies.base import GradedEnergy
+from hopmatch.energies.base import COOLING_SHARE, GradedEnergy
+from hopmatch.solvers.base import last_of
 from hopmatch.solvers.mean_field import follow
 
 
@@ -33,13 +29,18 @@ def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 1
         ValueError: If `temperature` or `iterations` is not positive.
 
     Example:
+        >>> import numpy as np
+        >>> import hopmatch as hm
         >>> hm.relax(hm.MatchingEnergy(1 - np.eye(2)), temperature=0.5).round(2).tolist()
         [[0.88, 0.12], [0.12, 0.88]]
     """
     if not isinstance(energy, GradedEnergy):
         raise TypeError(f"`energy` must be a grid, matching or binary energy, got {type(energy).__name__}.")
-    temperature, iterations = positive_number(temperature, "temperature"), whole_number(iterations, "iterations", 1)
-    energy = _uncached(energy if device is None else moved(energy, find_device(device)))
+    temperature = positive_number(temperature, "temperature")
+    iterations = whole_number(iterations, "iterations", 1)
+    if device is not None:
+        energy = moved(energy, find_device(device))
+    energy = energy.for_gradients()
     graded = energy.equilibrium(temperature, iterations)
     if graded is None:
         graded = _cooled(energy, temperature, iterations)
@@ -47,18 +48,9 @@ def relax(energy: GradedEnergy, temperature: float = 0.2, *, iterations: int = 1
 
 
 def _cooled(energy: GradedEnergy, temperature: float, iterations: int) -> Tensor:
+    hot, _, _ = energy.temperatures()
     # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
-    hot = energy.temperatures()[0].detach().log2().round().exp2().clamp(min=temperature)
-    shares = (min(1, step / (0.75 * iterations)) for step in range(1, iterations + 1))
-    return deque(follow(energy, (hot ** (1 - share) * temperature**share for share in shares), 0.0), maxlen=1)[0]
-
-
-def _uncached(value: Any) -> Any:
-    """What an earlier call worked out may lack its graph, or have one that is spent."""
-    fresh = copy.copy(value)
-    for name, item in vars(value).items():
-        if isinstance(getattr(type(value), name, None), cached_property):
-            del vars(fresh)[name]
-        elif name == "pairwise" and item is not None:
-            vars(fresh)[name] = _uncached(item)
-    return fresh
+    hot = hot.detach().log2().round().exp2().clamp(min=temperature)
+    shares = (min(1, step / (COOLING_SHARE * iterations)) for step in range(1, iterations + 1))
+    schedule = (hot ** (1 - share) * temperature**share for share in shares)
+    return last_of(follow(energy, schedule, 0.0))

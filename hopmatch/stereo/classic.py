@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
 from hopmatch.energies.grid.energy import GridEnergy
+from hopmatch.energies.grid.terms import GridTerms
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.solvers.loop import Run
 from hopmatch.stereo.costs import Costs
@@ -37,26 +38,29 @@ def run(pair: Pair, left: View, right: View, costs: Costs, settle: Settle) -> Se
     """Settle a network on correlations for each view. The right one only serves to find occlusions."""
     grey = [brightness(left.image), brightness(right.image)]
 
-    def energy_of(sign: int) -> tuple[GridEnergy, Tensor]:
-        """With its start, for the left view (-1) or the right."""
+    def cost_of(sign: int) -> Tensor:
+        """For the left view (-1) or the right."""
         if isinstance(costs, FeatureCosts):
             cost = costs.cosines(sign).neg_()
         else:
             view, other = grey[::-sign]
             cost = correlation(view, other, [sign * (pair.low + label) for label in range(pair.labels)]).neg_()
-        return GridEnergy(cost, smoothness=_SMOOTHNESS, truncation=_TRUNCATION, window=_WINDOW), cost.argmin(-1).short()
+        return cost
 
-    right_labels = settle(*energy_of(1)).state
-    settled, peaks = _settle_left(pair, *energy_of(-1), settle)
+    right_labels = _settle_view(pair, cost_of(1), settle).state
+    settled, peaks = _settle_left(pair, cost_of(-1), settle)
     checked = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, 1, Demands(0, 0, 0))
     labels = fill_gaps(checked, peaks.label, right_labels, left.guide, pair.low, 1, PRICES)
     return Settled(settled, labels, Evidence(peaks.position, checked.support, 1, _FULL_SUPPORT, 1.0))
 
 
-def _settle_left(pair: Pair, energy: GridEnergy, start: Tensor | None, settle: Settle) -> tuple[Run, Peaks]:
-    cost = torch.as_tensor(energy.cost)
-    energy.boundary, energy.batch_shape = pair.boundary, pair.batch_shape
-    settled = settle(energy, start)
+def _settle_view(pair: Pair, cost: Tensor, settle: Settle) -> Run:
+    terms = GridTerms.take(pair.boundary, cost, _SMOOTHNESS, _TRUNCATION, _WINDOW)
+    return settle(GridEnergy.of(terms, pair.boundary, pair.batch_shape), cost.argmin(-1).short())
+
+
+def _settle_left(pair: Pair, cost: Tensor, settle: Settle) -> tuple[Run, Peaks]:
+    settled = _settle_view(pair, cost, settle)
     label = settled.state.long()[..., None]
     before, best, after = (cost.gather(-1, (label + z).clamp(0, pair.labels - 1))[..., 0] for z in (-1, 0, 1))
     vertex = ((before - after) / (2 * (before - 2 * best + after)).clamp(min=1e-6)).clamp(-0.5, 0.5)

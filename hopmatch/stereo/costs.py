@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from hopmatch.energies.grid.energy import CensusEnergy, GridEnergy
+from hopmatch.energies.grid.energy import GridEnergy
+from hopmatch.energies.grid.terms import GridTerms
 from hopmatch.stereo.pair import Pair
 from hopmatch.stereo.view import View
 from hopmatch_kernels import paths
@@ -58,7 +59,8 @@ class CensusCosts(Costs):
         return paths.Peaks(*whole[:3]), whole[3]
 
     def energy(self, pair: Pair, guide: Tensor, offsets: Offsets, truncation: int) -> GridEnergy:
-        return CensusEnergy(self._census, guide, offsets, truncation, pair.boundary, pair.batch_shape)
+        terms = GridTerms.of_census(self._census, guide, offsets, truncation)
+        return GridEnergy.of(terms, pair.boundary, pair.batch_shape)
 
 
 def items_at_once(neurons: int, device: torch.device) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from hopmatch.energies.grid.energy import with_opposites
+from hopmatch.energies.grid.terms import with_opposites
 from hopmatch.solvers.hopfield import Hopfield
 from hopmatch.stereo.costs import CELL, Costs, items_at_once
 from hopmatch.stereo.pair import Pair

@@ -12,7 +12,8 @@ from hopmatch._arrays import Array, Boundary, Device
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
 from hopmatch.energies.base import flatten_batch
-from hopmatch.energies.grid.energy import GUIDED_WEIGHT, GridEnergy
+from hopmatch.energies.grid.energy import GridEnergy
+from hopmatch.energies.grid.terms import GUIDED_WEIGHT, GridTerms
 from hopmatch.stereo.costs import BLIND, CELL, Costs
 from hopmatch.stereo.pair import Pair, check_range
 from hopmatch_kernels import paths
@@ -60,9 +61,8 @@ def stereo_energy(
     """
     (low, high), boundary = check_range(disparities), Boundary.of(left, right, device=device, work=0)
     first, second = _take(boundary, left, right)
-    energy = GridEnergy(_costs(first, second, -1, low, high - low + 1), smoothness=smoothness)
-    energy.boundary = boundary
-    return energy
+    cost = _costs(first, second, -1, low, high - low + 1)
+    return GridEnergy.of(GridTerms.take(boundary, cost, smoothness), boundary, tuple(cost.shape[:-3]))
 
 
 class FeatureCosts(Costs):
@@ -96,11 +96,8 @@ class FeatureCosts(Costs):
         return left, right.label
 
     def energy(self, pair: Pair, guide: Tensor, offsets: Offsets, truncation: int) -> GridEnergy:
-        energy = GridEnergy(
-            self._left, smoothness=GUIDED_WEIGHT, truncation=truncation, window=offsets, guide=guide.movedim(1, -1)
-        )
-        energy.boundary, energy.batch_shape = pair.boundary, pair.batch_shape
-        return energy
+        terms = GridTerms.take(pair.boundary, self._left, GUIDED_WEIGHT, truncation, offsets, guide.movedim(1, -1))
+        return GridEnergy.of(terms, pair.boundary, pair.batch_shape)
 
     @cached_property
     def _left(self) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 from hopmatch._arrays import Array, Boundary, Device, as_tensor
 from hopmatch._calls import public
 from hopmatch._memory import require_memory
-from hopmatch.energies.grid.energy import MOST_LABELS
+from hopmatch.energies.grid.terms import MOST_LABELS
 from hopmatch_kernels.resample import Field
 
 MOST_BANDS = 32

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hopmatch as hm
-from hopmatch.energies import graphs
+from hopmatch.energies.matching import affinity
 
 seeds, sizes = st.integers(0, 999), st.integers(1, 4)
 
@@ -46,7 +46,7 @@ def test_every_form_against_brute_force(form, seed, n, m, optional, fix):
     random = np.random.default_rng(seed)
     unary, null = random.normal(size=(n, m)) / 3, {"row_null": 0.1, "column_null": -0.2} if optional else {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(graphs, "_MOST_LISTED", 0 if form == "on demand" else 10**6)
+        patch.setattr(affinity, "_MOST_LISTED", 0 if form == "on demand" else 10**6)
         energy, dense = build(form, random, n, m, unary=unary, fixed=[(n - 1, 0)] * fix, **null)
         descent = hm.minimize(energy, hm.Hopfield(), trace=True)
 

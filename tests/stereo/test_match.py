@@ -71,13 +71,14 @@ def test_the_fused_sweep_equals_the_public_solver_on_the_public_energy():
         hm.match_stereo(*arguments, solver=hm.Hopfield(iterations=0)).network,
         hm.match_stereo(*arguments).network,
     )
-    guide = start.problem._guide[0].permute(1, 2, 0).numpy()
+    guide = start.problem._terms.guide[0].permute(1, 2, 0).numpy()
     energy = hm.GridEnergy(
         start.problem.cost, smoothness=6, truncation=fast.TRUNCATION, window=fast.OFFSETS, guide=guide
     )
     composed = hm.minimize(energy, fast.SOLVER, start=start.state)
     assert np.array_equal(composed.state, fused.state)
     assert composed.energy == fused.energy < start.energy
+    assert np.array_equal(hm.relax(fused.problem, iterations=1), hm.relax(energy, iterations=1))
 
 
 @pytest.mark.parametrize("step", [0.5, 1])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hopmatch._arrays import Boundary
 from hopmatch.energies.base import GradedEnergy, Search, competitive_sigmoid, per_item
-from hopmatch.energies.grid.search import anneal_sweeps
+from hopmatch.energies.grid.search import NANOSECONDS_PER_NEURON, RATES, anneal_sweeps
 from hopmatch_kernels import plane_links
 from hopmatch_kernels.plane_links import Links, reference
 from hopmatch_kernels.planes import NEURONS
@@ -16,9 +16,7 @@ from hopmatch_kernels.superpixels import AROUND
 
 # Costs are in census bits, so temperatures need no measuring.
 _SCALE = 100.0  # What a wrong plane costs a superpixel of 16 cells more than the right one, roughly.
-_ANNEAL_SWEEPS = 20
-_NANOSECONDS_PER_NEURON = 15.0  # Of a sweep with noise. It only plans an anneal's effort.
-_RATES = 0.1, 0.003  # As for a grid.
+_ANNEAL_SWEEPS = 20  # A rough choice, like the shares of the scale that serve as temperatures.
 
 
 @dataclass(eq=False)
@@ -65,9 +63,9 @@ class PlaneEnergy(GradedEnergy):
         return self.cost.new_full((len(self.cost),), _SCALE)
 
     def potential(self, state: Tensor, *, at_rest: bool) -> Tensor:
-        return (
-            self.cost.clone() if at_rest else reference.fields(self.planes, self.cost, self.links, self.winners(state))
-        )
+        if at_rest:
+            return self.cost.clone()
+        return reference.fields(self.planes, self.cost, self.links, self.winners(state))
 
     def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
         if potential is None:
@@ -86,12 +84,17 @@ class PlaneEnergy(GradedEnergy):
         return scale / 2, scale / 200, scale / 5000
 
     def search(self) -> Search:
-        advance = partial(anneal_sweeps, self.cost, self._descend, self.evaluate, torch.int32, 1)
-        nanoseconds = _NANOSECONDS_PER_NEURON * self.cost[0].numel()
         return Search(
-            advance, self.guess().flatten(1), self.scale() / 20, _ANNEAL_SWEEPS, nanoseconds, _RATES, NEURONS,
-            lambda state: state.flatten(1), lambda state: state.unflatten(1, self.sites),
-        )  # fmt: skip
+            advance=partial(anneal_sweeps, self.cost, self._descend, self.evaluate, torch.int32, 1),
+            state=self.guess().flatten(1),
+            temperature=self.scale() / 20,
+            sweeps=_ANNEAL_SWEEPS,
+            nanoseconds=NANOSECONDS_PER_NEURON * self.cost[0].numel(),
+            rates=RATES,
+            labels=NEURONS,
+            to_chain=lambda state: state.flatten(1),
+            from_chain=lambda state: state.unflatten(1, self.sites),
+        )
 
     def mean_field(self, graded: Tensor | None) -> Tensor:
         field = self.cost

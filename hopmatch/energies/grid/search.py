@@ -9,6 +9,10 @@ from hopmatch.energies.base import per_item
 from hopmatch_kernels.chains import Chains, Segment, gpu_chains
 from hopmatch_kernels.sweep import Coupling, sweep
 
+RATES = 0.1, 0.003  # Changed sites per site and sweep, when an anneal begins and when it ends. Rough choices.
+NANOSECONDS_PER_NEURON = 15.0  # Of a sweep with noise, roughly.
+_HOLDING = -1e30  # Added to the cost of a held site's winner, which no noise then overcomes.
+_STEERING = 0.2  # The temperature follows the miss in the rate to this power: gently, so that it does not swing.
 _MOST_REPLICAS = 16  # Each already spreads its pixels over the card, and is evaluated by itself.
 
 
@@ -33,9 +37,14 @@ def anneal_grid(
 
 
 def anneal_sweeps(
-    cost: Tensor, descend: Callable[[Tensor, Tensor], Tensor], evaluate: Callable[[Tensor], Tensor], dtype: torch.dtype,
-    together: int, chains: Chains, segment: Segment,
-) -> Chains:  # fmt: skip
+    cost: Tensor,
+    descend: Callable[[Tensor, Tensor], Tensor],
+    evaluate: Callable[[Tensor], Tensor],
+    dtype: torch.dtype,
+    together: int,
+    chains: Chains,
+    segment: Segment,
+) -> Chains:
     """A winner sweep `descend(cost, state)` on costs less Gumbel noise samples each site from the heat bath.
 
     States have that `dtype`. So many replicas of each item are swept `together`, as consecutive items of a batch.
@@ -44,22 +53,25 @@ def anneal_sweeps(
     replicas = chains.state.shape[1]
     for first in range(0, replicas, together):
         # These replicas join the batch axis.
-        part, count = slice(first, first + together), min(together, replicas - first)
+        part = slice(first, first + together)
+        count = min(together, replicas - first)
         state = chains.state[:, part].to(dtype, copy=True).reshape(-1, *cost.shape[1:3])
-        temperature, held = chains.temperature[:, part].flatten(), segment.held[:, part].reshape(state.shape)
+        temperature = chains.temperature[:, part].flatten()
+        held = segment.held[:, part].reshape(state.shape)
         rate = segment.rate
         for _ in range(segment.sweeps):
-            noise = (
-                cost.new_empty((len(state), *cost.shape[1:])).exponential_(generator=random).clamp_(min=1e-30).log_()
-            )
-            noise.mul_(per_item(temperature, noise)).unflatten(0, (-1, count)).add_(cost[:, None])
+            noisy = cost.new_empty((len(state), *cost.shape[1:])).exponential_(generator=random)
+            noisy.clamp_(min=1e-30).log_()  # Minus a Gumbel variate, kept finite.
+            noisy.mul_(per_item(temperature, noisy))
+            noisy.unflatten(0, (-1, count)).add_(cost[:, None])
+            noisy.scatter_add_(-1, state.long()[..., None], held[..., None] * _HOLDING)
             before = state.clone()
-            noise.scatter_add_(-1, state.long()[..., None], held[..., None] * -1e30)
-            descend(noise, state)
-            made = (state != before).sum((1, 2)) / (rate * (~held).sum((1, 2)) + 1)
-            temperature = temperature * (made + 0.01).pow(-0.2).clamp(0.5, 2)
+            descend(noisy, state)
+            wanted = rate * (~held).sum((1, 2)) + 1
+            made = (state != before).sum((1, 2))
+            temperature = temperature * (made / wanted + 0.01).pow(-_STEERING).clamp(0.5, 2)
             rate *= segment.decay
         chains.temperature[:, part] = temperature.view(-1, count)
-        for replica, own in enumerate(state.unflatten(0, (-1, count)).unbind(1), first):
-            chains.keep(replica, own.flatten(1), evaluate(own.contiguous()))
+        for replica, reached in enumerate(state.unflatten(0, (-1, count)).unbind(1), first):
+            chains.keep(replica, reached.flatten(1), evaluate(reached.contiguous()))
     return chains

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from hopmatch._arrays import Boundary
 from hopmatch._memory import require_memory
-from hopmatch.energies.base import GradedEnergy, Search, per_item
+from hopmatch.energies.base import GradedEnergy, Search, per_item, require_one_to_one
 from hopmatch_kernels import links
 from hopmatch_kernels.chains import Chains, Segment
 from hopmatch_kernels.links import SLOTS, Links, Neurons, reference
@@ -51,6 +51,10 @@ class CandidateEnergy(GradedEnergy):
         self.batch_shape = (self.batch,)
         self.sites = (self.neurons.cost.shape[1],)
         self.columns = self.neurons.target.shape[1]
+
+    @property
+    def is_empty(self) -> bool:
+        return super().is_empty or self.columns == 0
 
     @property
     def column(self) -> Tensor:
@@ -98,9 +102,7 @@ class CandidateEnergy(GradedEnergy):
         return (shares * self.is_on(state)).sum(2)
 
     def check_state(self, state: Tensor, name: str) -> Tensor:
-        ordered = state.sort(1).values
-        if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
-            raise ValueError(f"`{name}` gives one column to several rows.")
+        require_one_to_one(state, name)
         if (~self.is_on(state).any(2) & (state != -1)).any():
             raise ValueError(f"`{name}` must hold one of each row's candidates, or -1.")
         return state.int().contiguous()
@@ -121,14 +123,14 @@ class CandidateEnergy(GradedEnergy):
     def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
         if potential is None:
             return links.sweep(self.neurons, self.links, state, 1)
-        restless = links.sweep(self.neurons, self.links, state.clone(), 1)
+        could_move = links.sweep(self.neurons, self.links, state.clone(), 1)
         field = self.potential(state, at_rest=False)
         potential.mul_(1 - step).add_(field, alpha=step)
         # A neuron may switch on only once its potential, too, has fallen below that of its row's winner.
         is_on = self.is_on(state)
         is_ready = is_on | (potential < potential.where(is_on, 0).sum(2, keepdim=True))
         links.sweep(self._with_cost(self.cost.where(is_ready, torch.inf)), self.links, state, 1)
-        return restless
+        return could_move
 
     def outputs(self, potential: Tensor, state: Tensor, temperature: Tensor) -> Tensor:
         return self._as_array(self.shares(potential, temperature)[0])
@@ -153,8 +155,15 @@ class CandidateEnergy(GradedEnergy):
 
     def search(self) -> Search:
         nanoseconds = _NANOSECONDS_PER_LINK * self.neurons.neighbour[0].numel() + _NANOSECONDS_PER_SWEEP
-        heat = self.neurons.cost.new_full((self.batch,), _HOT)
-        return Search(self._anneal, self.guess(), heat, _ANNEAL_SWEEPS, nanoseconds, (_HOT, _QUENCHED), SLOTS)
+        return Search(
+            advance=self._anneal,
+            state=self.guess(),
+            temperature=self.neurons.cost.new_full((self.batch,), _HOT),
+            sweeps=_ANNEAL_SWEEPS,
+            nanoseconds=nanoseconds,
+            rates=(_HOT, _QUENCHED),
+            labels=SLOTS,
+        )
 
     def _anneal(self, chains: Chains, segment: Segment) -> Chains:
         """Sweeps on costs with logistic noise, which spares the rows that are held. The rate is the temperature."""

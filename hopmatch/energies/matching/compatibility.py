@@ -11,7 +11,8 @@ from torch.nn.functional import pad
 from hopmatch._arrays import Boundary
 from hopmatch.energies.base import Energy, per_item
 
-_ALIKE_WEIGHT, _DISTANCE_WEIGHT = 0.1, 0.8  # W1 = W2 and W3
+_ALIKE_WEIGHT = 0.1  # W1 and W2
+_DISTANCE_WEIGHT = 0.8  # W3
 _ROUNDING = 1e-9  # A field that is smaller is a tie.
 
 
@@ -61,7 +62,8 @@ class CompatibilityEnergy(Energy):
 
     def evaluate(self, state: Tensor) -> Tensor:
         active = state.double()
-        of_columns, of_rows = (((1 - active.sum(axis)).square() * self._exists.any(axis)).sum(1) for axis in (1, 2))
+        of_columns = ((1 - active.sum(1)).square() * self._exists.any(1)).sum(1)
+        of_rows = ((1 - active.sum(2)).square() * self._exists.any(2)).sum(1)
         return of_columns + of_rows - (self._received(state) * active).sum((1, 2))
 
     def guess(self) -> Tensor:
@@ -69,28 +71,27 @@ class CompatibilityEnergy(Energy):
         return (self.alike > 0).long()
 
     def scale(self) -> Tensor:
-        return torch.full_like(self.threshold, 4.0)
+        return torch.full_like(self.threshold, 4.0)  # With the default gain of `Hopfield`, the temperature is then 1.
 
     def potential(self, state: Tensor, *, at_rest: bool) -> Tensor:
         return self._field(state, self._received(state))
 
     def sweep(self, state: Tensor, potential: Tensor | None, step: float, dissent: int) -> Tensor:
         """In each row in turn, the neuron whose potential is most at odds with its output switches."""
-        restless = torch.zeros_like(self._items, dtype=torch.bool)
+        could_move = torch.zeros_like(self._items, dtype=torch.bool)
         received = self._received(state)
         for i in range(state.shape[1]):
-            drive = field = self._field(state, received, slice(i, i + 1))[:, 0]
-            if potential is not None:
-                drive = potential[:, i].lerp_(field, step)
+            field = self._field(state, received, slice(i, i + 1))[:, 0]
+            drive = field if potential is None else potential[:, i].lerp_(field, step)
             sign = 1 - 2 * state[:, i]
             would_gain = (field * sign < -_ROUNDING) & self._exists[:, i]
-            restless |= would_gain.any(1)
+            could_move |= would_gain.any(1)
             k = (drive * sign).where(self._exists[:, i], torch.inf).argmin(1)
             change = (sign * would_gain)[self._items, k]
             if change.any():
                 received += self._sent(torch.full_like(k, i), k) * change[:, None, None]
                 state[self._items, i, k] += change
-        return restless
+        return could_move
 
     def outputs(self, potential: Tensor, state: Tensor, temperature: Tensor) -> Tensor:
         return torch.sigmoid(-potential / per_item(temperature, potential)) * self._exists

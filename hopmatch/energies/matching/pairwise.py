@@ -12,7 +12,8 @@ from torch.nn.functional import pad
 from hopmatch_kernels.exchange import Edges, Listed
 from hopmatch_kernels.exchange.reference import pair_terms
 
-_AT_ONCE = 2**22
+_MOST_DENSE = 2**22  # Entries of a full table of pair costs: 32 MB for each item.
+_DENSE_FASTER = 16  # Roughly, per entry, than a list.
 
 
 class Pattern(NamedTuple):
@@ -22,11 +23,19 @@ class Pattern(NamedTuple):
     edges: Tensor  # (n, n) bool: the entries that can add to the energy
 
 
+@dataclass(frozen=True, eq=False)
 class Pairwise(ABC):
     """Terms between the neurons of different rows and columns, in float64."""
 
-    edges: Edges  # As the kernels take them ...
-    listed: Listed | None = None  # ... together with these.
+    @property
+    @abstractmethod
+    def edges(self) -> Edges:
+        """The terms that the kernels work out on demand."""
+
+    @property
+    def listed(self) -> Listed | None:
+        """The terms that the kernels look up."""
+        return None
 
     def evaluate(self, state: Tensor) -> Tensor:
         """(B,) their sum in `state`."""
@@ -47,10 +56,9 @@ class Pairwise(ABC):
 
 def no_edges(rows: int, columns: int, device: torch.device) -> Edges:
     """The edges of a linear energy."""
-    slots, table, anchor = (
-        torch.zeros(shape, dtype=torch.float64, device=device)
-        for shape in [(1, rows, 0), (1, 1, 1, 1, columns), (1, columns, 1)]
-    )
+    slots = torch.zeros((1, rows, 0), dtype=torch.float64, device=device)
+    table = slots.new_zeros((1, 1, 1, 1, columns))
+    anchor = slots.new_zeros((1, columns, 1))
     return Edges(slots.int(), slots[..., None], slots, slots, table, anchor, gaussian=False)
 
 
@@ -79,7 +87,7 @@ class Product(Pairwise):
         return torch.stack([flow, flow.mT], 1), torch.stack([distance, distance.mT], 1)
 
     @cached_property
-    def edges(self) -> Edges:  # type: ignore[override]
+    def edges(self) -> Edges:
         flow, distance = (side.detach() for side in self.sides)
         neighbour = neighbour_lists(flow != 0)
         feature = flow.gather(-1, neighbour.clamp(min=0))
@@ -94,8 +102,10 @@ class Product(Pairwise):
 
     def patterns(self, item: int) -> tuple[Pattern, Pattern] | None:
         """A sum of products is least when the factors are in opposite order."""
-        pair = -self.flow[item % len(self.flow)].detach(), self.distance[item % len(self.distance)].detach()
-        first, second = (Pattern(_ranks(matrix), matrix != 0) for matrix in pair)
+        flow = self.flow[item % len(self.flow)].detach()
+        distance = self.distance[item % len(self.distance)].detach()
+        first = Pattern(_ranks(-flow), flow != 0)
+        second = Pattern(_ranks(distance), distance != 0)
         return (first, second) if first.labels.max() == second.labels.max() else None
 
     def floor(self, optional: bool) -> Tensor | float:
@@ -117,31 +127,6 @@ def _ranks(matrix: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Affinity(Pairwise):
-    """Rewards for pairs of edges whose features agree, as `Edges` with `gaussian` states them."""
-
-    edges: Edges
-
-    def mean_field(self, graded: Tensor) -> Tensor:
-        edges = self.edges
-        batch, rows, columns = graded.shape
-        sides, slots = edges.table.shape[1], edges.neighbour.shape[2]
-        column_features = edges.table - edges.anchor[:, None, :, :, None]
-        others = ~torch.eye(columns, dtype=torch.bool, device=graded.device)
-        field = torch.zeros_like(graded)
-        step = max(1, _AT_ONCE // (batch * columns * columns))
-        for slot in range(slots):
-            for first in range(0, rows, step):
-                part = slice(None), slice(first, first + step), slot
-                neighbour = edges.neighbour[part].long().expand(batch, -1)[..., None]
-                sent = graded.gather(1, neighbour.clamp(min=0).expand(-1, -1, columns)) * (neighbour >= 0)
-                apart = edges.feature[part][:, :, None, :, None] - column_features[:, None, slot * sides // slots]
-                reward = torch.exp(-edges.sharpness[part][..., None, None] * apart.square().sum(3)) * others
-                field[part[:2]] -= edges.weight[part][..., None] * (reward @ sent[..., None])[..., 0]
-        return field
-
-
-@dataclass(frozen=True, eq=False)
 class PairList(Pairwise):
     """A cost for each listed pair of neurons."""
 
@@ -150,28 +135,33 @@ class PairList(Pairwise):
     shape: tuple[int, int]
 
     @cached_property
-    def edges(self) -> Edges:  # type: ignore[override]
+    def edges(self) -> Edges:
         return no_edges(*self.shape, self.cost.device)
 
     @cached_property
-    def listed(self) -> Listed:  # type: ignore[override]
-        neurons, costs = self.shape[0] * (self.shape[1] + 1), self.cost.detach()
-        if 0 < neurons**2 < min(_AT_ONCE, 16 * costs.shape[1]):  # Whole rows are then faster to add and to search.
+    def listed(self) -> Listed:
+        rows, columns = self.shape
+        neurons = rows * (columns + 1)
+        costs = self.cost.detach()
+        if 0 < neurons**2 < min(_MOST_DENSE, _DENSE_FASTER * costs.shape[1]):
             places = (self.ends * neurons + self.ends.flip(0)).flatten()
             dense = costs.new_zeros((len(costs), neurons**2)).index_add_(1, places, costs.repeat(1, 2))
-            return Listed(torch.arange(neurons + 1, device=costs.device) * neurons, places[:0].int(), dense)
+            start = torch.arange(neurons + 1, device=costs.device) * neurons
+            return Listed(start, partner=places[:0].int(), cost=dense)
         owner, order = self.ends.flatten().int().sort(stable=True)
         start = pad(owner.bincount(minlength=neurons).cumsum(0), (1, 0))
         cost = costs.repeat(1, 2).index_select(1, order)
-        return Listed(start, self.ends.flip(0).flatten().int().index_select(0, order), cost)
+        partner = self.ends.flip(0).flatten().int().index_select(0, order)
+        return Listed(start, partner, cost)
 
     def evaluate(self, state: Tensor) -> Tensor:
         active = (state[..., None] == torch.arange(self.shape[1] + 1, device=state.device)).flatten(1)
-        return (self.cost * (active.index_select(1, self.ends[0]) & active.index_select(1, self.ends[1]))).sum(1)
+        both_on = active.index_select(1, self.ends[0]) & active.index_select(1, self.ends[1])
+        return (self.cost * both_on).sum(1)
 
     def mean_field(self, graded: Tensor) -> Tensor:
         outputs = pad(graded, (0, 1)).flatten(1)
         field = torch.zeros_like(outputs)
-        for own, other in self.ends, self.ends.flip(0):
-            field = field.index_add(1, own, self.cost * outputs.index_select(1, other))
+        for receiver, sender in self.ends, self.ends.flip(0):
+            field = field.index_add(1, receiver, self.cost * outputs.index_select(1, sender))
         return field.view(len(graded), self.shape[0], -1)[..., :-1]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from hopmatch.energies.base import per_item
+from hopmatch.energies.base import COOLING_SHARE, per_item
 
-_ROUNDS = 24
+_ROUNDS = 24  # Per call. A rough choice: the next call goes on from the multipliers.
 _CHECKED = 4  # Rounds between checks for rest. A check costs about half a round.
 _TINY = 1e-200  # Stands in for a sum that underflowed.
 _RANGE = 1e-50, 1e50  # Of the columns' factors.
@@ -34,8 +34,10 @@ def balance(
         duals: The columns' multipliers from the call before. With them, few rounds suffice.
         tolerance: Stop once a round changes no column by this share. With 0, a GPU is never waited for.
     """
-    row_mass, column_mass = field.new_ones((1, field.shape[1])), field.new_ones((1, field.shape[2]))
-    row_mass[0, -1], column_mass[0, -1] = (max(mass, _TINY) for mass in slack)
+    row_mass = field.new_ones((1, field.shape[1]))
+    row_mass[0, -1] = max(slack[0], _TINY)
+    column_mass = field.new_ones((1, field.shape[2]))
+    column_mass[0, -1] = max(slack[1], _TINY)
     temperature = per_item(temperature, field)
 
     # Shifts of the logarithms bring the numbers into range, after which rounds are mere products. The factors undo the
@@ -44,13 +46,16 @@ def balance(
     logits = (logits - logits.detach().amax(2, keepdim=True)).div_(temperature).add_(row_mass.T.log())
     shift = (column_mass.log() - logits.detach().amax(1, keepdim=True)).clamp(max=1e3)
     weights = logits.add_(shift).exp_()
-    columns, tiny, transposed = (-shift).exp().clamp(*_RANGE), field.new_tensor(_TINY), weights.mT
+    transposed = weights.mT
+    columns = (-shift).exp().clamp(*_RANGE)
+    tiny = field.new_tensor(_TINY)
     at_rest = False
     for done in range(1, _ROUNDS + 1):
         before = columns
         rows = row_mass / tiny.baddbmm(columns, transposed)
         columns = (column_mass / tiny.baddbmm(rows, weights)).clamp(*_RANGE)
-        if tolerance and done % _CHECKED == 0 and (at_rest := _are_close(columns, before, tolerance)):
+        at_rest = tolerance > 0 and done % _CHECKED == 0 and _are_close(columns, before, tolerance)
+        if at_rest:
             break
     sums = tiny.baddbmm(columns, transposed).mT
     graded = weights[:, :-1, :-1] * columns[..., :-1] / sums[:, :-1]
@@ -67,8 +72,9 @@ def equilibrium(
     """
     # A power of two does not move with the costs, so the schedule adds nothing to the gradient.
     halvings = (gap.detach().log2().round() - math.log2(_EASY * temperature)).clamp(min=0)
-    cooling = halvings.ceil().clamp(1, max(1, 0.75 * iterations))
-    last_cooling, duals = float(cooling.max()) if len(field) else 0, None
+    cooling = halvings.ceil().clamp(1, max(1, COOLING_SHARE * iterations))
+    last_cooling = float(cooling.max()) if len(field) else 0
+    duals = None
     for step in range(1, iterations + 1):
         above = (halvings + math.log2(_EASY)) * (1 - step / cooling).clamp(min=0)
         graded, duals, at_rest = balance(field, slack, (above + math.log2(temperature)).exp2(), duals, tolerance)

@@ -28,9 +28,8 @@ WIDE = 2.0**26  # Beside a number this many times as large, a cost keeps only ha
 CLOSE = 2.0**-36  # Magnitudes that differ by less than this share are one value, or one penalty on top of small costs.
 UNUSUAL = 256  # In one uniform matrix of this many, the largest cost over the smallest passes this times their number.
 LARGE = 2.0**16  # Less is not huge. Likelihoods have gaps too, but lie below, and their rounding is under 1e-10.
-BAND_SHIFT = (
-    54  # The bits of a float64 above this number its band of magnitudes, a factor of 16. A gap is an empty one.
-)
+# The bits of a float64 above this number its band of magnitudes, a factor of 16. A gap is an empty one.
+BAND_SHIFT = 54
 LAST_BAND = 62  # It holds all that is smaller, so that the bands are the bits of an int64.
 MOST_LANES = 8192  # The longer side of a matrix that the CUDA kernel takes.
 

@@ -21,7 +21,7 @@ _NO_SIZES, _NO_GATES = np.empty((0, 2), np.int64), np.empty((0, 0))
 
 
 def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
-    sizes, gate = (None if own is None else np.ascontiguousarray(own.numpy()) for own in (task.sizes, task.gate))
+    sizes, gate = (None if part is None else np.ascontiguousarray(part.numpy()) for part in (task.sizes, task.gate))
     pairs, total, status = map(torch.from_numpy, solve_arrays(task.cost.numpy(), task.sign, sizes, gate))
     return pairs, total, status
 

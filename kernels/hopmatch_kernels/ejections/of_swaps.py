@@ -13,7 +13,17 @@ from hopmatch_kernels.chains.cpu import Arrays, Plan, first_random, keep, next_u
 from hopmatch_kernels.numba_tools import Array, draw, helper, inline, kernel
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import WORDS
-from hopmatch_kernels.swaps.tables import BARRED, CHANGE, LINES, choose, fill, pitch_for, start_lines, swap
+from hopmatch_kernels.swaps.tables import (
+    BARRED,
+    CHANGE,
+    LINES,
+    choose,
+    fill,
+    first_lowest,
+    pitch_for,
+    start_lines,
+    swap,
+)
 
 _DEPTH = 9  # The most swaps of a chain.
 _CALM = 0.25  # A chain ends when no row's cost has risen by this share of the largest rise so far.
@@ -187,7 +197,7 @@ def _lowest_rank(lines: Array, size: int, otherwise: int) -> int:
         rank = v.load(lines[_RANK], at, WORDS)
         choice = v.where(rank < least, v.lane_numbers(np.int32, WORDS) + at, choice)
         least = v.where(rank < least, rank, least)
-    return np.int64(v.lowest(v.where(least == v.lowest(least), choice, size)))  # type: ignore[return-value]
+    return first_lowest(least, choice, size)
 
 
 @helper

@@ -17,7 +17,7 @@ def exchange(
     problem: Problem, state: Tensor, potential: Tensor | None, step: float, frozen: bool
 ) -> tuple[Tensor, Tensor | None, Tensor]:
     unary = problem.unary.numpy()
-    restless = np.zeros(len(unary), bool)
+    can_move = np.zeros(len(unary), bool)
     potentials = empty((0, 0, 0), np.float64) if potential is None else potential.numpy()
     settings = problem.optional, step, frozen
     arguments = (
@@ -27,10 +27,10 @@ def exchange(
         settings,
         state.numpy(),
         potentials,
-        restless,
+        can_move,
     )
     run_parallel(_exchange, len(unary), unary.size * (3 + problem.edges.neighbour.shape[2] / 2), *arguments)
-    return state, potential, torch.from_numpy(restless)
+    return state, potential, torch.from_numpy(can_move)
 
 
 def anneal(problem: Problem, chains: Chains, segment: Segment) -> Chains:
@@ -50,12 +50,12 @@ def _terms(problem: Problem) -> Any:
 @kernel
 def _exchange(
     queue: Array, unary: Array, graphs: Graphs, tolerance: Array, settings: tuple[bool, float, bool], state: Array,
-    potential: Array, restless: Array,
+    potential: Array, can_move: Array,
 ) -> None:  # fmt: skip
     _, rows, width = unary.shape
     scratch = np.empty((rows, width)), np.empty(width, np.int32), np.empty((3, width)), np.empty(width, np.bool_)
     for b in draw(queue):
-        restless[b] = _sweep_item(unary[b], graphs, b, tolerance[b], settings, state[b], potential, scratch)
+        can_move[b] = _sweep_item(unary[b], graphs, b, tolerance[b], settings, state[b], potential, scratch)
 
 
 @helper
@@ -65,14 +65,14 @@ def _sweep_item(
 ) -> bool:  # fmt: skip
     optional, step, frozen = settings
     field, holder, lines, evicts = scratch
-    graphs, change, restless = item_of(batch, b), lines[2], False
+    graphs, change, can_move = item_of(batch, b), lines[2], False
     start_fields(unary, graphs, state, field, holder)
     for i in range(len(state)):
         row_changes(field, graphs, optional, state, holder, i, np.inf, lines, evicts)
         best, least = 0, np.inf
         for k in range(len(change)):
             drive = change[k]
-            restless |= drive < -tolerance
+            can_move |= drive < -tolerance
             if len(potential):
                 if step < 1 and potential[b, i, k] < np.inf:
                     drive = potential[b, i, k] * (1 - step) + drive * step
@@ -81,7 +81,7 @@ def _sweep_item(
                 best, least = k, drive
         if change[best] < -tolerance and not frozen:
             move(field, graphs, state, holder, i, best, evicts[best])
-    return restless
+    return can_move
 
 
 @kernel

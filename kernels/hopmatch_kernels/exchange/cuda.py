@@ -19,16 +19,16 @@ def exchange(
     batch, rows, width = problem.unary.shape
     if problem.listed is not None or max(rows, width) > _MOST_LANES or not rows:
         return reference.exchange(problem, state, potential, step, frozen)
-    edges, restless = problem.edges, torch.empty(batch, dtype=torch.bool, device=state.device)
+    edges, can_move = problem.edges, torch.empty(batch, dtype=torch.bool, device=state.device)
     sides, starts, features = edges.table.shape[1:4]
     block = block_for(max(rows, width))
     launch(
         _exchange, batch, problem.unary, *edges[:-1], *(len(tensor) for tensor in edges[:-1]), problem.tolerance,
-        state, potential, restless, step, rows, width - 1, edges.neighbour.shape[2], sides, starts,
+        state, potential, can_move, step, rows, width - 1, edges.neighbour.shape[2], sides, starts,
         GAUSSIAN=edges.gaussian, FEATURES=features, OPTIONAL=problem.optional, FROZEN=frozen, BLOCK=block,
         warps=warps_for(block, 1),
     )  # fmt: skip
-    return state, potential, restless
+    return state, potential, can_move
 
 
 @triton.jit
@@ -52,8 +52,8 @@ def _field(
         for f in range(FEATURES):
             value = tl.load(table + (line + f) * columns + other, mask=active, other=0.0)
             value -= tl.load(anchor + column * FEATURES + f, mask=active, other=0.0)
-            own = tl.load(feature + edge * FEATURES + f, mask=active, other=0.0)
-            term += (value - own) * (value - own) if GAUSSIAN else value * own
+            wanted = tl.load(feature + edge * FEATURES + f, mask=active, other=0.0)
+            term += (value - wanted) * (value - wanted) if GAUSSIAN else value * wanted
         if GAUSSIAN:
             term *= tl.load(sharpness + edge, mask=active, other=0.0)
             term = tl.where(term < FAR, -tl.load(weight + edge, mask=active, other=0.0) * tl.exp(-term), 0.0)
@@ -68,7 +68,7 @@ def _exchange(
     unary: tl.tensor, neighbour: tl.tensor, feature: tl.tensor, weight: tl.tensor, sharpness: tl.tensor,
     table: tl.tensor, anchor: tl.tensor, neighbour_items: int, feature_items: int, weight_items: int,
     sharpness_items: int, table_items: int, anchor_items: int, tolerance: tl.tensor, states: tl.tensor,
-    potential: tl.tensor, restless: tl.tensor, step: tl.float64, rows: int, columns: int, slots: int, sides: int,
+    potential: tl.tensor, can_move: tl.tensor, step: tl.float64, rows: int, columns: int, slots: int, sides: int,
     starts: int, GAUSSIAN: tl.constexpr, FEATURES: tl.constexpr, OPTIONAL: tl.constexpr, FROZEN: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -122,4 +122,4 @@ def _exchange(
         i += 1
     tl.debug_barrier()  # Every warp has read the old state.
     tl.store(states + b * rows + k, tl.where(state < columns, state, -1), mask=k < rows)
-    tl.store(restless + b, any_gain > 0)
+    tl.store(can_move + b, any_gain > 0)

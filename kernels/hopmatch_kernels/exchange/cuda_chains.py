@@ -49,17 +49,17 @@ def _add(pointer: tl.tensor, value: tl.tensor, mask: tl.tensor) -> None:
 
 @triton.jit
 def _term(
-    graphs: tl.tuple, i: tl.tensor, slot: tl.tensor, own: tl.tensor, other: tl.tensor, active: tl.tensor,
+    graphs: tl.tuple, i: tl.tensor, slot: tl.tensor, column: tl.tensor, other: tl.tensor, active: tl.tensor,
     GAUSSIAN: tl.constexpr, FEATURES: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """For one edge of row i per lane: what it adds if that row has the column `own` and its neighbour has `other`."""
+    """For one edge of row i per lane: what it adds if that row has `column` and its neighbour has `other`."""
     _, feature, weight, sharpness, table, anchor, columns, slots, sides, starts = graphs
     edge = i * slots + slot
-    line = (slot * sides // slots * starts + own % starts).to(tl.int64) * FEATURES
+    line = (slot * sides // slots * starts + column % starts).to(tl.int64) * FEATURES
     term = tl.zeros(active.shape, tl.float64)
     for f in range(FEATURES):
         value = tl.load(table + (line + f) * columns + other, mask=active, other=0.0)
-        value -= tl.load(anchor + own * FEATURES + f, mask=active, other=0.0)
+        value -= tl.load(anchor + column * FEATURES + f, mask=active, other=0.0)
         wanted = tl.load(feature + edge * FEATURES + f, mask=active, other=0.0)
         term += (value - wanted) * (value - wanted) if GAUSSIAN else value * wanted
     if GAUSSIAN:

@@ -67,9 +67,9 @@ def row_changes(
             j = np.uint64((neuron + 0.5) * per_row)
             if np.int64(j) * (null + 1) + state[j] == neuron:
                 present[state[j]] += cost[entry]
-    own = field[i, old]  # Index -1 is the NULL column.
+    held = field[i, old]  # Index -1 is the NULL column.
     for k in range(null):
-        h, change[k], evicts[k] = holder[k], field[i, k] - own, False
+        h, change[k], evicts[k] = holder[k], field[i, k] - held, False
         if h >= 0 and h != i and change[k] < np.inf:
             change[k] += present[k] - field[h, k]
             swap = field[h, old] + swapped[k]
@@ -81,7 +81,7 @@ def row_changes(
                         swap += cost[entry]
             evicts[k] = optional and field[h, null] < swap
             change[k] += field[h, null] if evicts[k] else swap
-    change[null], evicts[null] = (field[i, null] - own if optional or old < 0 else np.inf), False
+    change[null], evicts[null] = (field[i, null] - held if optional or old < 0 else np.inf), False
 
 
 @helper
@@ -141,12 +141,12 @@ def _send(field: Array, graphs: Graphs, i: int, k: int, sign: float) -> None:
 
 
 @inline
-def _term(graphs: Graphs, i: int, slot: int, own: int, other: int) -> float:
-    """What an edge of row i adds when that row has the column `own` and its neighbour has `other`."""
+def _term(graphs: Graphs, i: int, slot: int, column: int, other: int) -> float:
+    """What an edge of row i adds when that row has `column` and its neighbour has `other`."""
     neighbour, feature, weight, sharpness, table, anchor, gaussian = graphs[:7]
-    lines, total = table[slot * len(table) // neighbour.shape[1], own % table.shape[1]], 0.0
+    lines, total = table[slot * len(table) // neighbour.shape[1], column % table.shape[1]], 0.0
     for f in range(len(lines)):
-        value = lines[f, other] - anchor[own, f]
+        value = lines[f, other] - anchor[column, f]
         total += (value - feature[i, slot, f]) ** 2 if gaussian else value * feature[i, slot, f]
     if not gaussian:
         return total

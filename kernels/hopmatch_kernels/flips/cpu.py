@@ -19,10 +19,10 @@ def anneal(network: Network, chains: Chains, segment: Segment) -> Chains:
 
 
 def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> tuple[Tensor, Tensor, Tensor]:
-    restless, arrays = np.zeros(len(state), bool), tuple(part.numpy() for part in network)
+    can_move, arrays = np.zeros(len(state), bool), tuple(part.numpy() for part in network)
     work = len(state) * network.weight.shape[1]
-    run_parallel(_descend, len(state), work, arrays, state.numpy(), potential.numpy(), step, restless)
-    return state, potential, torch.from_numpy(restless)
+    run_parallel(_descend, len(state), work, arrays, state.numpy(), potential.numpy(), step, can_move)
+    return state, potential, torch.from_numpy(can_move)
 
 
 @inline
@@ -51,7 +51,7 @@ def start_fields(network: Arrays, b: int, state: Array, field: Array) -> float:
 
 
 @kernel
-def _descend(queue: Array, network: Arrays, state: Array, potential: Array, step: float, restless: Array) -> None:
+def _descend(queue: Array, network: Arrays, state: Array, potential: Array, step: float, can_move: Array) -> None:
     start, column, weight, _ = network
     field = np.zeros(state.shape[1] + WORDS)
     for b in draw(queue):
@@ -59,7 +59,7 @@ def _descend(queue: Array, network: Arrays, state: Array, potential: Array, step
         for i in range(state.shape[1]):
             potential[b, i] += step * (field[i] - potential[b, i])
             if field[i] * state[b, i] < -1e-11:
-                restless[b] = True
+                can_move[b] = True
                 if potential[b, i] * state[b, i] < 0:
                     state[b, i] = -state[b, i]
                     send(start, column, weight[b % len(weight)], i, 2.0 * state[b, i], field)

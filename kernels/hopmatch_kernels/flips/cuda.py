@@ -26,11 +26,11 @@ def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> 
     batch, size = state.shape
     if size > MOST_LANES:
         return reference.descend(network, state, potential, step)
-    weight, restless, block = _dense(network), state.new_empty(batch, dtype=torch.bool), block_for(size)
+    weight, can_move, block = _dense(network), state.new_empty(batch, dtype=torch.bool), block_for(size)
     field = state[:, None].double() @ weight + network.bias[:, None]
-    arguments = field, weight, state, potential, restless, step, size, len(weight)
+    arguments = field, weight, state, potential, can_move, step, size, len(weight)
     launch(_descend, batch, *arguments, BLOCK=block, warps=warps_for(block))
-    return state, potential, restless
+    return state, potential, can_move
 
 
 def _dense(network: Network) -> Tensor:
@@ -44,7 +44,7 @@ def _dense(network: Network) -> Tensor:
 
 @kernel
 def _descend(
-    fields: tl.tensor, weight: tl.tensor, states: tl.tensor, potentials: tl.tensor, restless: tl.tensor,
+    fields: tl.tensor, weight: tl.tensor, states: tl.tensor, potentials: tl.tensor, can_move: tl.tensor,
     step: tl.float64, size: int, matrices: int, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     """One program per item, with a lane per neuron. Each field stays as its neuron saw it when its turn came."""
@@ -61,7 +61,7 @@ def _descend(
     tl.debug_barrier()  # Every warp has read what is now overwritten.
     tl.store(states + at, tl.where(unstable & (potential * state < 0), -state, state), mask=inside)
     tl.store(potentials + at, potential, mask=inside)
-    tl.store(restless + b, tl.max(unstable.to(tl.int32), 0) > 0)
+    tl.store(can_move + b, tl.max(unstable.to(tl.int32), 0) > 0)
 
 
 @kernel

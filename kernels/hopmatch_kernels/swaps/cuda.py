@@ -45,9 +45,9 @@ def _swap(
         j = first + tl.arange(0, ROWS)[:, None]
         field = tl.load(fields + j * size + k, mask=(j < size) & (k < size), other=0.0)
         for side in tl.static_range(SIDES):
-            own, other = flow + side * size * size, distance + side * size * size
-            flows = _line(own, rows[0], j, size) - _line(own, rows[1], j, size)
-            field += flows * (_line(other, columns[1], k, size) - _line(other, columns[0], k, size))
+            side_flow, side_distance = flow + side * size * size, distance + side * size * size
+            flows = _line(side_flow, rows[0], j, size) - _line(side_flow, rows[1], j, size)
+            field += flows * (_line(side_distance, columns[1], k, size) - _line(side_distance, columns[0], k, size))
         tl.store(fields + j * size + k, field, mask=(j < size) & (k < size))
         first += ROWS
     tl.debug_barrier()
@@ -70,7 +70,7 @@ def _anneal_swaps(
     energy, lowest, temperature = tl.load(energies + chain), tl.load(lowests + chain), tl.load(temperatures + chain)
     best = tl.where(energy < lowest, state, tl.load(bests + chain * size + k, mask=k < size, other=0))
     lowest, random = tl.minimum(energy, lowest), first_random(seed, chain)
-    own, wanted = _line(fields, k, state, size), rate * tl.sum(free.to(tl.float64), 0)
+    present, wanted = _line(fields, k, state, size), rate * tl.sum(free.to(tl.float64), 0)
     while sweeps > 0:
         uphill, i = 0, tl.min(tl.where(free, k, size), 0)
         while i < size:
@@ -80,7 +80,7 @@ def _anneal_swaps(
             if SIDES == 2:
                 flows += _line(flow + size * size, i, k, size)
                 apart += _line(distance + size * size, a, state, size)
-            change = (row - value_at(own, k == i)) + (column - own) + flows * apart
+            change = (row - value_at(present, k == i)) + (column - present) + flows * apart
             random, offset = next_offset(random)
             shaken = change - tl.load(noise + offset + k, mask=k < size, other=0.0) * temperature.to(tl.float32)
             h = tl.argmin(tl.where(free, shaken, float("inf")), 0).to(tl.int32)
@@ -90,7 +90,7 @@ def _anneal_swaps(
                 energy += step
                 _swap(fields, flow, distance, (i, h), (a, c), size, SIDES, BLOCK, ROWS)
                 state = tl.where(k == i, c, tl.where(k == h, a, state))
-                own = _line(fields, k, state, size)
+                present = _line(fields, k, state, size)
                 best, lowest = tl.where(energy < lowest, state, best), tl.minimum(energy, lowest)
             i = tl.min(tl.where(free & (k > i), k, size), 0)
         temperature, wanted, sweeps = steered(temperature, gain, wanted, uphill), wanted * decay, sweeps - 1

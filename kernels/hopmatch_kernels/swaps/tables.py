@@ -4,13 +4,15 @@ They are indexed by rows on both axes: `field[i, h]` is row i's cost in the colu
 some lines, with an entry for each row.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hopmatch_kernels.numba_tools import Array, helper, inline
 from hopmatch_kernels.numba_tools import vector as v
-from hopmatch_kernels.numba_tools.vector import WORDS
+from hopmatch_kernels.numba_tools.vector import WORDS, Lanes
 
-BARRED, OWN, COLUMN, CHANGE, STEP = range(5)  # The lines. BARRED is infinite for held rows and for padding.
+BARRED, PRESENT, COLUMN, CHANGE, STEP = range(5)  # The lines. BARRED is infinite for held rows and for padding.
 LINES = 5
 
 
@@ -55,7 +57,7 @@ def start_lines(tables: Array, lines: Array, held: Array) -> int:
     for h in range(tables.shape[2]):
         is_free = h < size and not held[h]
         lines[BARRED, h] = 0 if is_free else np.inf
-        lines[OWN, h] = tables[0, h, h] if h < size else 0
+        lines[PRESENT, h] = tables[0, h, h] if h < size else 0
         lines[COLUMN, h] = 0
         free += is_free
     return free
@@ -65,7 +67,7 @@ def start_lines(tables: Array, lines: Array, held: Array) -> int:
 def choose(tables: Array, lines: Array, i: int, noise: Array, temperature: float) -> int:
     """Fill CHANGE with what each swap of row i costs, and return the partner whose cost less its noise is lowest."""
     size, sides = tables.shape[1], len(tables) // 2 - 1
-    field, own, column = tables[0], lines[OWN], lines[COLUMN]
+    field, present, column = tables[0], lines[PRESENT], lines[COLUMN]
     for h in range(size):
         column[h] = field[h, i]
     least, choice = v.splat(np.float32(np.inf), WORDS), v.splat(np.int32(i), WORDS)
@@ -73,20 +75,26 @@ def choose(tables: Array, lines: Array, i: int, noise: Array, temperature: float
         apart = v.load(tables[2 + sides, i], at, WORDS)
         if sides == 2:
             apart += v.load(tables[5, i], at, WORDS)
-        delta = (v.load(field[i], at, WORDS) - own[i]) + (v.load(column, at, WORDS) - v.load(own, at, WORDS))
+        delta = (v.load(field[i], at, WORDS) - present[i]) + (v.load(column, at, WORDS) - v.load(present, at, WORDS))
         delta += v.load(tables[1, i], at, WORDS) * apart + v.load(lines[BARRED], at, WORDS)
         v.store(lines[CHANGE], at, delta)
         delta -= v.load(noise, at, WORDS) * temperature
         choice = v.where(delta < least, v.lane_numbers(np.int32, WORDS) + at, choice)
         least = v.minimum(delta, least)
-    return np.int64(v.lowest(v.where(least == v.lowest(least), choice, size)))  # type: ignore[return-value]
+    return first_lowest(least, choice, size)
+
+
+@inline
+def first_lowest(least: Lanes, choice: Lanes, size: int) -> Any:
+    """The first of the choices in the lanes where `least` is lowest, as an int64."""
+    return np.int64(v.lowest(v.where(least == v.lowest(least), choice, size)))
 
 
 @helper
 def swap(tables: Array, lines: Array, state: Array, i: int, h: int) -> None:
     """Let rows i and h give their columns to each other."""
     size, pitch, sides = tables.shape[1], tables.shape[2], len(tables) // 2 - 1
-    field, own, step = tables[0], lines[OWN], lines[STEP]
+    field, present, step = tables[0], lines[PRESENT], lines[STEP]
     for side in range(sides):  # Columns of one side are rows of the other.
         flow, distance = tables[2 + side], tables[2 + sides + side]
         for at in range(0, pitch, WORDS):
@@ -100,5 +108,5 @@ def swap(tables: Array, lines: Array, state: Array, i: int, h: int) -> None:
             distance[j, i], distance[j, h] = distance[j, h], distance[j, i]
     for j in range(size):
         field[j, i], field[j, h] = field[j, h], field[j, i]
-        own[j] = field[j, j]
+        present[j] = field[j, j]
     state[i], state[h] = state[h], state[i]

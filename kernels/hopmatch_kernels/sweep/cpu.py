@@ -32,13 +32,13 @@ def sweep(
         source = cost.numpy(), coupling.smoothness.numpy(), potentials.numpy(), np.float32(1 - step), np.float32(step)
     table = _link_costs(coupling.truncation, coupling.full_weight, v.round_up(labels, BYTES), dtype)
     links = np.array(coupling.offsets, np.int64).reshape(-1, 2), coupling.guide.numpy(), coupling.full_weight, dissent
-    restless = np.zeros(batch, bool)
+    can_move = np.zeros(batch, bool)
     rows, columns = colour_period(coupling.offsets)
     work = state.numel() * (4 + labels * table.itemsize / 8) / (rows * columns)
     for y, x in product(range(rows), range(columns)):
         items = batch * -(-len(range(y, height, rows)) // _ROWS)
-        run_parallel(run, items, work, *source, links, table, (y, x, rows, columns), state.numpy(), restless)
-    return torch.from_numpy(restless)
+        run_parallel(run, items, work, *source, links, table, (y, x, rows, columns), state.numpy(), can_move)
+    return torch.from_numpy(can_move)
 
 
 @lru_cache(maxsize=8)
@@ -90,7 +90,7 @@ def _survey(state: Array, links: Links, colour: Colour, b: int, y: int, x: int, 
 @kernel
 def _sweep_census(
     queue: Array, own: Array, other: Array, terms: Terms, links: Links, table: Array, colour: Colour,
-    state: Array, restless: Array,
+    state: Array, can_move: Array,
 ) -> None:  # fmt: skip
     height, width = state.shape[1:]
     depth = table.shape[1] // 2
@@ -106,7 +106,7 @@ def _sweep_census(
                 if active:
                     changed |= _update_census(own[b, y], planes, terms, table, starts, x, active, fields, state[b, y])
         if changed:  # Once per item, since all threads write to the same cache line.
-            restless[b] = True
+            can_move[b] = True
 
 
 @helper
@@ -135,7 +135,7 @@ def _update_census(
 @kernel
 def _sweep_dense(
     queue: Array, cost: Array, smoothness: Array, potential: Array, keep: float, step: float,
-    links: Links, table: Array, colour: Colour, state: Array, restless: Array,
+    links: Links, table: Array, colour: Colour, state: Array, can_move: Array,
 ) -> None:  # fmt: skip
     height, width = state.shape[1:]
     depth = table.shape[1] // 2
@@ -151,7 +151,7 @@ def _sweep_dense(
                 if active:
                     changed |= _update_dense(neurons, table, starts, x, active, scratch, state[b, y])
         if changed:
-            restless[b] = True
+            can_move[b] = True
 
 
 @helper
@@ -160,7 +160,7 @@ def _update_dense(
     scratch: Array, state: Array,
 ) -> bool:  # fmt: skip
     cost, smoothness, potential, keep, step = neurons
-    fields, drives, restless = scratch[0], scratch[1], False
+    fields, drives, can_move = scratch[0], scratch[1], False
     while active:
         lane, active = v.first_bit(active), active & (active - 1)
         lowest_field = lowest_drive = v.splat(np.float32(np.inf), WORDS)
@@ -177,9 +177,9 @@ def _update_dense(
             lowest_field, lowest_drive = v.minimum(lowest_field, field), v.minimum(lowest_drive, drive)
         present = fields[state[x + lane]]
         if v.lowest(lowest_field) < present:
-            restless, least, best = True, v.lowest(lowest_drive), 0
+            can_move, least, best = True, v.lowest(lowest_drive), 0
             while drives[best] > least:
                 best += 1
             if fields[best] < present:
                 state[x + lane] = best
-    return restless
+    return can_move

@@ -22,7 +22,7 @@ def sweep(
     cost: Tensor | Census, coupling: Coupling, state: Tensor, potential: Tensor | None, step: float, dissent: int
 ) -> Tensor:
     batch, height, width = state.shape
-    restless = torch.zeros(batch, dtype=torch.int32, device=state.device)
+    can_move = torch.zeros(batch, dtype=torch.int32, device=state.device)
     is_census = isinstance(cost, Census)
     source = cost if isinstance(cost, Census) else Census(cost, cost, 0, 0, cost.shape[3], 0, 0)
     block = block_for(source.labels)
@@ -36,11 +36,11 @@ def sweep(
         launch(
             _sweep, batch * counts[0] * triton.cdiv(counts[1], _SPAN),
             *source, potential, 1 - step, step, coupling.smoothness, coupling.guide, coupling.truncation,
-            coupling.full_weight, dissent, state, restless, height, width, y, x, *counts, table, len(coupling.offsets),
+            coupling.full_weight, dissent, state, can_move, height, width, y, x, *counts, table, len(coupling.offsets),
             OFFSETS=unrolled, ROWS=rows, COLUMNS=columns, BANDS=coupling.guide.shape[1],
             CENSUS=is_census, SPAN=_SPAN, LABELS=block, warps=warps_for(block),
         )  # fmt: skip
-    return restless > 0
+    return can_move > 0
 
 
 @lru_cache(maxsize=8)
@@ -100,7 +100,7 @@ def _pull_by_table(
 def _sweep(
     own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
     potential: tl.tensor, keep: float, step: float, smoothness: tl.tensor, guide: tl.tensor, truncation: int,
-    full_weight: int, dissent: int, state: tl.tensor, restless: tl.tensor, height: int, width: int,
+    full_weight: int, dissent: int, state: tl.tensor, can_move: tl.tensor, height: int, width: int,
     first_row: int, first_column: int, rows: int, columns: int, table: tl.tensor, link_count: int,
     OFFSETS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, BANDS: tl.constexpr, CENSUS: tl.constexpr,
     SPAN: tl.constexpr, LABELS: tl.constexpr,
@@ -156,4 +156,4 @@ def _sweep(
     if moved > 0:
         tl.debug_barrier()  # Every warp has read the old winners.
         tl.store(state + line + xs, winners.to(tl.int16), mask=xs < width)
-        tl.store(restless + b, 1)
+        tl.store(can_move + b, 1)

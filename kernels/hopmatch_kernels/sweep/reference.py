@@ -16,7 +16,7 @@ def sweep(
 ) -> Tensor:
     costs = volume(cost, 1) if isinstance(cost, Census) else cost
     rows, columns = colour_period(coupling.offsets)
-    restless = torch.zeros(len(state), dtype=torch.bool, device=state.device)
+    can_move = torch.zeros(len(state), dtype=torch.bool, device=state.device)
     for y, x in product(range(rows), range(columns)):
         colour = slice(None), slice(y, None, rows), slice(x, None, columns)
         dissenters = torch.zeros_like(state)
@@ -28,9 +28,9 @@ def sweep(
             drive = torch.where(active[..., None], potential[colour] * (1 - step) + inputs * step, potential[colour])
             potential[colour] = drive
         present, best = inputs.gather(-1, state[colour].long()[..., None]), drive.argmin(-1, keepdim=True)
-        restless |= (active & (inputs < present).any(-1)).flatten(1).any(1)
+        can_move |= (active & (inputs < present).any(-1)).flatten(1).any(1)
         state[colour] = torch.where(active & (inputs.gather(-1, best) < present)[..., 0], best[..., 0], state[colour])
-    return restless
+    return can_move
 
 
 def field(cost: Tensor, coupling: Coupling, state: Tensor, pixels: Pixels) -> Tensor:
