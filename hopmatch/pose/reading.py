@@ -80,8 +80,7 @@ class Reader:
         scene = search.scene
         best = int(search.verdicts.best[0])
         evidence = search.verdicts.evidence[0].clip(min=0)
-        run = search.run_of(0, best)[0]
-        run.energy.boundary = self.boundary
+        run = search.run_of(0, best)[0].for_caller(self.boundary)
         if not search.has_pose:
             return self.nothing(float(evidence[best]) if search.verdicts.is_allowed[0, best] else 0.0, run)
 

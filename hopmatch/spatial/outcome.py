@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from hopmatch._arrays import Array, Boundary, Floats
-from hopmatch.energies.candidates import CandidateEnergy
+from hopmatch.energies.matching.candidates import CandidateEnergy
 from hopmatch.solvers.loop import Run
 from hopmatch.solvers.solution import Solution
 from hopmatch.spatial.search import Search
@@ -189,8 +189,7 @@ class Outcome:
         """The last networks of the attempt that gave the answer."""
         run = self.run_of(at)[0]
         if run not in self._solutions:
-            run.energy.boundary = self.boundary
-            self._solutions[run] = run.solution()
+            self._solutions[run] = run.for_caller(self.boundary).solution()
         return self._solutions[run]
 
     def give(self, array: NDArray[Any]) -> Array:

@@ -46,10 +46,10 @@ def test_sweeps_descend_to_a_local_minimum(axes, frames):
     states = random_states(neurons, 3)
     energies = [[energy(neurons, item, states[item]) for item in range(3)]]
     for _ in range(20):
-        restless = links.sweep(neurons, LINKS, states, 1)
+        can_move = links.sweep(neurons, LINKS, states, 1)
         energies.append([energy(neurons, item, states[item]) for item in range(3)])
-        assert_array_equal(np.sign(np.subtract(*energies[-2:])), restless)
-        if not restless.any():
+        assert_array_equal(np.sign(np.subtract(*energies[-2:])), can_move)
+        if not can_move.any():
             break
     assert len(energies) > 3
 

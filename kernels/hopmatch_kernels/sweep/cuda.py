@@ -145,7 +145,7 @@ def _best_under_tents(
 def _sweep(
     own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
     potential: tl.tensor, keep: float, step: float, smoothness: tl.tensor, guide: tl.tensor, truncation: int,
-    full_weight: int, dissent: int, state: tl.tensor, restless: tl.tensor, moved_first: tl.tensor,
+    full_weight: int, dissent: int, state: tl.tensor, can_move: tl.tensor, moved_first: tl.tensor,
     height: int, width: int, first_row: int, first_column: int, rows: int, columns: int, table: tl.tensor,
     link_count: int, OFFSETS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, BANDS: tl.constexpr,
     CENSUS: tl.constexpr, TENT: tl.constexpr, LABELS: tl.constexpr,
@@ -154,7 +154,7 @@ def _sweep(
 
     It reads winners of other colours and of its own pixels, and writes only the latter, once, at its end.
     The links' (dy, dx) are either in OFFSETS, and then their winners stay in registers, or in `table`.
-    The first colour clears `restless`, which saves a launch, and leaves its own moves for the next to report.
+    The first colour clears `can_move`, which saves a launch, and leaves its own moves for the next to report.
     """
     b = (tl.program_id(0) // (rows * columns)).to(tl.int64)
     top = first_row + tl.program_id(0) // columns % rows * (TILE_ROWS * ROWS)
@@ -165,10 +165,10 @@ def _sweep(
     is_first = first_row + first_column == 0
     moved_first += tl.program_id(0)
     if is_first:
-        tl.store(restless + b, False)
+        tl.store(can_move + b, False)
         tl.store(moved_first, False)
     elif tl.load(moved_first):
-        tl.store(restless + b, True)
+        tl.store(can_move + b, True)
     view = (state + b * height * width, guide + b * BANDS * height * width, height, width, full_weight)
     state += (b * height + ys) * width + xs
     winners = tl.load(state, mask=inside, other=0).to(tl.int32)
@@ -229,4 +229,4 @@ def _sweep(
         tl.debug_barrier()  # Every warp has read the old winners.
         tl.store(state, winners.to(tl.int16), mask=inside)
         tl.store(moved_first, True, mask=is_first)
-        tl.store(restless + b, True, mask=first_row + first_column > 0)
+        tl.store(can_move + b, True, mask=first_row + first_column > 0)
