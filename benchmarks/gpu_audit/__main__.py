@@ -49,7 +49,8 @@ def spatial_tasks() -> Tasks:
     scenes = [case.scene for case in mosaics]
     models = [case.model for case in mosaics]
     yield "surfaces, 16 pairs of 30, with confidence", lambda: hm.match_surfaces(scenes, models)[0].confidence
-    cloud, shot = points.clustered(200, 0), poses.generated(20, 0)
+    cloud = points.clustered(200, 0)
+    shot = poses.generated(20, 0)
     patch = points.patch(np.random.default_rng(0).random((1000, 2)), 0)
     yield "points, 200", partial(hm.match_points, torch.tensor(cloud.first), torch.tensor(cloud.second), cloud.noise)
     yield "locate, 16 in 1,000", partial(hm.locate, torch.tensor(patch.first), torch.tensor(patch.second), patch.noise)

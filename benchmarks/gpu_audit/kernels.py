@@ -27,7 +27,9 @@ class Launch:
     @staticmethod
     def of(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> "Launch":
         values = dict(zip(function.arg_names, args, strict=False)) | options
-        signature = tuple((own.name, _type_of(own, values[own.name])) for own in function.params)
+        signature = tuple(
+            (parameter.name, _type_of(parameter, values[parameter.name])) for parameter in function.params
+        )
         constants = tuple((name, values[name]) for name, kind in signature if kind == "constexpr")
         usage = _usage(function, signature, constants, options["num_warps"])
         return Launch(function.__name__, *zip(*usage, strict=True))

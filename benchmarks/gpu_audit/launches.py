@@ -16,7 +16,8 @@ from hopmatch_kernels import backends
 
 def launches_of(task: Callable[[], Any]) -> list[Launch]:
     """The Triton launches of `task`, compiled but not run."""
-    launches, implementation = [], backends.implementation
+    launches = []
+    implementation = backends.implementation
 
     def compile_instead(function: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> None:
         launches.append(Launch.of(function, args, options))

@@ -37,7 +37,8 @@ def openjij(path: Path) -> Attempt:
     from openjij import BinaryQuadraticModel, SASampler
 
     couplings, offset = _cut(path)
-    model, sampler = BinaryQuadraticModel({}, couplings, "SPIN", sparse=True), SASampler()
+    model = BinaryQuadraticModel({}, couplings, "SPIN", sparse=True)
+    sampler = SASampler()
     return lambda sweeps, seed: sampler.sample(model, num_sweeps=sweeps, seed=seed + 1).first.energy + offset
 
 
@@ -45,7 +46,8 @@ def dwave_annealing(path: Path) -> Attempt:
     """Its range of temperatures is worked out once, and not timed."""
     from dwave.samplers import SimulatedAnnealingSampler
 
-    model, sampler = _dimod_model(path), SimulatedAnnealingSampler()
+    model = _dimod_model(path)
+    sampler = SimulatedAnnealingSampler()
     betas = sampler.sample(model, num_sweeps=1).info["beta_range"]
     return lambda sweeps, seed: sampler.sample(model, beta_range=betas, num_sweeps=sweeps, seed=seed).first.energy
 
@@ -53,7 +55,8 @@ def dwave_annealing(path: Path) -> Attempt:
 def dwave_tabu(path: Path) -> Attempt:
     from dwave.samplers import TabuSampler
 
-    model, sampler = _dimod_model(path), TabuSampler()
+    model = _dimod_model(path)
+    sampler = TabuSampler()
     return lambda sweeps, seed: sampler.sample(model, timeout=max(1, sweeps // 64), seed=seed).first.energy
 
 

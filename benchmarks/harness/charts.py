@@ -14,11 +14,11 @@ def sweep(rows: list[Row], unit: str) -> str:
     """Time against size for each contender, with the exponent by which its last step grows."""
     figure = Figure((8.5, 3.6), layout="constrained")
     axes = figure.subplots()
-    for name, own in grouped((row for row in rows if row.median), lambda row: row.contender).items():
-        sizes, times = np.array([(row.size, row.median) for row in own], float).T
-        if len(own) > 1:
+    for name, members in grouped((row for row in rows if row.median), lambda row: row.contender).items():
+        sizes, times = np.array([(row.size, row.median) for row in members], float).T
+        if len(members) > 1:
             name += f" (grows as size^{np.log(times[-1] / times[-2]) / np.log(sizes[-1] / sizes[-2]):.2f})"
-        axes.loglog(sizes, times * 1e3, "o--" if own[0].role == "peer" else "o-", label=name)
+        axes.loglog(sizes, times * 1e3, "o--" if members[0].role == "peer" else "o-", label=name)
     axes.set(xlabel=unit, ylabel="milliseconds")
     return _svg(figure, axes)
 

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-_ITERATIONS, _CONFIDENCE = 100_000, 0.999
-_PLANE_PIXELS, _LINE_PIXELS = 3.0, 2.0
+_ITERATIONS = 100_000
+_CONFIDENCE = 0.999
+_PLANE_PIXELS = 3.0
+_LINE_PIXELS = 2.0
 
 
 def inliers(first: NDArray[Any], second: NDArray[Any], is_planar: bool) -> NDArray[np.bool_]:

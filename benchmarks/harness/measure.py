@@ -35,9 +35,13 @@ def measure(suite: str, case: Case, failed: dict[str, str], watch: Watch, budget
 
 class _Entry:
     def __init__(self, suite: str, case: Case, contender: Contender, problem: str | None, watch: Watch) -> None:
-        self.contender, self.seeds, self.watch = contender, case.seeds, watch
+        self.contender = contender
+        self.seeds = case.seeds
+        self.watch = watch
         self.row = Row(suite, case.group, case.name, contender.name, contender.role, contender.device, case.size)
-        self.row.target, self.row.traffic, self.row.problem = case.target, contender.traffic, problem
+        self.row.target = case.target
+        self.row.traffic = contender.traffic
+        self.row.problem = problem
         self.times: list[float] = []
         self.scores: list[dict[str, float]] = []
         self.call: Call
@@ -73,7 +77,8 @@ class _Entry:
     def finish(self) -> Row:
         if not self.row.problem:
             low, self.row.median, high = np.quantile(self.times, [0.25, 0.5, 0.75]).tolist()
-            self.row.quartiles, self.row.repeats = (low, high), len(self.times)
+            self.row.quartiles = low, high
+            self.row.repeats = len(self.times)
             for name in self.scores[0]:
                 known = [score[name] for score in self.scores if np.isfinite(score[name])]
                 self.row.quality[name] = float(np.mean(known)) if known else None

@@ -32,7 +32,8 @@ def render(results: Results, about: dict[str, str], changed: Table | None) -> st
 
 
 def _body(results: Results, about: dict[str, str], changed: Table | None) -> Iterator[str]:
-    machine, wrong = results.machine, [check for check in results.checks if not check["passed"]]
+    machine = results.machine
+    wrong = [check for check in results.checks if not check["passed"]]
     yield "<h1>hopmatch benchmarks</h1>"
     if not results.complete:
         yield '<p class="loss">This run did not finish. It shows what was measured until then.</p>'
@@ -53,9 +54,9 @@ def _body(results: Results, about: dict[str, str], changed: Table | None) -> Ite
         yield f"<details><summary>The cases with the least speed-up</summary>{_table(worst)}</details>"
     for suite, rows in grouped(results.rows, lambda row: row.suite).items():
         yield f'<h2>{escape(suite)}</h2><p class="note">{escape(about.get(suite, ""))}</p>'
-        for group, own in grouped(rows, lambda row: row.group).items():
+        for group, members in grouped(rows, lambda row: row.group).items():
             yield f"<h3>{escape(group)}</h3>"
-            yield from _group(own, results)
+            yield from _group(members, results)
 
 
 def _group(rows: list[Row], results: Results) -> Iterator[str]:
@@ -83,7 +84,8 @@ def _group(rows: list[Row], results: Results) -> Iterator[str]:
         ]
     ]
     for row in rows:
-        ratio, bandwidth = lead(row, rows), results.machine["devices"][row.device]["bandwidth"]
+        ratio = lead(row, rows)
+        bandwidth = results.machine["devices"][row.device]["bandwidth"]
         table.append([
             row.case, row.contender, row.problem or duration(row.median),
             " to ".join(map(duration, row.quartiles or ())), f"{ratio:.2f}x" if ratio and row.role == "ours" else "",
@@ -98,11 +100,11 @@ def overtaking(rows: list[Row]) -> Iterator[str]:
     """For each accelerator on a sweep: from which case on it is faster than hopmatch on the CPU, transfers included."""
     ours = grouped((row for row in rows if row.role == "ours" and row.median), lambda row: row.device)
     on_cpu = {row.case: row.median or 0 for row in ours.pop("cpu", [])}
-    for device, own in ours.items():
+    for device, members in ours.items():
         behind = [
-            at for at, row in enumerate(own) if (row.median or 0) + (row.transfer or 0) >= on_cpu.get(row.case, 1e9)
+            at for at, row in enumerate(members) if (row.median or 0) + (row.transfer or 0) >= on_cpu.get(row.case, 1e9)
         ]
-        ahead = own[max(behind, default=-1) + 1 :]
+        ahead = members[max(behind, default=-1) + 1 :]
         outcome = f"overtakes the CPU from {ahead[0].case} on" if ahead else "does not overtake the CPU on this sweep"
         yield f"With its transfers, {device} {outcome}."
 

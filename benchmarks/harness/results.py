@@ -63,11 +63,12 @@ def lead(row: Row, rows: list[Row]) -> float | None:
 
 def summary(rows: list[Row], roles: Iterable[str] = ("ours", "peer", "stage")) -> Table:
     """A line per contender of one group: the geometric mean of its times and leads, and its mean quality."""
-    table, cases = [["", "time", "speed-up", "quality"]], len({row.case for row in rows})
-    for name, own in grouped((row for row in rows if row.role in roles), lambda row: row.contender).items():
-        timed = [row for row in own if row.median]
+    table = [["", "time", "speed-up", "quality"]]
+    cases = len({row.case for row in rows})
+    for name, members in grouped((row for row in rows if row.role in roles), lambda row: row.contender).items():
+        timed = [row for row in members if row.median]
         if not timed:
-            table.append([name, "", "", str(own[0].problem)])
+            table.append([name, "", "", str(members[0].problem)])
             continue
         leads = [ratio for row in timed if row.role == "ours" and (ratio := lead(row, rows))]
         speed = f"{geometric_mean(leads):.2f}x" if leads else ""

@@ -15,8 +15,10 @@ from hopmatch.io.files import replacing
 
 def run(modules: list[str], settings: Settings, out: Path, old: Results | None, command: str) -> int:
     """Run the suites in `modules` and write to `out`. Returns the exit code."""
-    started, suites = time.perf_counter(), {module.rpartition(".")[2]: import_module(module) for module in modules}
-    results, code = Results(machine.describe(settings.devices), command), 0
+    started = time.perf_counter()
+    suites = {module.rpartition(".")[2]: import_module(module) for module in modules}
+    results = Results(machine.describe(settings.devices), command)
+    code = 0
 
     def progress(suite: str, text: str) -> None:
         place = f"{list(suites).index(suite) + 1}/{len(suites)}"

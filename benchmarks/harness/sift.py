@@ -34,14 +34,16 @@ def putative(first: Array, second: Array) -> tuple[Array, Array]:
 
     cv2.setNumThreads(torch.get_num_threads())
     sift = cv2.SIFT.create()
-    own, own_descriptors = sift.detectAndCompute(cv2.cvtColor(first, cv2.COLOR_RGB2GRAY), None)
+    keypoints, descriptors = sift.detectAndCompute(cv2.cvtColor(first, cv2.COLOR_RGB2GRAY), None)
     other, other_descriptors = sift.detectAndCompute(cv2.cvtColor(second, cv2.COLOR_RGB2GRAY), None)
-    if min(len(own), len(other)) < 2:
+    if min(len(keypoints), len(other)) < 2:
         return np.empty((0, 2)), np.empty((0, 2))
-    matcher = cv2.FlannBasedMatcher() if len(own) > 1000 else cv2.BFMatcher()  # Whichever is faster.
-    nearest = matcher.knnMatch(own_descriptors, other_descriptors, 2)
+    matcher = cv2.FlannBasedMatcher() if len(keypoints) > 1000 else cv2.BFMatcher()  # Whichever is faster.
+    nearest = matcher.knnMatch(descriptors, other_descriptors, 2)
     kept = [best for best, rival in nearest if best.distance < _RATIO * rival.distance]
-    return np.array([own[match.queryIdx].pt for match in kept]), np.array([other[match.trainIdx].pt for match in kept])
+    return np.array([keypoints[match.queryIdx].pt for match in kept]), np.array(
+        [other[match.trainIdx].pt for match in kept]
+    )
 
 
 def by_overlap(pair: Segmented, source: Array, target: Array) -> Array:

@@ -23,7 +23,8 @@ def supervise(modules: list[str], settings: Settings) -> Iterator[CaseKey | list
     failed: dict[CaseKey, dict[str, str]] = {}
     while modules:
         # Who is running, and since when. Shared memory, because a message would wake this process during a timing.
-        running, since = context.RawArray("c", 256), context.RawValue("d", 0)
+        running = context.RawArray("c", 256)
+        since = context.RawValue("d", 0)
         receiver, sender = context.Pipe(duplex=False)
         worker = context.Process(target=_work, args=(modules, settings, done, failed, sender, running, since))
         worker.start()
@@ -75,7 +76,8 @@ def _work(
 
     @contextmanager
     def watch(contender: str) -> Iterator[None]:
-        running.value, since.value = contender.encode()[:255], time.time()
+        running.value = contender.encode()[:255]
+        since.value = time.time()
         try:
             yield
         finally:

@@ -25,7 +25,8 @@ def generated_qap(folder: Path, size: int) -> Path:
 
 
 def generated_cut(folder: Path, nodes: int) -> Path:
-    path, ends = folder / f"random{nodes}", np.random.default_rng(nodes).integers(1, nodes + 1, (5 * nodes, 2))
+    path = folder / f"random{nodes}"
+    ends = np.random.default_rng(nodes).integers(1, nodes + 1, (5 * nodes, 2))
     ends = np.unique(np.sort(ends[ends[:, 0] != ends[:, 1]], 1), axis=0)
     np.savetxt(path, np.c_[ends, np.ones(len(ends))], "%d", header=f"{nodes} {len(ends)}", comments="")
     return path
@@ -43,10 +44,13 @@ def house_pairs(folder: Path, into: Path, step: int) -> Iterator[tuple[Path, flo
 
 def write_landmarks(path: Path, first: Any, second: Any) -> Path:
     """Each pair of Delaunay edges costs -exp(-(d1 - d2)^2 / 2500)."""
-    (own, own_length), (other, other_length), columns = _edges(first), _edges(second), len(second)
-    other, other_length = np.r_[other, other[:, ::-1]], np.tile(other_length, 2)
-    ends = (own[:, None] * columns + other).reshape(-1, 2)
-    costs = -np.exp(-((own_length[:, None] - other_length) ** 2) / 2500).ravel()
+    edges, edge_length = _edges(first)
+    other, other_length = _edges(second)
+    columns = len(second)
+    other = np.r_[other, other[:, ::-1]]
+    other_length = np.tile(other_length, 2)
+    ends = (edges[:, None] * columns + other).reshape(-1, 2)
+    costs = -np.exp(-((edge_length[:, None] - other_length) ** 2) / 2500).ravel()
     lines = [f"p {len(first)} {columns} {len(first) * columns} {len(costs)}"]
     lines += [f"a {at} {at // columns} {at % columns} 0" for at in range(len(first) * columns)]
     path.write_text(
@@ -70,7 +74,8 @@ def clustered_qap(sizes: tuple[int, int, int], seed: int) -> Any:
     `sizes` are the number of groups, the clusters in a group and the items in a cluster. Flows thin out and distances
     grow from one level to the next. The two then change places on every other entry, and both are shuffled.
     """
-    random, size = np.random.default_rng(seed), int(np.prod(sizes))
+    random = np.random.default_rng(seed)
+    size = int(np.prod(sizes))
     items = np.arange(size)
     cluster = items // sizes[2]
     group = cluster // sizes[1]
@@ -90,12 +95,14 @@ def clustered_qap(sizes: tuple[int, int, int], seed: int) -> Any:
 def knapsack(items: int, seed: int) -> tuple[Any, float]:
     """A QUBO over the items and the bits of the unused capacity, and its minimum by dynamic programming."""
     random = np.random.default_rng(seed)
-    weights, values = random.integers(5, 40, items), random.integers(10, 100, items)
+    weights = random.integers(5, 40, items)
+    values = random.integers(10, 100, items)
     capacity = int(weights.sum()) // 2
     best = np.zeros(capacity + 1)
     for weight, value in zip(weights, values, strict=True):
         best[weight:] = np.maximum(best[weight:], best[:-weight] + value)
-    loads, penalty = np.r_[weights, 2 ** np.arange(capacity.bit_length())], values.max() + 1.0
+    loads = np.r_[weights, 2 ** np.arange(capacity.bit_length())]
+    penalty = values.max() + 1.0
     matrix = penalty * (np.outer(loads, loads) - np.diag(2 * capacity * loads))
     matrix[range(items), range(items)] -= values
     return matrix, -best[-1] - penalty * capacity**2

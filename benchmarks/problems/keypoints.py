@@ -31,12 +31,12 @@ class Case:
         import cv2
 
         sift = cv2.SIFT.create(_MOST_POINTS)
-        own, own_descriptors = sift.detectAndCompute(cv2.cvtColor(views.first, cv2.COLOR_RGB2GRAY), None)
+        keypoints, descriptors = sift.detectAndCompute(cv2.cvtColor(views.first, cv2.COLOR_RGB2GRAY), None)
         other, other_descriptors = sift.detectAndCompute(cv2.cvtColor(views.second, cv2.COLOR_RGB2GRAY), None)
-        first, second = (np.array([key.pt for key in keys]) for keys in (own, other))
+        first, second = (np.array([key.pt for key in keys]) for keys in (keypoints, other))
         order = int(views.is_planar)  # Depths are not blended across an edge.
         target = [map_coordinates(views.target[..., axis], first.T[::-1], order=order) for axis in (0, 1)]
-        return Case(first, second, (own_descriptors, other_descriptors), np.transpose(target), views.is_planar)
+        return Case(first, second, (descriptors, other_descriptors), np.transpose(target), views.is_planar)
 
     def score(self, assignment: Array) -> dict[str, float]:
         """Of (n,) partners or -1. Matches whose truth is unknown do not count."""

@@ -35,7 +35,8 @@ class Case:
 
 def cars(path: Path, outliers: int) -> list[Case]:
     """From a table of pair, side, landmark, x and y, with up to so many of its outliers a side."""
-    table, random = np.loadtxt(path, delimiter=",", skiprows=1), np.random.default_rng(0)
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    random = np.random.default_rng(0)
 
     def marks(pair: float, side: int) -> Array:
         rows = table[(table[:, 0] == pair) & (table[:, 1] == side), 2:]
@@ -46,7 +47,8 @@ def cars(path: Path, outliers: int) -> list[Case]:
 
 def houses(path: Path) -> list[Case]:
     """Frames that are far apart, from a table of frame, landmark, x and y."""
-    table, random = np.loadtxt(path, delimiter=",", skiprows=1), np.random.default_rng(0)
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    random = np.random.default_rng(0)
     frames = [table[table[:, 0] == frame, 1:] for frame in np.unique(table[:, 0])]
     starts = [(start, gap) for gap in _GAPS for start in range(0, len(frames) - gap, _FRAME_STEP)]
     return [Case.of(frames[start], frames[start + gap], random) for start, gap in starts]

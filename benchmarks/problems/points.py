@@ -23,7 +23,8 @@ def clustered(
     count: int, seed: int, axes: int = 2, outliers: float = 0.4, noise: float = 1.0, scaled: bool = True
 ) -> Case:
     """`count` points a side in clumps of 50 that keep their density as the count grows. Outliers share the clumps."""
-    random, shared = np.random.default_rng(seed), round(count * (1 - outliers))
+    random = np.random.default_rng(seed)
+    shared = round(count * (1 - outliers))
     side = 700 * (count / 200) ** (1 / axes) / (axes - 1) ** 1.5
     centres = random.uniform(0, side, (max(3, count // 50), axes))
     points = random.choice(centres, 2 * count - shared) + random.normal(0, 45 / (axes - 1), (2 * count - shared, axes))
@@ -42,13 +43,17 @@ def patch(reference: NDArray[Any], seed: int, present: bool = True) -> Case:
     random = np.random.default_rng(seed)
     near = np.argsort(np.hypot(*(reference - random.choice(reference)).T))[:16]
     low, high = reference[near].min(0), reference[near].max(0)
-    kept, noise, order = random.permutation(near)[:12], 0.02 * np.sqrt(np.prod(high - low) / 16), random.permutation(16)
+    kept = random.permutation(near)[:12]
+    noise = 0.02 * np.sqrt(np.prod(high - low) / 16)
+    order = random.permutation(16)
     query = np.r_[reference[kept] + random.normal(0, noise, (12, 2)), random.uniform(low, high, (4, 2))][order]
     truth = np.r_[kept, [-1] * 4][order] if present else np.full(16, -1)
     return Case(similarity(random, mirror=not present)(query), reference, truth, noise)
 
 
-IMAGE, PANORAMA, FIELD_OF_VIEW = (1600, 1200), (7200, 1200), 60.0
+IMAGE = (1600, 1200)
+PANORAMA = (7200, 1200)
+FIELD_OF_VIEW = 60.0
 
 
 def skyline(azimuth: float, seed: int) -> Case:
@@ -56,8 +61,10 @@ def skyline(azimuth: float, seed: int) -> Case:
     random = np.random.default_rng(seed)
     seen = random.integers(5, 8)
     turn = np.radians(np.r_[random.uniform(-29, 29, seen), random.uniform(31, 329, 25 - seen)])
-    down, focal = random.uniform(-0.12, 0.02, 25), IMAGE[0] / 2 / np.tan(np.radians(FIELD_OF_VIEW / 2))
+    down = random.uniform(-0.12, 0.02, 25)
+    focal = IMAGE[0] / 2 / np.tan(np.radians(FIELD_OF_VIEW / 2))
     query = focal * np.c_[np.tan(turn), down / np.cos(turn)][:seen] + np.divide(IMAGE, 2)
     panorama = np.c_[turn + np.radians(azimuth), down] * PANORAMA[0] / (2 * np.pi) + (0, PANORAMA[1] / 2)
-    order, noisy = random.permutation(25), (panorama + random.normal(0, 1, (25, 2))) % PANORAMA
+    order = random.permutation(25)
+    noisy = (panorama + random.normal(0, 1, (25, 2))) % PANORAMA
     return Case(query + random.normal(0, 1, (seen, 2)), noisy[order], partners(range(seen), order), 1.0)

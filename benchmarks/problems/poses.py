@@ -40,7 +40,8 @@ class Case:
 
 def partly_seen(count: int, seen: int, clutter: int, seed: int) -> Case:
     """A cloud of which so many points are seen, among so many other detections."""
-    case, random = generated(count, seed), np.random.default_rng([seed, 2])
+    case = generated(count, seed)
+    random = np.random.default_rng([seed, 2])
     pixels = case.pixels()
     others = random.uniform(pixels.min(0), pixels.max(0), (clutter, 2))
     order = random.permutation(seen + clutter)
@@ -90,9 +91,10 @@ def public(folder: Path, each: int) -> Iterator[tuple[str, list[Case]]]:
             np.loadtxt(path.with_name(f"{name}.csv"), delimiter=",", skiprows=1)
             for name in ("detections", "points", "poses")
         )
-        intrinsics, cases = np.loadtxt(path.with_name("intrinsics.txt")), []
+        intrinsics = np.loadtxt(path.with_name("intrinsics.txt"))
+        cases = []
         for pose in poses[np.linspace(0, len(poses) - 1, each).astype(int)]:
-            own = seen[seen[:, 0] == pose[0]]
-            model = points[partners(own[:, 1], points[:, 0]), 1:]
-            cases.append(cluttered(model, own[:, 2:], intrinsics, pose[1:10].reshape(3, 3), pose[10:], random))
+            in_frame = seen[seen[:, 0] == pose[0]]
+            model = points[partners(in_frame[:, 1], points[:, 0]), 1:]
+            cases.append(cluttered(model, in_frame[:, 2:], intrinsics, pose[1:10].reshape(3, 3), pose[10:], random))
         yield path.parent.name, cases

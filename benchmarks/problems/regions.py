@@ -34,7 +34,8 @@ def floor_plan(count: int, random: Random) -> list[Shape]:
     rooms: list[Shape] = []
     y = 0.0
     while len(rooms) < count:
-        x, depth = 0.0, random.choice([4, 4, 5])
+        x = 0.0
+        depth = random.choice([4, 4, 5])
         while x < 5 * count**0.5 and len(rooms) < count:
             width = random.choice([3, 3, 3, 3, 4, 6])
             rooms.append([[np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (width - 0.2, depth - 0.2) + (x, y)]])
@@ -67,9 +68,11 @@ def disturbed(
     a share of its extent.
     """
     whole = hm.Regions.from_polygons(shapes)
-    width, extent = np.median(whole.areas) ** 0.5, np.ptp(whole.centroids, axis=0).max()
+    width = np.median(whole.areas) ** 0.5
+    extent = np.ptp(whole.centroids, axis=0).max()
     first, second = (random.permutation(len(shapes))[: round(len(shapes) * (1 - missing))] for _ in range(2))
-    phase, move = random.uniform(0, 7, 2), similarity(random, mirror)
+    phase = random.uniform(0, 7, 2)
+    move = similarity(random, mirror)
 
     def change(shift: NDArray[Any]) -> Callable[[NDArray[Any]], NDArray[Any]]:
         return lambda ring: move(ring + shift + bend * extent * np.sin(ring[:, ::-1] * 5 / extent + phase))
@@ -81,7 +84,9 @@ def disturbed(
 
 def similarity(random: Random, mirror: bool = False) -> Callable[[NDArray[Any]], NDArray[Any]]:
     """A random turn, a scale from 0.14 to 7, and a shift."""
-    angle, scale, shift = random.uniform(0, 2 * np.pi), np.exp(random.uniform(-2, 2)), random.normal(0, 100, 2)
+    angle = random.uniform(0, 2 * np.pi)
+    scale = np.exp(random.uniform(-2, 2))
+    shift = random.normal(0, 100, 2)
     linear = scale * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     return lambda points: points * (-1 if mirror else 1, 1) @ linear + shift
 
@@ -112,7 +117,8 @@ def public(folder: Path, seeds: int) -> Iterator[tuple[str, list[Case]]]:
     for path in folder.rglob("states-110m.geojson"):
         coarse, fine = (read_features(file).values() for file in (path, path.with_name("states-50m.geojson")))
         truth = partners(*([about["adm1_code"] for _, about in features] for features in (coarse, fine)))
-        model, moves = hm.Regions.from_polygons(parts for parts, _ in fine), [similarity(random) for _ in range(seeds)]
+        model = hm.Regions.from_polygons(parts for parts, _ in fine)
+        moves = [similarity(random) for _ in range(seeds)]
         scenes = [hm.Regions.from_polygons(mapped(parts, move) for parts, _ in coarse) for move in moves]
         yield "states at two map scales", [Case(scene, model, truth) for scene in scenes]
     for path in folder.rglob("buildings-survey.geojson"):

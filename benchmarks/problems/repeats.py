@@ -76,5 +76,5 @@ def brick_crops(seed: int, side: int = 300) -> tuple[hm.Regions, hm.Regions, NDA
     is_brick = wall < filters.threshold_otsu(wall)
     corners = np.random.default_rng(seed).integers(0, len(wall) - side, (2, 2))
     labels = [measure.label(is_brick[y : y + side, x : x + side], connectivity=1) for x, y in corners]
-    first, second = (hm.Regions.from_labels(own * (np.bincount(own.ravel())[own] > 20)) for own in labels)
+    first, second = (hm.Regions.from_labels(crop * (np.bincount(crop.ravel())[crop] > 20)) for crop in labels)
     return first, second, corners[0] - corners[1]

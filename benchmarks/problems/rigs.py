@@ -51,7 +51,8 @@ class Rig:
     @property
     def cameras(self) -> tuple[Any, ...]:
         """K1, D1, K2, D2, R, T and the size."""
-        (k1, k2), (d1, d2) = self.matrices, self.distortions
+        (k1, k2) = self.matrices
+        (d1, d2) = self.distortions
         return k1, d1, k2, d2, self.pose[:3, :3].copy(), self.pose[:3, 3:].copy(), SIZE
 
     @cached_property

@@ -48,7 +48,7 @@ class Landscape:
     seed: int = 0
 
     def height(self, x: Values, y: Values) -> Values:
-        east, north = (2 * math.pi / self.period * own for own in (x, y))
+        east, north = (2 * math.pi / self.period * axis for axis in (x, y))
         waves = 0.6 * np.sin(east + 1) * np.cos(north) + 0.3 * np.sin(east + 2 * north) + 0.1 * np.sin(3 * east - north)
         height = self.hills * waves
         for middle_x, middle_y, side, roof in self.buildings:
@@ -102,7 +102,8 @@ class Camera:
 
     @property
     def _matrix(self) -> Values:
-        cosine, sine = math.cos(math.radians(self.heading)), math.sin(math.radians(self.heading))
+        cosine = math.cos(math.radians(self.heading))
+        sine = math.sin(math.radians(self.heading))
         return np.array([[cosine, sine], [sine, -cosine]]) / self.pixel
 
     def rpc(self, land: Landscape) -> RPC:

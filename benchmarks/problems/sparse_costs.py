@@ -22,9 +22,9 @@ def scattered(random: np.random.Generator, n: int, m: int, draw: Callable[[int],
 def neighbours(random: np.random.Generator, n: int, m: int, jitter: float) -> csr_array:
     """Distances in the plane to a point's nearest others and to its own copy, which is `jitter` spacings away."""
     second = random.random((m, 2)) * m**0.5
-    own = random.permutation(m)[:n]
-    first = second[own] + random.normal(0, jitter, (n, 2))
-    cost = _pattern(np.column_stack([own, KDTree(second).query(first, _DEGREE)[1]]), m)
+    partner = random.permutation(m)[:n]
+    first = second[partner] + random.normal(0, jitter, (n, 2))
+    cost = _pattern(np.column_stack([partner, KDTree(second).query(first, _DEGREE)[1]]), m)
     rows, columns = cost.nonzero()
     cost.data = np.linalg.norm(first[rows] - second[columns], axis=1)
     return cost

@@ -32,12 +32,15 @@ def generated(height: int, width: int, labels: int, low: int = 0, seed: int = 0)
     """Textured discs in front of a wall that leans back, with true occlusions and a little noise."""
     random = np.random.default_rng(seed)
     y, x = np.mgrid[:height, :width]
-    left, right, truth = np.zeros((height, width, 3)), np.zeros((height, width, 3)), np.zeros((height, width))
+    left = np.zeros((height, width, 3))
+    right = np.zeros((height, width, 3))
+    truth = np.zeros((height, width))
     for layer, depth in enumerate([0.1, 0.5, 0.7, 0.9]):
         disparity = np.round(low + (labels - 1) * (depth + (layer == 0) * 0.25 * y / height)).astype(int)
         grain = ndimage.gaussian_filter(random.normal(size=(height, width + labels, 1)), (1, 1, 0))
         texture = 90 * grain + random.uniform(80, 170, 3)
-        centre, radius = random.uniform(0.2, 0.8, 2) * (height, width), 0.2 * min(height, width) if layer else np.inf
+        centre = random.uniform(0.2, 0.8, 2) * (height, width)
+        radius = 0.2 * min(height, width) if layer else np.inf
         for image, seen in (left, x), (right, x + disparity):
             inside = np.hypot(y - centre[0], seen - centre[1]) < radius
             image[inside] = texture[y, seen % texture.shape[1]][inside]
@@ -53,7 +56,8 @@ def misaligned(scene: Scene, offset: float, roll: float = 0.0) -> Scene:
     A turn also moves pixels along their rows, and the truth follows that.
     """
     height, width = scene.truth.shape
-    cosine, sine = np.cos(np.radians(roll)), np.sin(np.radians(roll))
+    cosine = np.cos(np.radians(roll))
+    sine = np.sin(np.radians(roll))
     y, x = np.mgrid[:height, :width] - np.array([height - 1, width - 1])[:, None, None] / 2
     source = cosine * (y - offset) - sine * x + (height - 1) / 2, sine * (y - offset) + cosine * x + (width - 1) / 2
     bands = [ndimage.map_coordinates(band, source, float, mode="nearest") for band in np.moveaxis(scene.right, -1, 0)]

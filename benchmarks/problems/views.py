@@ -18,12 +18,13 @@ def polyhedron(random: Random, planes: int = 26) -> Faces:
     normals = normals / np.linalg.norm(normals, axis=1, keepdims=True)
     offsets = random.uniform(0.9, 1.1, planes)
     corners = HalfspaceIntersection(np.c_[normals, -offsets], np.zeros(3)).intersections
-    faces, stretch = [], random.uniform(0.7, 1.3, 3)
+    faces = []
+    stretch = random.uniform(0.7, 1.3, 3)
     for normal, offset in zip(normals, offsets, strict=True):
-        own = corners[abs(corners @ normal - offset) < 1e-9]
-        if len(own) > 2:
-            along = (own[0] - own.mean(0)) / np.linalg.norm(own[0] - own.mean(0))
-            faces.append(own[ConvexHull(own @ np.c_[along, np.cross(normal, along)]).vertices] * stretch)
+        in_plane = corners[abs(corners @ normal - offset) < 1e-9]
+        if len(in_plane) > 2:
+            along = (in_plane[0] - in_plane.mean(0)) / np.linalg.norm(in_plane[0] - in_plane.mean(0))
+            faces.append(in_plane[ConvexHull(in_plane @ np.c_[along, np.cross(normal, along)]).vertices] * stretch)
     return faces
 
 
@@ -42,7 +43,8 @@ def library(objects: int, each: int, random: Random) -> list[tuple[Faces, Rotati
     """Poses of several objects, at least 20 degrees apart and each showing eight faces or more."""
     poses = []
     for _ in range(objects):
-        faces, directions = polyhedron(random), np.empty((0, 3))
+        faces = polyhedron(random)
+        directions = np.empty((0, 3))
         for rotation in Rotation.random(40 * each, rng=random):
             direction = rotation.inv().apply([0, 0, 1])
             if (

@@ -24,7 +24,9 @@ from benchmarks.harness.energies import gap
 from benchmarks.harness.model import Call, Case, Contender, Settings
 from benchmarks.problems import energies
 
-_FIRST_SWEEPS, _REFERENCE_SWEEPS, _FAQ_STARTS = 64, 4096, 100
+_FIRST_SWEEPS = 64
+_REFERENCE_SWEEPS = 4096
+_FAQ_STARTS = 100
 _GIVE_UP, _GIVE_UP_QUICKLY = 5.0, 0.5  # Seconds.
 _TRIES = 10_000  # Seeds that are set aside for each run.
 
@@ -37,7 +39,8 @@ _CUT: Peers = {"dwave-samplers, annealing": annealers.dwave_annealing, "OpenJij"
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
     random = np.random.default_rng(0)
-    (flow, distance), weights = random.integers(0, 9, (2, 7, 7)), random.normal(size=(12, 12))
+    flow, distance = random.integers(0, 9, (2, 7, 7))
+    weights = random.normal(size=(12, 12))
     lowest = min((flow * distance[np.ix_(order, order)]).sum() for order in permutations(range(7)))
     yield (
         "Annealing finds a QAP's optimum",
@@ -52,9 +55,11 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    data, step = settings.data, 8 if settings.quick else 1
+    data = settings.data
+    step = 8 if settings.quick else 1
     with tempfile.TemporaryDirectory() as name:
-        folder, random = Path(name), np.random.default_rng(0)
+        folder = Path(name)
+        random = np.random.default_rng(0)
         marks = random.uniform(0, 500, (30, 2))
         noisy = energies.write_landmarks(
             folder / "landmarks30.dd", marks, random.permutation(marks) + random.normal(0, 8, (30, 2))
@@ -79,7 +84,8 @@ def cases(settings: Settings) -> Iterator[Case]:
 
 def _race(settings: Settings, group: str, files: dict[Path, float | None], peers: Peers) -> Case:
     """`files` have their best known energies. The seed picks among them."""
-    paths, patience = list(files), _GIVE_UP_QUICKLY if settings.quick else _GIVE_UP
+    paths = list(files)
+    patience = _GIVE_UP_QUICKLY if settings.quick else _GIVE_UP
 
     @cache
     def target(path: Path) -> float:
@@ -123,7 +129,8 @@ def _reference(path: Path, peers: Peers) -> float:
 
 def _until(attempt: Attempt, target: float, patience: float, seed: int) -> float:
     """The lowest energy of the tries that it takes to reach the target. None has the seed of a reference run."""
-    began, lowest = time.perf_counter(), np.inf
+    began = time.perf_counter()
+    lowest = np.inf
     for tried in count():
         lowest = min(lowest, attempt(_FIRST_SWEEPS << tried, (seed + 1) * _TRIES + tried))
         if _reaches(lowest, target) or time.perf_counter() - began > patience:

@@ -100,8 +100,10 @@ def _contenders(settings: Settings, costs: Any) -> list[Contender]:
 
     def peer(name: str, module: str, dtype: type, solve: Callable[[Any, Any], Any]) -> Contender:
         def prepare() -> Call:
-            library, threads = import_module(module), min(torch.get_num_threads(), len(costs))
-            parts, pool = np.array_split(costs.astype(dtype), threads), ThreadPoolExecutor(threads)
+            library = import_module(module)
+            threads = min(torch.get_num_threads(), len(costs))
+            parts = np.array_split(costs.astype(dtype), threads)
+            pool = ThreadPoolExecutor(threads)
             spread: Any = pool.map if threads > 1 else map
             return lambda _: [
                 pairs for part in spread(lambda part: [solve(library, cost) for cost in part], parts) for pairs in part

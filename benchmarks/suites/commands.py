@@ -40,7 +40,8 @@ def cases(settings: Settings) -> Iterator[Case]:
             for line, script in _inputs(folder, scale):
                 command = "-m", "hopmatch", *line.split(), "--device"
                 contenders = [
-                    process(f"hopmatch, {own}", "ours", *command, own, folder=folder) for own in settings.devices
+                    process(f"hopmatch, {device}", "ours", *command, device, folder=folder)
+                    for device in settings.devices
                 ]
                 contenders.append(process("import torch", "peer", "-c", "import torch"))
                 contenders += [process("OpenCV or SciPy", "peer", "-c", *script, folder=folder)] if script else []
@@ -54,7 +55,8 @@ def _inputs(folder: Path, scale: int) -> Iterator[tuple[str, list[str]]]:
         for name, values in arrays.items():
             np.savetxt(folder / f"{name}.csv", values, "%.8g", ",")
 
-    scene, random = stereo.generated(101 * scale, 167 * scale, 16 * scale), np.random.default_rng(0)
+    scene = stereo.generated(101 * scale, 167 * scale, 16 * scale)
+    random = np.random.default_rng(0)
     iio.imwrite(folder / "left.png", scene.left)
     iio.imwrite(folder / "right.png", scene.right)
     yield f"stereo left.png right.png -o out.pfm -d 0 {16 * scale - 1}", [_OPENCV, str(16 * scale)]
@@ -62,12 +64,13 @@ def _inputs(folder: Path, scale: int) -> Iterator[tuple[str, list[str]]]:
     yield "assign costs.csv -o out.csv", [_SCIPY]
 
     case = regions.generated("mosaic", 27 * scale, 0)
-    for name, own in {"scene": case.scene, "model": case.model}.items():
-        shapes = [{"type": "Polygon", "coordinates": [ring.tolist() for ring in rings]} for rings in own.outlines]
+    for name, side in {"scene": case.scene, "model": case.model}.items():
+        shapes = [{"type": "Polygon", "coordinates": [ring.tolist() for ring in rings]} for rings in side.outlines]
         (folder / f"{name}.geojson").write_text(json.dumps({"type": "GeometryCollection", "geometries": shapes}))
     yield from ((f"{command} scene.geojson model.geojson", []) for command in ("surfaces", "recognize", "components"))
 
-    cloud, patch = points.clustered(31 * scale**2, 0), points.patch(random.random((301 * scale**2, 2)), 0)
+    cloud = points.clustered(31 * scale**2, 0)
+    patch = points.patch(random.random((301 * scale**2, 2)), 0)
     shot = poses.generated(11 + 8 * scale, 0)
     tables(a=cloud.first, b=cloud.second, query=patch.first, map=patch.second)
     tables(model=shot.model, seen=shot.image, k=shot.intrinsics)

@@ -28,7 +28,8 @@ _WITHIN = 0.1
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
     random = np.random.default_rng(0)
-    cost, volume = random.random((30, 45)), random.random((20, 30, 17), np.float32)
+    cost = random.random((30, 45))
+    volume = random.random((20, 30, 17), np.float32)
     settled = hm.minimize(hm.MatchingEnergy(cost, device=device), hm.MeanField())
     yield "MeanField finds SciPy's assignment", np.array_equal(settled.state, linear_sum_assignment(cost)[1])
     ours = hm.minimize(hm.GridEnergy(volume, device=device), hm.Hopfield(), trace=True)
@@ -39,7 +40,8 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    random, seeds = np.random.default_rng(1), 3 if settings.quick else 10
+    random = np.random.default_rng(1)
+    seeds = 3 if settings.quick else 10
     linear = {
         "uniform 100 x 100": random.random((100, 100)),
         "planar 60 x 90, times 1e9": 1e9 * cdist(random.random((60, 2)), random.random((90, 2))),
@@ -49,13 +51,15 @@ def cases(settings: Settings) -> Iterator[Case]:
         contenders = list(_on_matching(settings, partial(hm.MatchingEnergy, cost), best))
         yield Case("convergence, linear", name, contenders, seeds, target=("Hungarian optimum", best))
 
-    points, hidden = random.random((30, 2)), random.permutation(30)
+    points = random.random((30, 2))
+    hidden = random.permutation(30)
     qap = partial(hm.MatchingEnergy.from_qap, -cdist(points[hidden], points[hidden]), cdist(points, points))
     best = float(qap()(hidden))
     contenders = list(_on_matching(settings, qap, best))
     yield Case("convergence, quadratic", "hidden permutation of 30", contenders, seeds, target=("optimum", best))
 
-    scene, step = stereo.motorcycle(), 6 if settings.quick else 3
+    scene = stereo.motorcycle()
+    step = 6 if settings.quick else 3
     left, right = (
         torch.tensor(image[::step, ::step].mean(2, dtype=np.float32))[None] for image in (scene.left, scene.right)
     )
@@ -65,7 +69,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         "classic network, step 0.5": (hm.Hopfield(), volume.argmin(-1)),
         "classic network, step 1": (hm.Hopfield(step=1), volume.argmin(-1)),
         "MeanField": (hm.MeanField(), None),
-        "default: from messages": (None, None),
+        "default: from semi-global matching": (None, None),
     }
 
     def settle(device: str, solver: Any, start: Any, seed: int) -> hm.Solution:
@@ -101,7 +105,10 @@ def _on_matching(settings: Settings, build: Any, best: float) -> Iterator[Conten
 
 
 def _unrounded(energy: hm.MatchingEnergy, cost: Any, seed: int) -> hm.Solution:
-    clock, costs, means, seconds = Clock(None), energy.boundary.take(cost, "cost"), [], []
+    clock = Clock(None)
+    costs = energy.boundary.take(cost, "cost")
+    means = []
+    seconds = []
     for network in hm.MeanField().run(energy, None, seed, clock):
         means.append(float((network.graded() * costs).sum()))
         seconds.append(clock.seconds)

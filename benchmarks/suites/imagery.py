@@ -35,7 +35,7 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
     )
     yield (
         "accurate stereo is right, whole and in tiles",
-        max(disparity_errors(own.disparity, scene.truth)["bad-2"] for own in (whole, tiled)) < 2,
+        max(disparity_errors(match.disparity, scene.truth)["bad-2"] for match in (whole, tiled)) < 2,
     )
 
 
@@ -100,7 +100,8 @@ def _settling(scenes: list[stereo.Scene]) -> Contender:
     """Means over the scenes, after each number of rounds."""
 
     def after(rounds: int, scene: stereo.Scene) -> tuple[float, float, float]:
-        solver, started = None if rounds else _UNSETTLED, time.perf_counter()
+        solver = None if rounds else _UNSETTLED
+        started = time.perf_counter()
         with patch.object(accurate, "ROUNDS", max(rounds, 1)):
             match = hm.match_stereo(scene.left, scene.right, scene.disparities, "accurate", solver=solver, device="cpu")
         seconds = time.perf_counter() - started

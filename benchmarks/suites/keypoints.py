@@ -25,10 +25,11 @@ _RATIO = 0.8
 
 
 def checks(device: str) -> Iterator[tuple[str, bool]]:
-    case, random = points.clustered(300, 0, noise=0.1), np.random.default_rng(0)
-    own, other = random.normal(size=(2, 300, 32))
-    own[case.truth >= 0] = random.normal(other[case.truth[case.truth >= 0]], 0.5)
-    match = hm.match_points(case.first, case.second, descriptors=(own, other), device=device)
+    case = points.clustered(300, 0, noise=0.1)
+    random = np.random.default_rng(0)
+    looks, other = random.normal(size=(2, 300, 32))
+    looks[case.truth >= 0] = random.normal(other[case.truth[case.truth >= 0]], 0.5)
+    match = hm.match_points(case.first, case.second, descriptors=(looks, other), device=device)
     yield "points with descriptors find the true pairs", (match.assignment == case.truth).mean() > 0.95
 
 
@@ -47,9 +48,9 @@ def cases(settings: Settings) -> Iterator[Case]:
         "with depth, even": deep[::2],
         "with depth, odd": deep[1::2],
     }
-    for name, own in groups.items():
-        if own:
-            yield Case(f"keypoints {name}", f"pairs: {len(own)}", _contenders(settings, own), len(own))
+    for name, members in groups.items():
+        if members:
+            yield Case(f"keypoints {name}", f"pairs: {len(members)}", _contenders(settings, members), len(members))
 
 
 def _contenders(settings: Settings, made: list[keypoints.Case]) -> list[Contender]:

@@ -43,7 +43,8 @@ def cases(settings: Settings) -> Iterator[Case]:
     if not sets:
         sets["bent shapes"] = [landmarks.bent(30, seed) for seed in range(3 if settings.quick else 20)]
     for name, made in sets.items():
-        solve, score = partial(_solve, made), partial(_score, made)
+        solve = partial(_solve, made)
+        score = partial(_score, made)
         peer = Contender("pycpd, upright", "peer", partial(coherent_point_drift, made), score)
         contenders = [*ours(settings, solve, score), ablation(solve, score), peer]
         yield Case(f"landmarks of {name}", f"pairs: {len(made)}", contenders, len(made))

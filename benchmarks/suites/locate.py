@@ -26,7 +26,8 @@ def checks(device: str) -> Iterator[tuple[str, bool]]:
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    count, random = 5 if settings.quick else 40, np.random.default_rng(0)
+    count = 5 if settings.quick else 40
+    random = np.random.default_rng(0)
     maps = {
         f"{size} uniform": random.uniform(0, 1000, (size, 2)) for size in (1000, 5000)[: 1 if settings.quick else 2]
     }

@@ -80,7 +80,8 @@ def _contenders(
 def sift(stored: list[View], scenes: list[View], allowed: list[list[int]]) -> Call:
     import cv2
 
-    detector, matcher = cv2.SIFT.create(contrastThreshold=_CONTRAST), cv2.BFMatcher()
+    detector = cv2.SIFT.create(contrastThreshold=_CONTRAST)
+    matcher = cv2.BFMatcher()
 
     def describe(view: View) -> tuple[Any, Any]:
         keys, descriptors = detector.detectAndCompute(view.image, None)

@@ -28,9 +28,11 @@ def cases(settings: Settings) -> Iterator[Case]:
             made = [points.clustered(count, seed, axes) for seed in range(3 if settings.quick or count > 200 else 20)]
             yield Case(f"points in {axes}-D by points", str(count), _contenders(settings, made), len(made), count)
 
-    random, count = np.random.default_rng(0), 10 if settings.quick else 60
+    random = np.random.default_rng(0)
+    count = 10 if settings.quick else 60
     poses = views.library(20, 10, random)
-    stored, shown = [hm.Regions.from_polygons(views.render(*pose)) for pose in poses], random.choice(len(poses), count)
+    stored = [hm.Regions.from_polygons(views.render(*pose)) for pose in poses]
+    shown = random.choice(len(poses), count)
     known = [hm.Regions.from_polygons(views.scene(poses[index], random)) for index in shown]
     unknown = [hm.Regions.from_polygons(views.scene(pose, random)) for pose in views.library(count, 1, random)]
 

@@ -66,7 +66,8 @@ def _solve(made: list[poses.Case], priors: Any, seed: int, **options: Any) -> tu
 
 
 def _score(made: list[poses.Case], result: tuple[bool, Any], seed: int) -> dict[str, float]:
-    found, degrees = result[0], made[seed].degrees_off(result[1])
+    found = result[0]
+    degrees = made[seed].degrees_off(result[1])
     right = bool(found and degrees < 3)
     return {"right %": 100 * right, "wrong %": 100 * (found and not right), "degrees": degrees if found else np.nan}
 

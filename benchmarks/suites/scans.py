@@ -55,7 +55,7 @@ def open3d_ransac(case: scans.Case) -> Call:
 
     registration: Any = open3d.pipelines.registration
     open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
-    clouds = [open3d.geometry.PointCloud(open3d.utility.Vector3dVector(own)) for own in (case.first, case.second)]
+    clouds = [open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points)) for points in (case.first, case.second)]
     features = registration.Feature(), registration.Feature()
     for feature, descriptors in zip(features, case.descriptors, strict=True):
         feature.data = descriptors.T.astype(float)

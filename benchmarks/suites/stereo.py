@@ -60,7 +60,8 @@ def _main(settings: Settings, scene: stereo.Scene, batch: int = 1, reference: bo
     def images() -> tuple[Any, ...]:
         return tuple(np.stack([image] * batch).transpose(0, 3, 1, 2) for image in (scene.left, scene.right))
 
-    labels, pixels = scene.disparities[1] - scene.disparities[0] + 1, scene.truth.size * batch
+    labels = scene.disparities[1] - scene.disparities[0] + 1
+    pixels = scene.truth.size * batch
     traffic = {backend: pixels * (_BYTES_PER_PIXEL + labels * size) for backend, size in _BYTES_PER_NEURON.items()}
     ours = on_each_device(
         settings, images, lambda left, right: hm.match_stereo(left, right, scene.disparities),
@@ -105,7 +106,8 @@ def opencv(scene: stereo.Scene, batch: int, block: int = 3) -> Call:
     cv2.setNumThreads(torch.get_num_threads())
     low, high = scene.disparities
     count = -(-(high - low + 1) // 16) * 16
-    step, jump = 8 * block**2, 32 * block**2
+    step = 8 * block**2
+    jump = 32 * block**2
     matcher = cv2.StereoSGBM.create(low, count, block, step, jump, 1, 63, 10, 100, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
     before = max(0, low + count)
     left, right = (
@@ -117,7 +119,8 @@ def opencv(scene: stereo.Scene, batch: int, block: int = 3) -> Call:
 
 def filled(sixteenths: Any, scene: stereo.Scene) -> Any:
     """Give OpenCV's invalid pixels the smaller of the nearest valid values in their row."""
-    valid, x = sixteenths >= 16 * scene.disparities[0], np.arange(sixteenths.shape[1])
+    valid = sixteenths >= 16 * scene.disparities[0]
+    x = np.arange(sixteenths.shape[1])
     padded = np.pad(sixteenths / 16, [(0, 0), (0, 1)], constant_values=np.inf)
     before = np.maximum.accumulate(np.where(valid, x, -1), 1)
     after = np.minimum.accumulate(np.where(valid, x, len(x))[:, ::-1], 1)[:, ::-1]

@@ -55,13 +55,15 @@ def _as_a_list(settings: Settings, made: list[regions.Case]) -> Case:
 
     def score(matches: list[hm.SurfaceMatch], seed: int) -> dict[str, float]:
         scores = [case.score(np.asarray(match.assignment)) for case, match in zip(made, matches, strict=True)]
-        return {name: float(np.mean([own[name] for own in scores])) for name in scores[0]}
+        return {name: float(np.mean([one[name] for one in scores])) for name in scores[0]}
 
     def together(device: str) -> Call:
         return lambda seed: hm.match_surfaces(scenes, models, device=device)
 
     def afresh(seed: int) -> Any:
-        return hm.match_surfaces([replace(own) for own in scenes], [replace(own) for own in models], device="cpu")
+        return hm.match_surfaces(
+            [replace(shapes) for shapes in scenes], [replace(shapes) for shapes in models], device="cpu"
+        )
 
     def one_by_one(seed: int) -> Any:
         return [hm.match_surfaces(case.scene, case.model, device="cpu") for case in made]
@@ -99,12 +101,12 @@ def _stages(made: list[regions.Case]) -> Iterator[Contender]:
 def hungarian(case: regions.Case) -> Any:
     """The Hungarian method on each region's area and elongation: the peer for sets that are too large for RRWM."""
 
-    def looks(own: hm.Regions) -> Any:
-        axes = np.linalg.eigvalsh(own.covariances)
-        return np.stack([np.log(own.areas / np.median(own.areas)), np.log(axes[:, 1] / axes[:, 0]) / 2], 1)
+    def looks(shapes: hm.Regions) -> Any:
+        axes = np.linalg.eigvalsh(shapes.covariances)
+        return np.stack([np.log(shapes.areas / np.median(shapes.areas)), np.log(axes[:, 1] / axes[:, 0]) / 2], 1)
 
     pairs = np.full(len(case.scene), -1)
-    (rows, columns) = linear_sum_assignment(cdist(looks(case.scene), looks(case.model)))
+    rows, columns = linear_sum_assignment(cdist(looks(case.scene), looks(case.model)))
     pairs[rows] = columns
     return pairs
 
@@ -112,7 +114,8 @@ def hungarian(case: regions.Case) -> Any:
 def rrwm(case: regions.Case) -> Call:
     import pygmtools
 
-    scale, width = hm.match_surfaces(case.scene, case.model).transform.scale, np.median(case.model.areas) ** 0.5
+    scale = hm.match_surfaces(case.scene, case.model).transform.scale
+    width = np.median(case.model.areas) ** 0.5
     first, second = (
         torch.tensor(cdist(points, points) / width).float()
         for points in (case.scene.centroids * scale, case.model.centroids)

@@ -40,7 +40,9 @@ def cases(settings: Settings) -> Iterator[Case]:
         errors = np.linalg.norm(match.transform(paired) - paired - shift, axis=1)
         return _found(match, seed) | {"misplaced %": 100.0 * (match.found and np.median(errors) > _MISPLACED)}
 
-    yield _case(settings, "crops of a brick wall", "300 pixels", hm.match_surfaces, [own[:2] for own in crops], placed)
+    yield _case(
+        settings, "crops of a brick wall", "300 pixels", hm.match_surfaces, [crop[:2] for crop in crops], placed
+    )
 
 
 def _drawn(make: Callable[[np.random.Generator, int], Any], size: int, count: int) -> list[tuple[Any, Any]]:

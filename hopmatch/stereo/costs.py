@@ -27,7 +27,7 @@ class Costs(ABC):
         """(B, h, w, at least the labels) uint8 for the left view: the sum over each cell's diagonal."""
 
     @abstractmethod
-    def pass_messages(self, guides: tuple[Tensor, Tensor], penalties: paths.Penalties) -> tuple[paths.Peaks, Tensor]:
+    def semi_global(self, guides: tuple[Tensor, Tensor], penalties: paths.Penalties) -> tuple[paths.Peaks, Tensor]:
         """Semi-global matching over the cells of both views: the left one's peaks, and the right one's labels."""
 
     @abstractmethod
@@ -44,15 +44,15 @@ class CensusCosts(Costs):
     def of_cells(self) -> Tensor:
         return volume(self._census, CELL)
 
-    def pass_messages(self, guides: tuple[Tensor, Tensor], penalties: paths.Penalties) -> tuple[paths.Peaks, Tensor]:
+    def semi_global(self, guides: tuple[Tensor, Tensor], penalties: paths.Penalties) -> tuple[paths.Peaks, Tensor]:
         census, (left, right) = self._census, guides
-        batch, height, width = census.own.shape
+        batch, height, width = census.base.shape
         items, parts = items_at_once(height * width * census.labels, left.device), []
         if items >= batch:
             return paths.strongest_in_both_views(census, guides, CELL, penalties)
         for first in range(0, batch, items):
             some = slice(first, first + items)
-            part = census._replace(own=census.own[some], other=census.other[some])
+            part = census._replace(base=census.base[some], other=census.other[some])
             peaks, right_labels = paths.strongest_in_both_views(part, (left[some], right[some]), CELL, penalties)
             parts.append((*peaks, right_labels))
         whole = tuple(map(torch.cat, zip(*parts, strict=True)))
@@ -64,5 +64,5 @@ class CensusCosts(Costs):
 
 
 def items_at_once(neurons: int, device: torch.device) -> int:
-    """How many items of a batch, each of that many neurons, pass their messages together."""
+    """How many items of a batch, each of that many neurons, go through semi-global matching together."""
     return max(1, _NEURONS_AT_ONCE.get(device.type, 2**28) // neurons)

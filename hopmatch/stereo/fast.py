@@ -1,4 +1,4 @@
-"""The default preset: census costs, and a network that starts from messages passed over a coarse volume."""
+"""The default preset: census costs, and a network that starts from semi-global matching on a coarse volume."""
 
 from dataclasses import dataclass
 
@@ -56,8 +56,8 @@ def run(pair: Pair, left: View, right: View, costs: Costs, settle: Settle) -> Se
 
 
 def begin(pair: Pair, left: View, right: View, costs: Costs) -> Start:
-    """The labels on which both views' messages agree, with the gaps filled from measured cells of a like colour."""
-    peaks, right_labels = costs.pass_messages((left.guide, right.guide), PENALTIES)
+    """The labels on which both views agree, with the gaps filled from measured cells of a like colour."""
+    peaks, right_labels = costs.semi_global((left.guide, right.guide), PENALTIES)
     checked = cross_check(peaks, right_labels, left.codes, right.codes, pair.low, CELL, DEMANDS)
     labels = fill_gaps(checked, peaks.label, right_labels, left.guide, pair.low, CELL, PRICES)
     return Start(peaks, right_labels, labels, checked)

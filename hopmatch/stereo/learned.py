@@ -88,7 +88,7 @@ class FeatureCosts(Costs):
     def of_cells(self) -> Tensor:
         return _over_cells(self._left)
 
-    def pass_messages(self, guides: tuple[Tensor, Tensor], penalties: paths.Penalties) -> tuple[paths.Peaks, Tensor]:
+    def semi_global(self, guides: tuple[Tensor, Tensor], penalties: paths.Penalties) -> tuple[paths.Peaks, Tensor]:
         left, right = (
             paths.strongest(_over_cells(cost), paths.cell_guide(guide, CELL), penalties)
             for cost, guide in zip((self._left, self._in_bits(1)), guides, strict=True)

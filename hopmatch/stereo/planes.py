@@ -54,7 +54,7 @@ class PlaneNetwork:
 
     Attributes:
         sites: The superpixels.
-        measured: What the messages between cells found.
+        measured: What semi-global matching found.
         links: Between the superpixels.
     """
 

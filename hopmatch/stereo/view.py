@@ -47,7 +47,7 @@ def resampled(views: Sequence[View], blur: Tensor, field: Field | None) -> list[
 
 def _described(images: list[Tensor], fills: list[Tensor | None], levels: list[Tensor]) -> list[View]:
     parts = zip(images, features.describe_views(images, levels), fills, levels, strict=True)
-    return [View(image, codes, guide, fill, own_levels) for image, (codes, guide), fill, own_levels in parts]
+    return [View(image, codes, guide, fill, view_levels) for image, (codes, guide), fill, view_levels in parts]
 
 
 def without_fill(image: Tensor) -> tuple[Tensor, Tensor | None]:

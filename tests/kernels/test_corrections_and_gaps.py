@@ -150,12 +150,12 @@ def test_gaps_in_a_tall_view():
 
 def check_gaps(elsewhere, cell, bands, rows, columns):
     guesses, right_labels = integers(0, 12, (2, 2, rows, columns), torch.int16)
-    luck = integers(0, 10, guesses.shape, torch.uint8, seed=1)
-    luck[1] *= torch.arange(rows)[:, None] == 1
+    draws = integers(0, 10, guesses.shape, torch.uint8, seed=1)
+    draws[1] *= torch.arange(rows)[:, None] == 1
     guide = integers(0, 90, (2, bands, (rows - 1) * cell + 1, (columns - 1) * cell + 1), torch.uint8)
 
     def run(device):
-        checked = Checked(guesses.masked_fill(luck < 7, NONE).to(device), (luck * (luck > 7)).to(device))
+        checked = Checked(guesses.masked_fill(draws < 7, NONE).to(device), (draws * (draws > 7)).to(device))
         return [
             fill_gaps(checked, guesses.to(device), right_labels.to(device), guide.to(device), -2, cell, fast.PRICES)
         ]

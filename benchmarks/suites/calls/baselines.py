@@ -92,10 +92,10 @@ def sinkhorn(cost: Any) -> Work:
 
 def shifted_products(left: Any, right: Any, labels: int) -> Work:
     """The usual correlation volume of a stereo network, from feature maps (H, W, C)."""
-    maps = [torch.tensor(own).movedim(-1, 0).contiguous() for own in (left, right)]
+    maps = [torch.tensor(view).movedim(-1, 0).contiguous() for view in (left, right)]
 
     def work() -> Any:
-        first, second = (torch.nn.functional.normalize(own, dim=0) for own in maps)
+        first, second = (torch.nn.functional.normalize(view, dim=0) for view in maps)
         volume = first.new_zeros((labels, *first.shape[1:]))
         for shift in range(labels):
             volume[shift, :, shift:] = (first[..., shift:] * second[..., : first.shape[2] - shift]).sum(0)

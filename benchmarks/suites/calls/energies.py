@@ -29,9 +29,9 @@ def entries(random: np.random.Generator) -> Iterator[Entry]:
     for shape in (7, 9), (64, 49, 51), (501, 501):
         arrays = (random.random(shape, np.float32),)
         peer = Peer("SciPy", baselines.scipy_assignment, arrays)
-        yield Entry("minimize, linear", str(shape), lambda own: hm.minimize(hm.MatchingEnergy(own)), arrays, peer)
+        yield Entry("minimize, linear", str(shape), lambda cost: hm.minimize(hm.MatchingEnergy(cost)), arrays, peer)
         peer = Peer("pygmtools Sinkhorn", baselines.sinkhorn, arrays)
-        yield Entry("relax", str(shape), lambda own: hm.relax(hm.MatchingEnergy(own)), arrays, peer)
+        yield Entry("relax", str(shape), lambda cost: hm.relax(hm.MatchingEnergy(cost)), arrays, peer)
     yield from (_grid(shape, random) for shape in [(17, 23, 5), (239, 317, 3), (239, 317, 21)])
 
     with tempfile.TemporaryDirectory() as name:
@@ -52,11 +52,12 @@ def _grid(shape: tuple[int, int, int], random: np.random.Generator) -> Entry:
     cost = ((truth[..., None] != np.arange(shape[2])) + 3 * random.random(shape)).astype(np.float32)
     grid = partial(hm.GridEnergy, smoothness=0.5, window=[(0, 1), (1, 0)])
     peer = Peer("PyMaxflow", baselines.graph_cuts, (cost, 0.5), lambda state: _score(grid(cost)(state)))
-    return Entry("minimize, grid", str(shape), lambda own: hm.minimize(grid(own)).energy, (cost,), peer, _score)
+    return Entry("minimize, grid", str(shape), lambda cost: hm.minimize(grid(cost)).energy, (cost,), peer, _score)
 
 
 def _from_file(kind: str, path: Path, name: str, prepare: Any) -> Iterator[Entry]:
-    energy, peer = hm.read_energy(path), Peer(name, prepare, (path,), _score, seeded=True)
+    energy = hm.read_energy(path)
+    peer = Peer(name, prepare, (path,), _score, seeded=True)
     yield Entry(f"minimize, {kind}", path.name, lambda: hm.minimize(energy).energy, (), peer, _score)
     peer = Peer("NumPy, the numbers alone", baselines.numbers, (path,))
     yield Entry("read_energy", path.name, partial(hm.read_energy, path), (), peer)

@@ -48,7 +48,7 @@ class Entry:
 
     def _interfaces(self, settings: Settings) -> dict[str, str | None]:
         return (
-            {"NumPy": None} | {f"tensors, {own}": own for own in settings.devices}
+            {"NumPy": None} | {f"tensors, {device}": device for device in settings.devices}
             if self.arrays
             else {"hopmatch": None}
         )

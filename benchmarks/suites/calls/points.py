@@ -59,7 +59,7 @@ def _pairs(call: Callable[..., Any], name: str, case: points.Case) -> Entry:
 
     peer = Peer("astroalign, 50 control points", locate.astroalign, ([case], 50), score, seeded=True)
     arrays = case.first, case.second
-    return Entry(call.__name__, name, lambda *own: call(*own, case.noise).assignment, arrays, peer, score)
+    return Entry(call.__name__, name, lambda *sets: call(*sets, case.noise).assignment, arrays, peer, score)
 
 
 def _verified(case: putative.Case) -> Entry:
@@ -71,7 +71,7 @@ def _verified(case: putative.Case) -> Entry:
     else:
         peer = Peer("KISS-Matcher", verify.kiss_matcher, (case,), seeded=True)
     arrays = case.first, case.second
-    return Entry("verify_matches", case.name, lambda *own: hm.verify_matches(*own).inliers, arrays, peer, score)
+    return Entry("verify_matches", case.name, lambda *sets: hm.verify_matches(*sets).inliers, arrays, peer, score)
 
 
 def _pose(name: str, shot: poses.Case) -> Entry:

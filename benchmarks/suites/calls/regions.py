@@ -17,18 +17,20 @@ from hopmatch.scores import pair_scores
 
 def entries(random: np.random.Generator) -> Iterator[Entry]:
     for count, side in (7, 61), (45, 503), (777, 2011):
-        name, seeds = f"{count} regions", np.zeros((side, side), np.int32)
+        name = f"{count} regions"
+        seeds = np.zeros((side, side), np.int32)
         seeds.flat[random.choice(side**2, count, replace=False)] = np.arange(count) + 1
-        labels, shapes = expand_labels(seeds, 0.4 * side / count**0.5), regions.mosaic(round(count / 0.7), random)
+        labels = expand_labels(seeds, 0.4 * side / count**0.5)
+        shapes = regions.mosaic(round(count / 0.7), random)
         peer = Peer("scikit-image", baselines.region_properties, (labels,))
         yield Entry("Regions.from_labels", name, hm.Regions.from_labels, (labels,), peer)
         rings = tuple(shape[0][0] for shape in shapes[:count])
         peer = Peer("OpenCV moments", baselines.opencv_moments, (rings,))
-        yield Entry("Regions.from_polygons", name, lambda *own: hm.Regions.from_polygons(own), rings, peer)
+        yield Entry("Regions.from_polygons", name, lambda *polygons: hm.Regions.from_polygons(polygons), rings, peer)
         yield from _matches(name, regions.disturbed(shapes, random, missing=0.3, jitter=0.05))
 
     library = views.library(8, 10, random)
-    stored = [hm.Regions.from_polygons(views.render(*own)) for own in library]
+    stored = [hm.Regions.from_polygons(views.render(*view)) for view in library]
     seen = hm.Regions.from_polygons(views.scene(library[1], random))
     for some in stored[:3], stored[:77]:
         peer = Peer("match_surfaces on each view", baselines.one_view_at_a_time, (seen, some))
@@ -36,12 +38,15 @@ def entries(random: np.random.Generator) -> Iterator[Entry]:
 
 
 def _matches(name: str, case: regions.Case) -> Iterator[Entry]:
-    scene, model, score = case.scene, case.model, partial(pair_scores, truth=case.truth)
+    scene = case.scene
+    model = case.model
+    score = partial(pair_scores, truth=case.truth)
     peer = Peer("pygmtools RRWM", surfaces.rrwm, (case,), score, seeded=True)
     if len(scene) > 100:  # RRWM would need terabytes.
         peer = Peer("Hungarian on local features", partial, (surfaces.hungarian, case), score)
     yield Entry("match_surfaces", name, lambda: hm.match_surfaces(scene, model).assignment, (), peer, score)
-    match, net = hm.match_surfaces(scene, model), hm.describe_regions(model)
+    match = hm.match_surfaces(scene, model)
+    net = hm.describe_regions(model)
     peer = Peer("Hungarian on places alone", baselines.nearest_corners, (scene, model, match))
     yield Entry("match_vertices", name, partial(hm.match_vertices, scene, model, match), (), peer)
     peer = Peer("OpenCV's enclosing shapes alone", baselines.opencv_shapes, (model,))

@@ -62,7 +62,10 @@ def _best_maps(x: Array, y: Array, tolerance: float, support: Array, maps: Array
             side = 0 if growth > 0 else 1
             if total > support[side]:
                 support[side] = total
-                maps[side, 0, 0], maps[side, 0, 1], maps[side, 1, 0], maps[side, 1, 1] = xx, xy, yx, yy
+                maps[side, 0, 0] = xx
+                maps[side, 0, 1] = xy
+                maps[side, 1, 0] = yx
+                maps[side, 1, 1] = yy
 
 
 def rigid_partners(first: Tensor, second: Tensor, tolerance: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
@@ -130,6 +133,8 @@ def _best_partners(agree: Array, i: int, partners: Array, counts: Array) -> None
             place = PARTNERS - 1
             if count > counts[place]:
                 while place and count > counts[place - 1]:
-                    partners[place], counts[place] = partners[place - 1], counts[place - 1]
+                    partners[place] = partners[place - 1]
+                    counts[place] = counts[place - 1]
                     place -= 1
-                partners[place], counts[place] = j, count
+                partners[place] = j
+                counts[place] = count

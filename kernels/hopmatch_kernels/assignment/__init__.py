@@ -22,7 +22,8 @@ INVALID = 2  # A cost is NaN or -inf, and was taken as forbidden. Or a size is o
 ROUNDED = 3  # From a GPU only. Huge costs may have rounded small ones away, and the answer is optimal up to that.
 
 EXACT_SUMS = 2.0**50  # Integers are exact while the prices and the chosen costs stay below this.
-HUGE, SHRINK = 1e280, 2.0**-100  # Costs above the first are multiplied by the second, so that no sum overflows ...
+HUGE = 1e280  # Costs above this ...
+SHRINK = 2.0**-100  # ... are multiplied by this, so that no sum overflows ...
 TINY = 1e-270  # ... which makes costs below this lose bits.
 WIDE = 2.0**26  # Beside a number this many times as large, a cost keeps only half of its bits.
 CLOSE = 2.0**-36  # Magnitudes that differ by less than this share are one value, or one penalty on top of small costs.

@@ -17,7 +17,8 @@ __all__ = ["holders", "solve", "solve_arrays", "solve_small", "solve_sparse"]
 _TILE = 16
 _IN_DOUBT = 4  # Added to the status of an item that must be solved again, exactly.
 _EXACT_ROUNDS = 70  # At most: float64 spans 2,100 bits, and a round settles about 30.
-_NO_SIZES, _NO_GATES = np.empty((0, 2), np.int64), np.empty((0, 0))
+_NO_SIZES = np.empty((0, 2), np.int64)
+_NO_GATES = np.empty((0, 0))
 
 
 def solve(task: Task) -> tuple[Tensor, Tensor, Tensor]:
@@ -110,12 +111,15 @@ def _solve_one(
     for i in range(n):
         gate[i] = gates[i % len(gates)] * sign if len(gates) else np.inf
         if not gate[i] > -np.inf:
-            gate[i], valid = np.inf, False
+            gate[i] = np.inf
+            valid = False
         if 0 < abs(gate[i]) < np.inf:
             smallest = min(smallest, abs(gate[i]))
             largest = max(largest, abs(gate[i]))
 
-    searched, stand_in, others = cost, largest, largest
+    searched = cost
+    stand_in = largest
+    others = largest
     if largest > smallest * min(WIDE, UNUSUAL * n * m):
         stand_in, others = find_stand_in(cost, n, m, gate, largest)
     if stand_in < largest:
@@ -138,7 +142,8 @@ def _solve_one(
     if largest > smallest * WIDE or stand_in * n > EXACT_SUMS:
         status += _IN_DOUBT * may_be_rounded(matrix, workspace, smallest, others, stand_in, largest)
 
-    total, huge = 0.0, 0.0  # The huge costs are counted apart, as they may cancel.
+    total = 0.0
+    huge = 0.0  # The huge costs are counted apart, as they may cancel.
     for i in range(len(assignment)):
         k = assignment[i] = workspace[1][HOLDER if swapped else COLUMN, i] if i < rows else -1
         paid = 0.0

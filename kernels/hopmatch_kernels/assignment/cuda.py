@@ -196,7 +196,8 @@ def _bid(problem: tl.tuple, price: tl.tensor, most: tl.tensor, BLOCK: tl.constex
     held = tl.zeros((BLOCK,), tl.float64)
     is_waiting = k < 0
     spare_bids = (BIDS - 1) * n
-    i, newest = 0, 0
+    i = 0
+    newest = 0
     while newest < n:
         value = _searched(matrix, i, scaling)
         gate = tl.minimum(_searched(gating, i, scaling), ceiling)
@@ -225,14 +226,18 @@ def _augment(
     """Match row `root`, or leave some row at its gate, by the cheapest chain of moves, and say whether there is one."""
     matrix, gating, _, scaling, ceiling = problem
     k = tl.arange(0, BLOCK)
-    keys, duals = _keys(holder, BLOCK), held - price
+    keys = _keys(holder, BLOCK)
+    duals = held - price
     distance = tl.full((BLOCK,), INF, tl.float64)
     offered = tl.zeros((BLOCK,), tl.float64)
     before = tl.zeros((BLOCK,), tl.int32)  # The column and the row that the path comes from.
     is_open = k >= 0
-    base, least = tl.zeros((), tl.float64), tl.zeros((), tl.float64)
-    exit_distance, exit_column = tl.full((), INF, tl.float64), -1
-    i, here = root, tl.full((), -1, tl.int32)
+    base = tl.zeros((), tl.float64)
+    least = tl.zeros((), tl.float64)
+    exit_distance = tl.full((), INF, tl.float64)
+    exit_column = -1
+    i = root
+    here = tl.full((), -1, tl.int32)
     while i >= 0:
         value = _searched(matrix, i, scaling)
         leaving = base + tl.minimum(_searched(gating, i, scaling), ceiling)
@@ -281,13 +286,18 @@ def _solve(
     column_stride: tl.int64, INTEGER: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     b, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
-    rows, columns, invalid = most_rows, most_columns, tl.zeros((BLOCK,), tl.int32)
+    rows = most_rows
+    columns = most_columns
+    invalid = tl.zeros((BLOCK,), tl.int32)
     if sizes is not None:
-        given_rows, given_columns = tl.load(sizes + 2 * b), tl.load(sizes + 2 * b + 1)
+        given_rows = tl.load(sizes + 2 * b)
+        given_columns = tl.load(sizes + 2 * b + 1)
         rows = tl.minimum(tl.maximum(given_rows, 0), most_rows).to(tl.int32)
         columns = tl.minimum(tl.maximum(given_columns, 0), most_columns).to(tl.int32)
         invalid += (tl.abs(given_rows - rows) + tl.abs(given_columns - columns) > 0).to(tl.int32)
-    swapped, gates, factor = rows > columns, tl.full((BLOCK,), INF, tl.float64), tl.full((), 1, tl.float64) * sign
+    swapped = rows > columns
+    gates = tl.full((BLOCK,), INF, tl.float64)
+    factor = tl.full((), 1, tl.float64) * sign
     gating = (total, 0, rows < 0)  # The gates, as a matrix of one column. Without any, it is never read.
     if gate is not None:
         swapped = rows < 0
@@ -295,7 +305,8 @@ def _solve(
         gates = tl.where(k < rows, tl.load(gate + b * most_rows + k, mask=k < rows, other=0.0) * factor, INF)
         invalid += ((gates != gates) | (gates == -INF)).to(tl.int32)
         gates = tl.where(gates > -INF, gates, INF)
-    n, lane_stride = tl.where(swapped, columns, rows), tl.where(swapped, row_stride, column_stride)
+    n = tl.where(swapped, columns, rows)
+    lane_stride = tl.where(swapped, row_stride, column_stride)
     exists = k < tl.where(swapped, rows, columns)
     matrix = (cost + b * item_stride + k * lane_stride, tl.where(swapped, column_stride, row_stride), exists)
 
@@ -311,7 +322,8 @@ def _solve(
         invalid = invalid | bad.to(tl.int32)
         i += 1
     largest, smallest = tl.max(lane_largest, 0), tl.min(lane_smallest, 0)
-    stand_in, others = largest, largest
+    stand_in = largest
+    others = largest
     if largest / tl.minimum(tl.maximum(rows * columns, 1).to(tl.float64) * UNUSUAL, WIDE) > smallest:
         stand_in, others = _find_stand_in(matrix, n, gates, largest, INTEGER, BLOCK)
     shrink = tl.where(stand_in > tl.full((), HUGE, tl.float64), tl.full((), SHRINK, tl.float64), 1.0)
@@ -327,7 +339,8 @@ def _solve(
     holder = tl.full((BLOCK,), -1, tl.int32)
     held = tl.zeros((BLOCK,), tl.float64)
     ceiling = tl.full((), INF, tl.float64)
-    is_placed, tries = n < 0, 0
+    is_placed = n < 0
+    tries = 0
     while not is_placed:
         problem = (matrix, gating, n, scaling, ceiling)
         holder, held, price, is_placed = _match(problem, tl.where(tries > 0, 0.0, price), most, BLOCK)

@@ -27,7 +27,8 @@ def relax(
     row: Array, at: int, factor: float, base: float, i: int, price: Array, distance: Array, before: Array
 ) -> Lanes:
     """Shorten the paths to a block of columns by going through row i, and return their distances."""
-    through, known = costs(row, at, factor) - v.load(price, at, WORDS) + base, v.load(distance, at, WORDS)
+    through = costs(row, at, factor) - v.load(price, at, WORDS) + base
+    known = v.load(distance, at, WORDS)
     v.store(before, at, v.where(through < known, i, v.load(before, at, WORDS)))
     known = v.minimum(through, known)
     v.store(distance, at, known)
@@ -38,7 +39,8 @@ def relax(
 def give(matching: Matching, i: int, k: int) -> None:
     """Make row i the holder of column k."""
     _, holder, column, free = matching
-    holder[k], column[i] = i, k
+    holder[k] = i
+    column[i] = k
     free[k // WORDS] &= ~(1 << (k % WORDS))
 
 
@@ -68,13 +70,15 @@ def bid(matrix: Matrix, matching: Matching, i: int, most: float, values: Array) 
     for at in range(0, columns, WORDS):
         value = costs(row, at, factor) - v.load(price, at, WORDS)
         v.store(values, at, value)
-        best, second = v.minimum(value, best), v.minimum(v.maximum(value, best), second)
+        second = v.minimum(v.maximum(value, best), second)
+        best = v.minimum(value, best)
     least = v.lowest(best)
     if not least <= gate[i] or least == np.inf:
         return -1 if gate[i] < np.inf else i
     k = first_at(values, least, columns, free)
     runner_up = v.lowest(v.where(v.lane_numbers(np.int64, WORDS) == k % WORDS, second, best))
-    lowered, displaced = price[k] - min(min(runner_up, gate[i]) - least, most), np.int64(holder[k])
+    lowered = price[k] - min(min(runner_up, gate[i]) - least, most)
+    displaced = np.int64(holder[k])
     if displaced >= 0:
         if lowered == price[k]:
             return i
@@ -89,19 +93,28 @@ def augment(matrix: Matrix, matching: Matching, root: int, scratch: Scratch) -> 
     """Match row `root`, or leave some row at its gate, by the cheapest chain of moves. False if there is none."""
     cost, _, columns, factor, gate = matrix
     price, holder, _, free = matching
-    distance, old_price, reached = scratch[0][0], scratch[0][1], scratch[0][2]
-    before, scanned = scratch[1][0], scratch[1][1]
+    distance = scratch[0][0]
+    old_price = scratch[0][1]
+    reached = scratch[0][2]
+    before = scratch[1][0]
+    scanned = scratch[1][1]
     for at in range(0, columns, WORDS):
         v.store(distance, at, v.splat(np.inf, WORDS))
-    i, base, count = root, 0.0, 0
-    exit_distance, exit_row = np.inf, -1
+    i = root
+    base = 0.0
+    count = 0
+    exit_distance = np.inf
+    exit_row = -1
     while True:
         if base + gate[i] < exit_distance:
-            exit_distance, exit_row = base + gate[i], i
-        row, nearest = cost[i, :columns], v.splat(np.inf, WORDS)
+            exit_distance = base + gate[i]
+            exit_row = i
+        row = cost[i, :columns]
+        nearest = v.splat(np.inf, WORDS)
         for at in range(0, columns, WORDS):
             nearest = v.minimum(relax(row, at, factor, base, i, price, distance, before), nearest)
-        least, k = v.lowest(nearest), -1
+        least = v.lowest(nearest)
+        k = -1
         if exit_distance < least or least == np.inf:
             least = exit_distance
             break
@@ -110,8 +123,11 @@ def augment(matrix: Matrix, matching: Matching, root: int, scratch: Scratch) -> 
             break
         i = np.int64(holder[k])
         base = least - (cost[i, k] * factor - price[k])
-        scanned[count], old_price[count], reached[count] = k, price[k], least
-        price[k], distance[k] = -np.inf, np.inf  # Nothing reaches it again.
+        scanned[count] = k
+        old_price[count] = price[k]
+        reached[count] = least
+        price[k] = -np.inf  # Nothing reaches it again.
+        distance[k] = np.inf
         count += 1
 
     for at in range(count):
@@ -126,7 +142,8 @@ def shift(matching: Matching, before: Array, k: int, exit_row: int) -> None:
     """Move each row of a chain on by one column. It ends in the free column k or, if k is -1, at a row's gate."""
     column = matching[2]
     if k < 0:
-        k, column[exit_row] = column[exit_row], -1
+        k = column[exit_row]
+        column[exit_row] = -1
     while k >= 0:
         i = np.int64(before[k])
         left = np.int64(column[i])

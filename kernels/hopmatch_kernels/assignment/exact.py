@@ -43,13 +43,16 @@ def solve_entries(
     columns = np.append(columns, np.full(n, -1, columns.dtype))
     parts = _split(costs, sign, gates, n)
     is_allowed = np.isfinite(parts[0])
-    rest, whole = np.where(is_allowed, parts, 0.0), np.where(is_allowed, 0.0, np.inf)
+    rest = np.where(is_allowed, parts, 0.0)
+    whole = np.where(is_allowed, 0.0, np.inf)
     if not is_feasible:
         whole[len(costs) :].clip(max=1.0, out=whole[len(costs) :])  # A closed gate is the last resort.
 
     bits = 46 - 2 * math.frexp(n)[1]  # A path has 2 n steps of up to 16 n * 2**bits, and its length must be exact.
     barred = math.ldexp(8.0 * n, bits)  # No choice among the rests, of two parts each, can make up for this.
-    largest, unit, price = float(abs(rest).max(initial=0)), math.inf, np.zeros(m + 1)
+    largest = float(abs(rest).max(initial=0))
+    unit = math.inf
+    price = np.zeros(m + 1)
     while True:
         finer = math.ldexp(1.0, max(math.frexp(largest)[1] - bits, _LEAST_EXPONENT))
         _refine(whole, rest, columns, price, finer, min(unit / finer, barred), barred)
@@ -113,7 +116,8 @@ def _refine(whole: Array, rest: Array, columns: Array, price: Array, unit: float
 @kernel
 def _reduce(whole: Array, rest: Array, rows: Array, columns: Array, price: Array, column: Array) -> float:
     """Subtract the dual variables, forbid what no optimum uses, and return the largest magnitude left in `rest`."""
-    dual, largest = np.zeros(len(column)), 0.0
+    dual = np.zeros(len(column))
+    largest = 0.0
     for entry, k in enumerate(columns):
         if k == column[rows[entry]]:
             dual[rows[entry]] = whole[entry] - price[k]

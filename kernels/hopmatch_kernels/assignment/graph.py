@@ -35,7 +35,9 @@ def match(graph: Graph, m: int, most: float, is_whole: bool, is_square: bool, st
     good ones. If the costs are whole numbers and `is_whole` says so, the prices stay whole.
     """
     n = len(graph[3])
-    price, column, waiting = np.zeros(m), np.empty(n, np.int32), np.empty(n, np.int32)
+    price = np.zeros(m)
+    column = np.empty(n, np.int32)
+    waiting = np.empty(n, np.int32)
     matching = price, np.empty(m, np.int32), column, np.empty(n)
     lists = np.empty((4, m), np.int32)
     place = np.full(m, _UNQUEUED, np.int32)
@@ -68,7 +70,8 @@ def _approach_prices(graph: Graph, matching: Matching, is_whole: bool, waiting: 
 
     Returns the most that a later bid may lower a price.
     """
-    price, n = matching[0], len(waiting)
+    price = matching[0]
+    n = len(waiting)
     step = 0.0
     for value in price:
         step -= value / n / _STEP_RATIO
@@ -93,10 +96,13 @@ def _auction(graph: Graph, matching: Matching, most: float, step: float, bids: i
     for k in range(len(holder)):
         holder[k] = -1
     for i in range(len(column)):
-        column[i], waiting[i] = -1, i
-    count, stuck = len(waiting), 0
+        column[i] = -1
+        waiting[i] = i
+    count = len(waiting)
+    stuck = 0
     while count - stuck > few and bids > 0:
-        bidders, count = waiting[stuck:count], stuck
+        bidders = waiting[stuck:count]
+        count = stuck
         bids -= len(bidders)
         for i in bidders:  # Rows that bid in turn, not along a chain, let the CPU overlap their cache misses.
             displaced = _bid(graph, matching, np.int64(i), most, step)
@@ -104,7 +110,8 @@ def _auction(graph: Graph, matching: Matching, most: float, step: float, bids: i
                 waiting[count] = displaced
                 count += 1
             if displaced == i:
-                waiting[count - 1], waiting[stuck] = waiting[stuck], i
+                waiting[count - 1] = waiting[stuck]
+                waiting[stuck] = i
                 stuck += 1
     return count
 
@@ -114,7 +121,9 @@ def _bid(graph: Graph, matching: Matching, i: int, most: float, step: float) -> 
     """As `dense.bid`, but the price falls by a further `step`."""
     starts, columns, costs, gate = graph
     price, holder, column, paid = matching
-    least, runner_up, best = np.inf, np.inf, 0
+    least = np.inf
+    runner_up = np.inf
+    best = 0
     for edge in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
         value = costs[edge] - price[np.uint64(columns[edge])]
         runner_up = min(runner_up, max(value, least))
@@ -134,7 +143,10 @@ def _bid(graph: Graph, matching: Matching, i: int, most: float, step: float) -> 
         if lowered == price[k]:
             return i
         column[displaced] = -1
-    price[k], holder[k], column[i], paid[i] = lowered, i, k, costs[best]
+    price[k] = lowered
+    holder[k] = i
+    column[i] = k
+    paid[i] = costs[best]
     return displaced
 
 
@@ -145,11 +157,17 @@ def _augment(graph: Graph, matching: Matching, root: int, scratch: Scratch) -> t
     price, holder, column, paid = matching
     distance, before, through, place, reached, final, keys, heap = scratch
     reached_count = final_count = scanned_count = size = 0
-    end_distance, end_column, end_row = np.inf, -1, -1  # The chain ends in a free column, or else at a row's gate.
-    i, base, least = root, 0.0, -np.inf
+    end_distance = np.inf
+    end_column = -1  # The chain ends in a free column ...
+    end_row = -1  # ... or else at a row's gate.
+    i = root
+    base = 0.0
+    least = -np.inf
     while True:
         if base + gate[i] < end_distance:
-            end_distance, end_column, end_row = base + gate[i], -1, i
+            end_distance = base + gate[i]
+            end_column = -1
+            end_row = i
         for edge in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             k = np.uint64(columns[edge])
             length = max(costs[edge] - price[k] + base, least)  # Rounding must not reopen a final column.
@@ -157,9 +175,12 @@ def _augment(graph: Graph, matching: Matching, root: int, scratch: Scratch) -> t
                 if distance[k] == np.inf:
                     reached[reached_count] = k
                     reached_count += 1
-                distance[k], before[k], through[k] = length, i, edge
+                distance[k] = length
+                before[k] = i
+                through[k] = edge
                 if holder[k] < 0:
-                    end_distance, end_column = length, np.int64(k)
+                    end_distance = length
+                    end_column = np.int64(k)
                 elif place[k] != _UNQUEUED:
                     _rise(keys, heap, place, np.int64(place[k]), length, np.int64(k))
                 elif length > least:
@@ -171,7 +192,8 @@ def _augment(graph: Graph, matching: Matching, root: int, scratch: Scratch) -> t
         if scanned_count == final_count:
             if size == 0:
                 break
-            least, final[final_count] = keys[0], heap[0]
+            least = keys[0]
+            final[final_count] = heap[0]
             final_count += 1
             size -= 1
             _remove_first(keys, heap, place, size)
@@ -186,13 +208,17 @@ def _augment(graph: Graph, matching: Matching, root: int, scratch: Scratch) -> t
     for scanned in final[: scanned_count * is_found]:
         price[scanned] -= end_distance - distance[scanned]
     for touched in reached[:reached_count]:
-        distance[touched], place[touched] = np.inf, _UNQUEUED
+        distance[touched] = np.inf
+        place[touched] = _UNQUEUED
     if is_found and end_column < 0:
-        end_column, column[end_row] = np.int64(column[end_row]), -1
+        end_column = np.int64(column[end_row])
+        column[end_row] = -1
     while end_column >= 0:
         i = np.int64(before[end_column])
         left = np.int64(column[i])
-        holder[end_column], column[i], paid[i] = i, end_column, costs[through[end_column]]
+        holder[end_column] = i
+        column[i] = end_column
+        paid[i] = costs[through[end_column]]
         end_column = left
     return is_found, scanned_count
 
@@ -204,23 +230,34 @@ def _rise(keys: Array, heap: Array, place: Array, at: int, key: float, k: int) -
         parent = (at - 1) // _CHILDREN
         if keys[parent] <= key:
             break
-        keys[at], heap[at], place[heap[parent]] = keys[parent], heap[parent], at
+        keys[at] = keys[parent]
+        heap[at] = heap[parent]
+        place[heap[parent]] = at
         at = parent
-    keys[at], heap[at], place[k] = key, k, at
+    keys[at] = key
+    heap[at] = k
+    place[k] = at
 
 
 @inline
 def _remove_first(keys: Array, heap: Array, place: Array, size: int) -> None:
     """Leave a heap of `size` columns."""
-    key, k, at = keys[size], heap[size], 0
+    key = keys[size]
+    k = heap[size]
+    at = 0
     while _CHILDREN * at + 1 < size:
         first = _CHILDREN * at + 1
-        child, least = first, keys[first]
+        child = first
+        least = keys[first]
         for other in range(first + 1, min(first + _CHILDREN, size)):
             child = other if keys[np.uint64(other)] < least else child
             least = min(least, keys[np.uint64(other)])
         if least >= key:
             break
-        keys[at], heap[at], place[heap[child]] = least, heap[child], at
+        keys[at] = least
+        heap[at] = heap[child]
+        place[heap[child]] = at
         at = child
-    keys[at], heap[at], place[k] = key, k, at
+    keys[at] = key
+    heap[at] = k
+    place[k] = at

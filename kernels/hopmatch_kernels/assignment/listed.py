@@ -36,7 +36,8 @@ def _solve(task: SparseTask, stop: Array) -> tuple[Array, float, int]:
     n = len(task.starts) - 1
     given_gates = np.full(n, task.sign * np.inf) if task.gate is None else task.gate
     values = np.concatenate([task.costs, given_gates], dtype=np.float64)
-    costs, gate = values[: len(task.costs)], values[len(task.costs) :]
+    costs = values[: len(task.costs)]
+    gate = values[len(task.costs) :]
     smallest, largest, is_valid, is_whole = _survey(values, task.sign)
     status = OPTIMAL if is_valid else INVALID
     shrink = SHRINK if largest > HUGE else 1.0
@@ -88,7 +89,10 @@ def _survey(values: Array, sign: float) -> tuple[float, float, bool, bool]:
 
     Returns the smallest magnitude above zero, the largest finite one, whether all were valid, and if all are whole.
     """
-    smallest, largest, is_valid, is_whole = np.inf, 0.0, True, True
+    smallest = np.inf
+    largest = 0.0
+    is_valid = True
+    is_whole = True
     for at in range(len(values)):
         value = values[at] * sign
         is_valid &= value > -np.inf

@@ -22,7 +22,9 @@ def survey(cost: Array, n: int, m: int, sign: float, least: Array) -> tuple[floa
     """
     for at in range(0, m, WORDS):
         v.store(least, at, v.splat(np.inf, WORDS))
-    smallest, largest, invalid = v.splat(np.inf, WORDS), v.splat(0.0, WORDS), 0
+    smallest = v.splat(np.inf, WORDS)
+    largest = v.splat(0.0, WORDS)
+    invalid = 0
     for i in range(n):
         row = cost[i, :m]
         for at in range(0, m, WORDS):

@@ -11,6 +11,11 @@ from hopmatch_kernels.numba_tools.vector import WORDS
 _BIDS = 2  # Per row. Bidding settles most rows at one scan each, but its last ones would take very long.
 _LARGE = 900  # From this many rows and columns on, the sparse search is tried.
 
+# It goes on while it saves more than it costs, in dense scans of a row. These are estimates, and change only the time.
+_CREDIT = 4.0  # Per row, to start with.
+_VISIT = 600  # A visit to a row's remembered columns takes as long as scanning this many.
+_WHOLE_READ = 2  # Reading a whole row, and remembering its best columns.
+
 # (5, length) float64, (6, length) int32, and the sparse search's columns, costs and lines. Only helpers take views of
 # them, because in a kernel each view costs two atomic operations.
 Workspace = tuple[Array, Array, Array, Array, Array]
@@ -56,7 +61,8 @@ def match(matrix: Matrix, square: bool, most: float, workspace: Workspace, stop:
     memory = _memory_in(workspace, n, m)
     price, holder, column, free = matching
     for k in range(m):
-        holder[k], price[k] = -1, price[k] if square and price[k] < np.inf else 0.0
+        holder[k] = -1
+        price[k] = price[k] if square and price[k] < np.inf else 0.0
     for k in range(m, len(price)):
         price[k] = -np.inf
     for block in range(len(price) // WORDS):
@@ -64,24 +70,27 @@ def match(matrix: Matrix, square: bool, most: float, workspace: Workspace, stop:
     for i in range(n):
         column[i] = -1
 
-    waiting, count, bids = scratch[1][2], 0, _BIDS * n
+    waiting = scratch[1][2]
+    count = 0
+    bids = _BIDS * n
     for row in range(n):
         i = row
         while i >= 0:
             displaced = dense.bid(matrix, matching, i, most, scratch[0][0])
             bids -= 1
             if displaced == i or (displaced >= 0 and bids < n - row):
-                waiting[count], count = displaced, count + 1
+                waiting[count] = displaced
+                count += 1
                 break
             i = displaced
     sparse.forget(matching, memory)
-    credit = 4.0 * len(memory[0])  # In whole rows. The sparse search goes on while it saves more than it costs.
+    credit = _CREDIT * len(memory[0])
     for at in range(count):
         if len(stop) and stop[0]:
             break
         if credit > 0:
             found, visited, whole = sparse.augment(matrix, matching, np.int64(waiting[at]), scratch, memory)
-            credit += visited * max(0.0, 1 - 600 / m) - 2 * whole
+            credit += visited * max(0.0, 1 - _VISIT / m) - _WHOLE_READ * whole
         else:
             found = dense.augment(matrix, matching, np.int64(waiting[at]), scratch)
         if not found:

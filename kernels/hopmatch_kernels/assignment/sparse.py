@@ -12,8 +12,10 @@ from hopmatch_kernels.numba_tools import Array, helper, inline
 from hopmatch_kernels.numba_tools import vector as v
 from hopmatch_kernels.numba_tools.vector import WORDS
 
-_REMEMBERED = 24
-_HELD, _BOUND, SLOTS = _REMEMBERED, _REMEMBERED + 1, _REMEMBERED + 2  # A row's further slots, and how many it has.
+_REMEMBERED = 24  # Columns per row. With the sample below, it changes only the time.
+_HELD = _REMEMBERED  # The slot of the column that a row holds ...
+_BOUND = _REMEMBERED + 1  # ... and of its bound.
+SLOTS = _REMEMBERED + 2
 GROUPS = 128  # Column k is in group k % GROUPS, and each group's least distance is kept.
 _SAMPLED = 32  # The bound is chosen among the least values of this many groups of columns ...
 _RANK = 14  # ... as the one with this many below it.
@@ -26,12 +28,18 @@ def augment(matrix: Matrix, matching: Matching, root: int, scratch: Scratch, mem
     """As `dense.augment`. Also returns how many rows it visited, and how many of them it had to read whole."""
     cost, _, columns, factor, gate = matrix
     price, holder, _, free = matching
-    distance, bases, reached = scratch[0][0], scratch[0][1], scratch[0][2]
-    before, scanned = scratch[1][0], scratch[1][1]
+    distance = scratch[0][0]
+    bases = scratch[0][1]
+    reached = scratch[0][2]
+    before = scratch[1][0]
+    scanned = scratch[1][1]
     known_columns, known_costs, true_price, nearest, _ = memory
     for at in range(0, len(distance), WORDS):
         v.store(distance, at, v.splat(np.inf, WORDS))
-    exit_distance, exit_row, count, whole = gate[root], root, 0, 0
+    exit_distance = gate[root]
+    exit_row = root
+    count = 0
+    whole = 0
     free_distance = _relax_whole(matrix, matching, root, 0.0, distance, before, nearest)
     while True:
         least, k = _take_nearest(distance, nearest, min(free_distance, exit_distance))
@@ -44,19 +52,24 @@ def augment(matrix: Matrix, matching: Matching, root: int, scratch: Scratch, mem
             whole += 1
             continue
         if known_columns[i, _HELD] != k:  # Reading the matrix misses the cache.
-            known_columns[i, _HELD], known_costs[i, _HELD] = k, cost[i, k] * factor
+            known_columns[i, _HELD] = k
+            known_costs[i, _HELD] = cost[i, k] * factor
         base = bases[k] = least - (known_costs[i, _HELD] - price[k])
-        scanned[count], reached[count], price[k] = k, least, -np.inf
+        scanned[count] = k
+        reached[count] = least
+        price[k] = -np.inf
         count += 1
         if base + gate[i] < exit_distance:
-            exit_distance, exit_row = base + gate[i], i
+            exit_distance = base + gate[i]
+            exit_row = i
         distance[k] = max(base + known_costs[i, _BOUND], least)
         nearest[k % GROUPS] = min(nearest[k % GROUPS], distance[k])
         for slot in range(_REMEMBERED):
             other = np.uint64(known_columns[i, slot])
             through = known_costs[i, slot] - price[other] + base
             if through < distance[other]:
-                distance[other], before[other] = through, i
+                distance[other] = through
+                before[other] = i
                 nearest[other % np.uint64(GROUPS)] = min(nearest[other % np.uint64(GROUPS)], through)
                 if holder[other] < 0:
                     free_distance = min(free_distance, through)
@@ -76,7 +89,10 @@ def _take_nearest(distance: Array, nearest: Array, limit: float) -> tuple[float,
     lowest = v.load(nearest, 0, WORDS)
     for at in range(WORDS, GROUPS, WORDS):
         lowest = v.minimum(v.load(nearest, at, WORDS), lowest)
-    least, group, k, rest = v.lowest(lowest), GROUPS, -1, np.inf
+    least = v.lowest(lowest)
+    group = GROUPS
+    k = -1
+    rest = np.inf
     if least < limit:
         for at in range(0, GROUPS, WORDS):
             found = v.bits(v.load(nearest, at, WORDS) == least)
@@ -97,7 +113,8 @@ def _relax_whole(
     """Relax every column through row i, renew the groups' least distances, and return the least of a free column."""
     cost, _, columns, factor, _ = matrix
     price, holder, _, _ = matching
-    row, nearest_free = cost[i, :columns], v.splat(np.inf, WORDS)
+    row = cost[i, :columns]
+    nearest_free = v.splat(np.inf, WORDS)
     for at in range(0, GROUPS, WORDS):
         v.store(nearest, at, nearest_free)
     for at in range(0, columns, WORDS):
@@ -111,24 +128,30 @@ def _relax_whole(
 def _remember(matrix: Matrix, i: int, memory: Memory) -> None:
     cost, _, columns, factor, _ = matrix
     known_columns, known_costs, price, _, values = memory
-    row, sampled = cost[i, :columns], values[len(values) - _SAMPLED :]
+    row = cost[i, :columns]
+    sampled = values[len(values) - _SAMPLED :]
     v.store(sampled, 0, v.splat(np.inf, _SAMPLED))
     for at in range(0, columns, WORDS):
         value = costs(row, at, factor) - v.load(price, at, WORDS)
         v.store(values, at, value)
         v.store(sampled, at % _SAMPLED, v.minimum(value, v.load(sampled, at % _SAMPLED, WORDS)))
-    rank, count, bound = _RANK, _REMEMBERED + 1, -np.inf
+    rank = _RANK
+    count = _REMEMBERED + 1
+    bound = -np.inf
     while count > _REMEMBERED:  # At rank 0, nothing lies below the bound.
-        bound, count = -np.inf, 0
+        bound = -np.inf
+        count = 0
         for candidate in sampled:
             if v.count_bits(v.bits(v.load(sampled, 0, _SAMPLED) < candidate)) <= rank:
                 bound = max(bound, candidate)
         for at in range(0, columns, WORDS):
             below = v.bits(v.load(values, at, WORDS) < bound)
             while below and count <= _REMEMBERED:
-                k, below = at + v.first_bit(below), below & (below - 1)
+                k = at + v.first_bit(below)
+                below = below & (below - 1)
                 if count < _REMEMBERED:
-                    known_columns[i, count], known_costs[i, count] = k, row[k] * factor
+                    known_columns[i, count] = k
+                    known_costs[i, count] = row[k] * factor
                 count += 1
         rank //= 2
     for slot in range(count, _REMEMBERED):
@@ -142,7 +165,9 @@ def forget(matching: Matching, memory: Memory) -> None:
     known_columns, known_costs, price, _, _ = memory
     for i in range(len(known_columns)):
         for slot in range(_REMEMBERED):
-            known_columns[i, slot], known_costs[i, slot] = 0, np.inf
-        known_columns[i, _HELD], known_costs[i, _BOUND] = -1, -np.inf
+            known_columns[i, slot] = 0
+            known_costs[i, slot] = np.inf
+        known_columns[i, _HELD] = -1
+        known_costs[i, _BOUND] = -np.inf
     for k in range(len(price)):
         price[k] = matching[0][k]

@@ -26,7 +26,7 @@ def cross_check(
 
 @kernel
 def _cross_check(
-    queue: Array, label: Array, margin: Array, right_label: Array, own: Array, other: Array,
+    queue: Array, label: Array, margin: Array, right_label: Array, base: Array, other: Array,
     low: int, cell: int, demands: tuple[int, int, int], kept: Array, support: Array,
 ) -> None:  # fmt: skip
     rows, columns = label.shape[1:]
@@ -34,19 +34,19 @@ def _cross_check(
     # The labels and agreed margins of the last three rows, with an empty cell at each end.
     labels = np.zeros((3, columns + 2 + _SPAN), np.int16)
     margins = np.zeros((3, columns + 2 + _SPAN), np.int16)
-    answers = np.empty(own.shape[2], np.int16)
+    answers = np.empty(base.shape[2], np.int16)
     for item in draw(queue):
         b = item // bands
         top = item % bands * _ROWS
         for y in range(top - 1, min(top + _ROWS, rows) + 1):
             if 0 <= y < rows:
                 _set_answers(right_label[b, y], other[b, y * cell], cell, answers)
-                _agree(label[b, y], margin[b, y], own[b, y * cell], answers, low, cell, labels[y % 3], margins[y % 3])
+                _agree(label[b, y], margin[b, y], base[b, y * cell], answers, low, cell, labels[y % 3], margins[y % 3])
             else:
                 margins[y % 3] = 0
             if y > top:
                 _judge(labels, margins, (y - 1) % 3, demands, kept[b, y - 1], support[b, y - 1])
-                _drop_flat(own[b, (y - 1) * cell], cell, support[b, y - 1])
+                _drop_flat(base[b, (y - 1) * cell], cell, support[b, y - 1])
 
 
 @helper
@@ -71,10 +71,10 @@ def _agree(
     label: Array, margin: Array, codes: Array, answers: Array, low: int, cell: int, labels: Array, margins: Array
 ) -> None:
     for column in range(0, len(label), WORDS):
-        own = v.load_padded(label, column, WORDS, 0)
-        x = (v.lane_numbers(np.int32, WORDS) + column) * cell - low - v.cast(own, np.int32)
-        agreed = (v.distance(v.gather(answers, x, NONE), own) <= 1) & (_first_codes(codes, column, cell) != HOLE)
-        v.store(labels, column + 1, own)
+        winners = v.load_padded(label, column, WORDS, 0)
+        x = (v.lane_numbers(np.int32, WORDS) + column) * cell - low - v.cast(winners, np.int32)
+        agreed = (v.distance(v.gather(answers, x, NONE), winners) <= 1) & (_first_codes(codes, column, cell) != HOLE)
+        v.store(labels, column + 1, winners)
         v.store(margins, column + 1, v.where(agreed, v.cast(v.load_padded(margin, column, WORDS, 0), np.int16), 0))
 
 
@@ -98,5 +98,5 @@ def _judge(labels: Array, margins: Array, middle: int, demands: tuple[int, ...],
 @helper
 def _drop_flat(codes: Array, cell: int, support: Array) -> None:
     for column in range(0, len(support), WORDS):
-        own = v.load_padded(support, column, WORDS, 0)
-        v.store_clipped(support, column, v.where(_first_codes(codes, column, cell) == FLAT, 0, own))
+        margins = v.load_padded(support, column, WORDS, 0)
+        v.store_clipped(support, column, v.where(_first_codes(codes, column, cell) == FLAT, 0, margins))

@@ -28,7 +28,7 @@ def cross_check(
 
 @kernel
 def _cross_check(
-    labels: tl.tensor, margins: tl.tensor, right_labels: tl.tensor, own: tl.tensor, other: tl.tensor,
+    labels: tl.tensor, margins: tl.tensor, right_labels: tl.tensor, base: tl.tensor, other: tl.tensor,
     kept: tl.tensor, support: tl.tensor, low: int, backing_to_keep: int, backing_to_support: int,
     margin_to_support: int, height: int, width: int, CELL: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -37,7 +37,7 @@ def _cross_check(
     b, row, column = row_tile(rows, columns, BLOCK)
     cells = b * rows * columns
     pixels = b * height * width
-    item = (labels + cells, margins + cells, right_labels + cells, own + pixels, other + pixels, low, height, width)
+    item = (labels + cells, margins + cells, right_labels + cells, base + pixels, other + pixels, low, height, width)
     label, margin = _agreed(item, row, column, CELL)
     backing = margin
     for place in tl.static_range(9):
@@ -45,7 +45,7 @@ def _cross_check(
             near_label, near_margin = _agreed(item, row + (place // 3 - 1), column + (place % 3 - 1), CELL)
             backing += tl.where(tl.abs(near_label - label) <= 1, near_margin, 0)
     measured = (margin >= margin_to_support) & (backing >= backing_to_support)
-    measured &= landing(own + pixels + row.to(tl.int64) * CELL * width, column * CELL, width) != FLAT
+    measured &= landing(base + pixels + row.to(tl.int64) * CELL * width, column * CELL, width) != FLAT
     at = (b * rows + row) * columns + column
     tl.store(kept + at, tl.where((margin > 0) & (backing >= backing_to_keep), label, NONE), mask=column < columns)
     tl.store(support + at, tl.where(measured, margin, 0), mask=column < columns)
@@ -54,11 +54,11 @@ def _cross_check(
 @triton.jit
 def _agreed(item: tl.tuple, row: tl.tensor, column: tl.tensor, CELL: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     """The labels of some cells, and their margins if they agree. The cells may lie outside the view."""
-    labels, margins, right_labels, own, other, low, height, width = item
+    labels, margins, right_labels, base, other, low, height, width = item
     width_here = tl.where((row >= 0) & (row * CELL < height), width, 0)
     line = row.to(tl.int64) * tl.cdiv(width, CELL)
     pixels = row.to(tl.int64) * CELL * width
-    code = landing(own + pixels, column * CELL, width_here)
+    code = landing(base + pixels, column * CELL, width_here)
     exists = (column >= 0) & (column * CELL < width_here)
     label = tl.load(labels + line + column, mask=exists, other=0).to(tl.int32)
     x = column * CELL - low - label

@@ -22,17 +22,22 @@ _FIELD, _TWICE, _TRIAL_FIELD, _TRIAL_TWICE = range(4)
 @kernel
 def anneal(queue: Array, network: Arrays, chains: Arrays, plan: Plan) -> None:
     _, replicas, size = chains[0].shape
-    lines, flipped = np.zeros((4, size + WORDS)), np.zeros(_DEPTH, np.int64)
+    lines = np.zeros((4, size + WORDS))
+    flipped = np.zeros(_DEPTH, np.int64)
     held, _, sweeps, _, decay, gain, seed = plan
     for chain in draw(queue):
         b, r = chain // replicas, chain % replicas
-        state, best, temperature = chains[0][b, r], chains[1][b, r], chains[3][b, r]
+        state = chains[0][b, r]
+        best = chains[1][b, r]
+        temperature = chains[3][b, r]
         energy = start_fields(network, b, state, lines[_FIELD])
         wanted = plan[3] * _start_lines(lines, state, held[b, r])
-        lowest, random = keep(energy, chains[2][b, r], state, best), first_random(seed, chain)
+        lowest = keep(energy, chains[2][b, r], state, best)
+        random = first_random(seed, chain)
         for _ in range(sweeps):
             energy += _descend(network, b, lines, state, 1)
-            lowest, uphill = keep(energy, lowest, state, best), 0
+            lowest = keep(energy, lowest, state, best)
+            uphill = 0
             for _ in range(size):
                 random, uniform = next_uniform(random)
                 i = int(uniform * size)
@@ -44,23 +49,30 @@ def anneal(queue: Array, network: Arrays, chains: Arrays, plan: Plan) -> None:
                 if change < -temperature * np.log(uniform):
                     for step in range(depth):
                         _flip(network, b, lines, state, flipped[step])
-                    energy, uphill = energy + change, uphill + (change > _TOLERANCE)
+                    energy = energy + change
+                    uphill = uphill + (change > _TOLERANCE)
                     lowest = keep(energy, lowest, state, best)
-            temperature, wanted = steered(temperature, gain, wanted, uphill), wanted * decay
-        chains[2][b, r], chains[3][b, r] = lowest, temperature
+            temperature = steered(temperature, gain, wanted, uphill)
+            wanted = wanted * decay
+        chains[2][b, r] = lowest
+        chains[3][b, r] = temperature
 
 
 @kernel
 def survey(queue: Array, network: Arrays, states: Array, changes: Array) -> None:
-    size, trials = states.shape[1], changes.shape[1]
-    lines, flipped, none_held = np.zeros((4, size + WORDS)), np.zeros(_DEPTH, np.int64), np.zeros(size, np.bool_)
+    size = states.shape[1]
+    trials = changes.shape[1]
+    lines = np.zeros((4, size + WORDS))
+    flipped = np.zeros(_DEPTH, np.int64)
+    none_held = np.zeros(size, np.bool_)
     for b in draw(queue):
         start_fields(network, b, states[b], lines[_FIELD])
         _start_lines(lines, states[b], none_held)
         _descend(network, b, lines, states[b], 20)
         for trial in range(trials):
             _, peak, change = _grow(network, b, lines, trial * size // trials, size, flipped)
-            changes[b, trial, 0], changes[b, trial, 1] = peak, change
+            changes[b, trial, 0] = peak
+            changes[b, trial, 1] = change
 
 
 @helper
@@ -103,15 +115,20 @@ def _grow(network: Arrays, b: int, lines: Array, i: int, second: int, flipped: A
 
     Returns its length up to its lowest point, the highest change in energy before that point, and the change there.
     """
-    size, weight = lines.shape[1] - WORDS, network[2][b % len(network[2])]
-    field, twice = lines[_TRIAL_FIELD], lines[_TRIAL_TWICE]
+    size = lines.shape[1] - WORDS
+    weight = network[2][b % len(network[2])]
+    field = lines[_TRIAL_FIELD]
+    twice = lines[_TRIAL_TWICE]
     for at in range(0, size, WORDS):
         v.store(field, at, v.load(lines[_FIELD], at, WORDS))
         v.store(twice, at, v.load(lines[_TWICE], at, WORDS))
-    change, peak, lowest = 0.0, 0.0, (0, 0.0, np.inf)
+    change = 0.0
+    peak = 0.0
+    lowest = (0, 0.0, np.inf)
     for depth in range(_DEPTH):
         change += twice[i] * field[i]
-        peak, flipped[depth] = max(peak, change), i
+        peak = max(peak, change)
+        flipped[depth] = i
         if change < lowest[2]:
             lowest = depth + 1, peak, change
         if change < 0:
@@ -128,7 +145,8 @@ def _grow(network: Arrays, b: int, lines: Array, i: int, second: int, flipped: A
 @inline
 def _cheapest_touched(lines: Array, size: int) -> int:
     """The free neuron that is cheapest to flip among those whose field the chain has changed, or else `size`."""
-    least, choice = v.splat(np.inf, WORDS), v.splat(np.int64(size), WORDS)
+    least = v.splat(np.inf, WORDS)
+    choice = v.splat(np.int64(size), WORDS)
     for at in range(0, size, WORDS):
         field = v.load(lines[_TRIAL_FIELD], at, WORDS)
         cost = v.where(

@@ -43,22 +43,30 @@ Problem = tuple[Array, Array, Array]  # The fields of Quadratic.
 def anneal(queue: Array, problem: Problem, chains: Arrays, plan: Plan) -> None:
     unary, flow, distance = problem
     _, sides, size, _ = flow.shape
-    replicas, pitch, small = chains[2].shape[1], pitch_for(size), pitch_for(2 * _DEPTH)
+    replicas = chains[2].shape[1]
+    pitch = pitch_for(size)
+    small = pitch_for(2 * _DEPTH)
     tables = v.aligned_bytes(4 * (2 + 2 * sides) * size * pitch).view(np.float32).reshape(-1, size, pitch)
     lines = np.zeros((_PRODUCTS + 2 * sides * _DEPTH, pitch), np.float32)
     copies = [np.zeros((len(tables), 2 * depth, pitch_for(2 * depth)), np.float32) for depth in range(_DEPTH + 1)]
     small_lines = np.zeros((_PRODUCTS, small), np.float32)
-    rows, places, none_held = np.zeros(2 * _DEPTH, np.int32), np.zeros(2 * _DEPTH, np.int32), np.zeros(small, np.bool_)
+    rows = np.zeros(2 * _DEPTH, np.int32)
+    places = np.zeros(2 * _DEPTH, np.int32)
+    none_held = np.zeros(small, np.bool_)
     held, _, sweeps, _, decay, gain, seed = plan
     for chain in draw(queue):
         b, r = chain // replicas, chain % replicas
-        state, best, temperature = chains[0][b, r], chains[1][b, r], chains[3][b, r]
+        state = chains[0][b, r]
+        best = chains[1][b, r]
+        temperature = chains[3][b, r]
         energy = fill(unary[b], flow[b], distance[b], state, tables)
         wanted = plan[3] * start_lines(tables, lines, held[b, r])
-        lowest, random = keep(energy, chains[2][b, r], state, best), first_random(seed, chain)
+        lowest = keep(energy, chains[2][b, r], state, best)
+        random = first_random(seed, chain)
         for _ in range(sweeps):
             energy += _descend(tables, lines, state, 1)
-            lowest, uphill = keep(energy, lowest, state, best), 0
+            lowest = keep(energy, lowest, state, best)
+            uphill = 0
             for i in range(size):
                 if held[b, r, i]:
                     continue
@@ -70,10 +78,13 @@ def anneal(queue: Array, problem: Problem, chains: Arrays, plan: Plan) -> None:
                 change += _settle(tables, rows, copies[depth], small_lines, places, none_held)
                 if change < limit and abs(change) > _TOLERANCE:
                     _apply(tables, lines, state, rows, places[: 2 * depth])
-                    energy, uphill = energy + change, uphill + (change > 0)
+                    energy = energy + change
+                    uphill = uphill + (change > 0)
                     lowest = keep(energy, lowest, state, best)
-            temperature, wanted = steered(temperature, gain, wanted, uphill), wanted * decay
-        chains[2][b, r], chains[3][b, r] = lowest, temperature
+            temperature = steered(temperature, gain, wanted, uphill)
+            wanted = wanted * decay
+        chains[2][b, r] = lowest
+        chains[3][b, r] = temperature
 
 
 @kernel
@@ -82,7 +93,9 @@ def survey(queue: Array, problem: Problem, states: Array, changes: Array) -> Non
     _, sides, size, _ = flow.shape
     tables = np.zeros((2 + 2 * sides, size, pitch_for(size)), np.float32)
     lines = np.zeros((_PRODUCTS + 2 * sides * _DEPTH, tables.shape[2]), np.float32)
-    rows, none_held, trials = np.zeros(2 * _DEPTH, np.int32), np.zeros(size, np.bool_), changes.shape[1]
+    rows = np.zeros(2 * _DEPTH, np.int32)
+    none_held = np.zeros(size, np.bool_)
+    trials = changes.shape[1]
     for b in draw(queue):
         fill(unary[b], flow[b], distance[b], states[b], tables)
         start_lines(tables, lines, none_held)
@@ -90,7 +103,8 @@ def survey(queue: Array, problem: Problem, states: Array, changes: Array) -> Non
         random = 0
         for trial in range(trials):
             random, _, peak, change = _grow(tables, lines, trial * size // trials, rows, random)
-            changes[b, trial, 0], changes[b, trial, 1] = peak, change
+            changes[b, trial, 0] = peak
+            changes[b, trial, 1] = change
 
 
 @helper
@@ -122,11 +136,15 @@ def _grow(tables: Array, lines: Array, i: int, rows: Array, random: int) -> tupl
         v.store(lines[_RELIEF], at, v.load(lines[_ZEROS], at, WORDS))
         v.store(lines[_TAKEN], at, v.load(lines[BARRED], at, WORDS))
     random, h = _first_partner(tables, lines, i, random)
-    depth, change, peak, most_strain = 0, 0.0, 0.0, 0.0
+    depth = 0
+    change = 0.0
+    peak = 0.0
+    most_strain = 0.0
     while h != i and lines[CHANGE, h] < np.inf:
         change += lines[CHANGE, h]
         peak = max(peak, change)
-        rows[2 * depth], rows[2 * depth + 1] = i, h
+        rows[2 * depth] = i
+        rows[2 * depth + 1] = h
         _record(tables, lines, depth, i, h)
         depth += 1
         i = _lowest_rank(lines, size, i)
@@ -141,14 +159,17 @@ def _grow(tables: Array, lines: Array, i: int, rows: Array, random: int) -> tupl
 @inline
 def _first_partner(tables: Array, lines: Array, i: int, random: int) -> tuple[int, int]:
     """A random one of the cheaper partners of row i, or i itself if none is drawn."""
-    size, change = tables.shape[1], lines[CHANGE]
+    size = tables.shape[1]
+    change = lines[CHANGE]
     choose(tables, lines, i, lines[_ZEROS], 0.0)
-    total, count = np.float32(0), 0
+    total = np.float32(0)
+    count = 0
     for _ in range(_DRAWS):
         random, uniform = next_uniform(random)
         h = int(uniform * size)
         if change[h] < np.inf and h != i:
-            total, count = total + change[h], count + 1
+            total = total + change[h]
+            count += 1
     for _ in range(_DRAWS):
         random, uniform = next_uniform(random)
         h = int(uniform * size)
@@ -160,10 +181,13 @@ def _first_partner(tables: Array, lines: Array, i: int, random: int) -> tuple[in
 @inline
 def _record(tables: Array, lines: Array, depth: int, i: int, h: int) -> None:
     """Note what swapping rows i and h does to the fields, and rank the other rows by their relief."""
-    size, sides = tables.shape[1], len(tables) // 2 - 1
+    size = tables.shape[1]
+    sides = len(tables) // 2 - 1
     lines[_TAKEN, i] = lines[_TAKEN, h] = np.inf
     for side in range(sides):
-        flow, distance, line = tables[2 + side], tables[2 + sides + side], _PRODUCTS + 2 * (depth * sides + side)
+        flow = tables[2 + side]
+        distance = tables[2 + sides + side]
+        line = _PRODUCTS + 2 * (depth * sides + side)
         for at in range(0, size, WORDS):
             flows = v.load(flow[i], at, WORDS) - v.load(flow[h], at, WORDS)
             step = v.load(distance[h], at, WORDS) - v.load(distance[i], at, WORDS)
@@ -177,13 +201,16 @@ def _record(tables: Array, lines: Array, depth: int, i: int, h: int) -> None:
 @inline
 def _next_partner(tables: Array, lines: Array, depth: int, i: int) -> int:
     """Fill CHANGE with the costs of row i's swaps after the chain so far, and return the most attractive partner."""
-    size, sides = tables.shape[1], len(tables) // 2 - 1
+    size = tables.shape[1]
+    sides = len(tables) // 2 - 1
     choose(tables, lines, i, lines[_ZEROS], 0.0)
     lines[_TAKEN, i] = np.inf
     for at in range(0, size, WORDS):
-        before, added = v.load(lines[CHANGE], at, WORDS), v.load(lines[_TAKEN], at, WORDS)
+        before = v.load(lines[CHANGE], at, WORDS)
+        added = v.load(lines[_TAKEN], at, WORDS)
         for line in range(_PRODUCTS, _PRODUCTS + 2 * depth * sides, 2):
-            flows, step = lines[line], lines[line + 1]
+            flows = lines[line]
+            step = lines[line + 1]
             added -= (v.load(flows, at, WORDS) - flows[i]) * (v.load(step, at, WORDS) - step[i])
         v.store(lines[CHANGE], at, before + added)
         v.store(lines[_RANK], at, before * _PRICE + added)
@@ -192,7 +219,8 @@ def _next_partner(tables: Array, lines: Array, depth: int, i: int) -> int:
 
 @inline
 def _lowest_rank(lines: Array, size: int, otherwise: int) -> int:
-    least, choice = v.splat(np.float32(np.inf), WORDS), v.splat(np.int32(otherwise), WORDS)
+    least = v.splat(np.float32(np.inf), WORDS)
+    choice = v.splat(np.int32(otherwise), WORDS)
     for at in range(0, size, WORDS):
         rank = v.load(lines[_RANK], at, WORDS)
         choice = v.where(rank < least, v.lane_numbers(np.int32, WORDS) + at, choice)
@@ -228,5 +256,6 @@ def _apply(tables: Array, lines: Array, state: Array, rows: Array, places: Array
         while places[x] != first:
             y = places[x]
             swap(tables, lines, state, np.int64(rows[x]), np.int64(rows[y]))
-            places[x], x = x, y
+            places[x] = x
+            x = y
         places[x] = x

@@ -34,7 +34,8 @@ def exchange(
 
 
 def anneal(problem: Problem, chains: Chains, segment: Segment) -> Chains:
-    unary, terms = problem.unary.numpy(), _terms(problem)
+    unary = problem.unary.numpy()
+    terms = _terms(problem)
     work = chains.state.numel() * (segment.sweeps + 2) * unary.shape[2] * 4
     arguments = unary, terms, problem.optional, problem.tolerance.numpy(), *as_arrays(chains, segment)
     run_parallel(_anneal, chains.lowest.numel(), work, *arguments)
@@ -65,11 +66,14 @@ def _sweep_item(
 ) -> bool:  # fmt: skip
     optional, step, frozen = settings
     field, holder, lines, evicts = scratch
-    graphs, change, can_move = item_of(batch, b), lines[2], False
+    graphs = item_of(batch, b)
+    change = lines[2]
+    can_move = False
     start_fields(unary, graphs, state, field, holder)
     for i in range(len(state)):
         row_changes(field, graphs, optional, state, holder, i, np.inf, lines, evicts)
-        best, least = 0, np.inf
+        best = 0
+        least = np.inf
         for k in range(len(change)):
             drive = change[k]
             can_move |= drive < -tolerance
@@ -78,7 +82,8 @@ def _sweep_item(
                     drive = potential[b, i, k] * (1 - step) + drive * step
                 potential[b, i, k] = drive
             if drive < least:
-                best, least = k, drive
+                best = k
+                least = drive
         if change[best] < -tolerance and not frozen:
             move(field, graphs, state, holder, i, best, evicts[best])
     return can_move
@@ -88,10 +93,12 @@ def _sweep_item(
 def _anneal(
     queue: Array, unary: Array, graphs: Graphs, optional: bool, tolerance: Array, chains: Arrays, plan: Plan
 ) -> None:
-    (_, rows, width), replicas = unary.shape, chains[2].shape[1]
+    _, rows, width = unary.shape
+    replicas = chains[2].shape[1]
     scratch = np.empty((rows, width)), np.empty(width, np.int32), np.empty((3, width)), np.empty(width, np.bool_)
     for chain in draw(queue):
-        b, random = chain // replicas, first_random(plan[6], chain)
+        b = chain // replicas
+        random = first_random(plan[6], chain)
         _anneal_chain(unary[b], graphs, optional, tolerance[b], chains, plan, b, chain % replicas, random, scratch)
 
 
@@ -100,13 +107,20 @@ def _anneal_chain(
     unary: Array, batch: Graphs, optional: bool, tolerance: float, chains: Arrays, plan: Plan, b: int, r: int,
     random: int, scratch: tuple[Array, Array, Array, Array],
 ) -> None:  # fmt: skip
-    state, best, lowest, temperature = chains[0][b, r], chains[1][b, r], chains[2][b, r], chains[3][b, r]
+    state = chains[0][b, r]
+    best = chains[1][b, r]
+    lowest = chains[2][b, r]
+    temperature = chains[3][b, r]
     held, noise, sweeps, rate, decay, gain, _ = plan
     field, holder, lines, evicts = scratch
-    graphs, change, energy, free = item_of(batch, b), lines[2], 0.0, 0
+    graphs = item_of(batch, b)
+    change = lines[2]
+    energy = 0.0
+    free = 0
     start_fields(unary, graphs, state, field, holder)
     for i in range(len(state)):
-        energy, free = energy + (field[i, state[i]] + unary[i, state[i]]) / 2, free + (not held[b, r, i])
+        energy = energy + (field[i, state[i]] + unary[i, state[i]]) / 2
+        free = free + (not held[b, r, i])
     for sweep in range(sweeps + 1):
         if energy < lowest:
             lowest = energy
@@ -120,13 +134,18 @@ def _anneal_chain(
                 continue
             row_changes(field, graphs, optional, state, holder, i, LIMIT * temperature, lines, evicts)
             random, offset = next_offset(random)
-            choice, least = 0, np.inf
+            choice = 0
+            least = np.inf
             for k in range(len(change)):
                 shaken = change[k] - temperature * noise[offset + k]
                 if shaken < least and (holder[k] < 0 or not held[b, r, holder[k]]):
-                    choice, least = k, shaken
+                    choice = k
+                    least = shaken
             if choice != state[i] % len(change):
-                energy, uphill = energy + change[choice], uphill + (change[choice] > tolerance)
+                energy = energy + change[choice]
+                uphill = uphill + (change[choice] > tolerance)
                 move(field, graphs, state, holder, i, choice, evicts[choice])
-        temperature, rate = steered(temperature, gain, rate * free, uphill), rate * decay
-    chains[2][b, r], chains[3][b, r] = lowest, temperature
+        temperature = steered(temperature, gain, rate * free, uphill)
+        rate = rate * decay
+    chains[2][b, r] = lowest
+    chains[3][b, r] = temperature

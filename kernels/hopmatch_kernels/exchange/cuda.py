@@ -19,7 +19,8 @@ def exchange(
     batch, rows, width = problem.unary.shape
     if problem.listed is not None or max(rows, width) > _MOST_LANES or not rows:
         return reference.exchange(problem, state, potential, step, frozen)
-    edges, can_move = problem.edges, torch.empty(batch, dtype=torch.bool, device=state.device)
+    edges = problem.edges
+    can_move = torch.empty(batch, dtype=torch.bool, device=state.device)
     sides, starts, features = edges.table.shape[1:4]
     block = block_for(max(rows, width))
     launch(
@@ -38,7 +39,8 @@ def _field(
 ) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
     """For one neuron per lane: its cost beside all winners but the row `partner`, and its term with that row."""
     unary, neighbour, feature, weight, sharpness, table, anchor, columns, slots, sides, starts = graphs
-    exists, matched = (row >= 0) & (column <= columns), (row >= 0) & (column < columns)
+    exists = (row >= 0) & (column <= columns)
+    matched = (row >= 0) & (column < columns)
     rest = tl.load(unary + row.to(tl.int64) * (columns + 1) + column, mask=exists, other=float("inf"))
     link = tl.zeros_like(rest)
     slot = 0
@@ -88,10 +90,12 @@ def _exchange(
         holder = tl.where((k == value_at(state, k == i)) & (k < columns), i, holder)
         i += 1
 
-    least_gain, any_gain = tl.load(tolerance + b), 0
+    least_gain = tl.load(tolerance + b)
+    any_gain = 0
     i = 0
     while i < rows:
-        old, this = value_at(state, k == i), k * 0 + i
+        old = value_at(state, k == i)
+        this = k * 0 + i
         h = tl.where(holder == i, -1, holder)
         taken, swapped = _field(graphs, state, this, k, h, old, GAUSSIAN, FEATURES)
         swap, _ = _field(graphs, state, h, k * 0 + old, this, columns, GAUSSIAN, FEATURES)

@@ -14,22 +14,27 @@ from hopmatch_kernels.chains.cuda import first_random, next_offset, steered
 from hopmatch_kernels.exchange import MOST_CHAIN_LANES, Problem, reference
 from hopmatch_kernels.triton_tools import INF, block_for, kernel, launch, value_at, warps_for
 
-FAR, LIMIT = tl.constexpr(interface.FAR), tl.constexpr(interface.LIMIT)
+FAR = tl.constexpr(interface.FAR)
+LIMIT = tl.constexpr(interface.LIMIT)
 
 
 def anneal(problem: Problem, chains: Chains, segment: Segment) -> Chains:
-    (batch, rows, width), replicas = problem.unary.shape, chains.state.shape[1]
+    batch, rows, width = problem.unary.shape
+    replicas = chains.state.shape[1]
     if max(rows, width) > MOST_CHAIN_LANES:
         return reference.anneal(problem, chains, segment)
     fields = problem.unary.new_zeros((batch, replicas, rows + 2, width))
     fields[:, :, :rows] = problem.unary[:, None]
-    edges, listed, block = problem.edges, problem.listed, block_for(max(rows, width))
+    edges = problem.edges
+    listed = problem.listed
+    block = block_for(max(rows, width))
     lists: tuple[Tensor | int, ...]
     if listed is None or not listed.cost.numel():
         is_sparse = is_dense = False
         lists = edges.neighbour, edges.neighbour, edges.weight, 1, 0  # They stand in for pointers that are never read.
     else:
-        is_sparse, is_dense = len(listed.partner) > 0, len(listed.partner) == 0
+        is_sparse = len(listed.partner) > 0
+        is_dense = len(listed.partner) == 0
         lists = listed.start, listed.partner, listed.cost, *listed.cost.shape
     sides, starts, features = edges.table.shape[1:4]
     launch(
@@ -74,12 +79,15 @@ def _send(
     k: tl.tensor, GAUSSIAN: tl.constexpr, FEATURES: tl.constexpr, SPARSE: tl.constexpr, DENSE: tl.constexpr,
 ) -> None:  # fmt: skip
     """Add the winner (i, column) to the fields of the other neurons, or take it away. NULL and row -1 send nothing."""
-    neighbour, columns, slots = graphs[0], graphs[6], graphs[7]
+    neighbour = graphs[0]
+    columns = graphs[6]
+    slots = graphs[7]
     start, partner, cost = lists
     if (i >= 0) & (column < columns):
         if SPARSE or DENSE:
             first = tl.load(start + i * (columns + 1) + column)
-            count, done = (tl.load(start + i * (columns + 1) + column + 1) - first).to(tl.int32), 0
+            count = (tl.load(start + i * (columns + 1) + column + 1) - first).to(tl.int32)
+            done = 0
             while done < count:
                 at = done + k
                 target = tl.load(partner + first + at, mask=at < count, other=0) if SPARSE else at
@@ -100,9 +108,12 @@ def _terms_with_holders(
     k: tl.tensor, GAUSSIAN: tl.constexpr, FEATURES: tl.constexpr, SPARSE: tl.constexpr, DENSE: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:  # fmt: skip
     """Between row i and the holders `h`: now, and after a swap. The latter lacks the terms of a sparse list."""
-    neighbour, columns, slots = graphs[0], graphs[6], graphs[7]
+    neighbour = graphs[0]
+    columns = graphs[6]
+    slots = graphs[7]
     start, partner, cost = lists
-    width, done = columns + 1, 0
+    width = columns + 1
+    done = 0
     while done < tl.where(old < columns, slots, 0):
         slot = done + k
         j = tl.load(neighbour + i * slots + slot, mask=slot < slots, other=-1)
@@ -112,7 +123,8 @@ def _terms_with_holders(
         _add(lines + width + its, _term(graphs, i, slot, its, k * 0 + old, active, GAUSSIAN, FEATURES), active)
         done += k.shape[0]
     if SPARSE:
-        entry, last = tl.load(start + i * width + old), tl.load(start + i * width + old + 1)
+        entry = tl.load(start + i * width + old)
+        last = tl.load(start + i * width + old + 1)
         while entry < last:
             neuron = tl.load(partner + entry + k, mask=entry + k < last, other=0)
             active = (entry + k < last) & (tl.gather(state, neuron // width, 0) == neuron % width)
@@ -135,12 +147,15 @@ def _terms_with_holders(
 def _listed_term(lists: tl.tuple, neuron: tl.tensor, other: tl.tensor, active: tl.tensor) -> tl.tensor:
     """For one pair of neurons per lane, the sum of their entries in a sparse list."""
     start, partner, cost = lists
-    entry, last = tl.load(start + neuron, mask=active, other=0), tl.load(start + neuron + 1, mask=active, other=0)
-    total, left = tl.zeros(active.shape, tl.float64), tl.max(last - entry, 0)
+    entry = tl.load(start + neuron, mask=active, other=0)
+    last = tl.load(start + neuron + 1, mask=active, other=0)
+    total = tl.zeros(active.shape, tl.float64)
+    left = tl.max(last - entry, 0)
     while left > 0:
         is_pair = tl.load(partner + entry, mask=entry < last, other=-1) == other
         total += tl.load(cost + entry, mask=is_pair & (entry < last), other=0.0)
-        entry, left = entry + 1, left - 1
+        entry += 1
+        left -= 1
     return total
 
 
@@ -155,7 +170,9 @@ def _anneal_exchanges(
     starts: int, GAUSSIAN: tl.constexpr, FEATURES: tl.constexpr, SPARSE: tl.constexpr, DENSE: tl.constexpr,
     OPTIONAL: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
-    chain, k, width = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK), columns + 1
+    chain = tl.program_id(0).to(tl.int64)
+    k = tl.arange(0, BLOCK)
+    width = columns + 1
     b = chain // replicas
     graphs = (
         neighbour + b % neighbour_items * rows * slots, feature + b % feature_items * rows * slots * FEATURES,
@@ -165,11 +182,13 @@ def _anneal_exchanges(
     )  # fmt: skip
     lists = start, partner, cost + b % cost_items * entries
     fields += chain * (rows + 2) * width
-    at, is_row = chain * rows + k, k < rows
+    at = chain * rows + k
+    is_row = k < rows
     state = tl.load(states + at, mask=is_row, other=-1)
     state = tl.where(state < 0, columns, state)
     free = (is_row & (tl.load(held + at, mask=is_row, other=1) == 0)).to(tl.int32)
-    holder, row = tl.full((BLOCK,), -1, tl.int32), 0
+    holder = tl.full((BLOCK,), -1, tl.int32)
+    row = 0
     while row < rows:
         column = value_at(state, k == row)
         holder = tl.where((k == column) & (k < columns), row, holder)
@@ -178,15 +197,20 @@ def _anneal_exchanges(
     tl.debug_barrier()
     alone = tl.load(unary + (b * rows + k) * width + state, mask=is_row, other=0.0)
     energy = tl.sum(tl.load(fields + k * width + state, mask=is_row, other=0.0) + alone, 0) / 2
-    lowest, temperature, tolerance = tl.load(lowests + chain), tl.load(temperatures + chain), tl.load(tolerances + b)
+    lowest = tl.load(lowests + chain)
+    temperature = tl.load(temperatures + chain)
+    tolerance = tl.load(tolerances + b)
     best = tl.where(energy < lowest, state, tl.load(bests + at, mask=is_row, other=0))
-    lowest, random = tl.minimum(energy, lowest), first_random(seed, chain)
+    lowest = tl.minimum(energy, lowest)
+    random = first_random(seed, chain)
     wanted = rate * tl.sum(free, 0).to(tl.float64)
 
     while sweeps > 0:
-        uphill, i = 0, tl.min(tl.where(free > 0, k, rows), 0)
+        uphill = 0
+        i = tl.min(tl.where(free > 0, k, rows), 0)
         while i < rows:
-            old, h = value_at(state, k == i), tl.where(holder == i, -1, holder)
+            old = value_at(state, k == i)
+            h = tl.where(holder == i, -1, holder)
             present, swapped = _terms_with_holders(
                 fields + rows * width, graphs, lists, state, h, i, old, k, GAUSSIAN, FEATURES, SPARSE, DENSE
             )
@@ -209,9 +233,11 @@ def _anneal_exchanges(
             new = tl.argmin(tl.where(is_open, shaken, INF), 0).to(tl.int32)
             tl.debug_barrier()  # Every warp has read the fields and cleared the lines.
             if new != old:
-                step, loser = value_at(change, k == new), value_at(h, k == new)
+                step = value_at(change, k == new)
+                loser = value_at(h, k == new)
                 refuge = tl.where(value_at(evicts.to(tl.int32), k == new) > 0, columns, old)
-                energy, uphill = energy + step, uphill + (step > tolerance).to(tl.int32)
+                energy = energy + step
+                uphill = uphill + (step > tolerance).to(tl.int32)
                 for turn in range(4):  # Row i leaves a column and takes one, and then the loser does.
                     mover = tl.where(turn < 2, i, loser)
                     place = tl.where(turn == 0, old, tl.where(turn == 3, refuge, new))
@@ -222,8 +248,11 @@ def _anneal_exchanges(
                 holder = tl.where(k == new, i, tl.where(k == refuge, loser, tl.where(k == old, -1, holder)))
                 holder = tl.where(k < columns, holder, -1)
             i = tl.min(tl.where((free > 0) & (k > i), k, rows), 0)
-        best, lowest = tl.where(energy < lowest, state, best), tl.minimum(energy, lowest)
-        temperature, wanted, sweeps = steered(temperature, gain, wanted, uphill), wanted * decay, sweeps - 1
+        best = tl.where(energy < lowest, state, best)
+        lowest = tl.minimum(energy, lowest)
+        temperature = steered(temperature, gain, wanted, uphill)
+        wanted = wanted * decay
+        sweeps -= 1
     tl.debug_barrier()  # Every warp has read what is now overwritten.
     tl.store(states + at, tl.where(state < columns, state, -1), mask=is_row)
     tl.store(bests + at, tl.where(best < columns, best, -1), mask=is_row)

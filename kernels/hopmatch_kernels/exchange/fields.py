@@ -44,8 +44,12 @@ def row_changes(
 
     Searching a list is slow, so a swap that costs over `limit` before its own listed term is given as infinite.
     """
-    null, old, (start, partner, cost) = len(holder) - 1, np.int64(state[i]), graphs[7:]
-    present, swapped, change = lines[0], lines[1], lines[2]  # First, the terms with each holder now and after a swap.
+    null = len(holder) - 1
+    old = np.int64(state[i])
+    start, partner, cost = graphs[7:]
+    present = lines[0]  # First, the terms with each holder now ...
+    swapped = lines[1]  # ... and after a swap.
+    change = lines[2]
     for k in range(null):
         present[k] = swapped[k] = 0
     for slot in range(graphs[0].shape[1] if old >= 0 else 0):
@@ -54,7 +58,8 @@ def row_changes(
             k = np.int64(state[j])
             present[k] += _term(graphs, i, slot, old, k)
             swapped[k] += _term(graphs, i, slot, k, old)
-    listed, per_row = len(start) > 0 and old >= 0, 1 / (null + 1)
+    listed = len(start) > 0 and old >= 0
+    per_row = 1 / (null + 1)
     if listed and not len(partner):
         for k in range(null):
             if holder[k] >= 0:
@@ -69,7 +74,9 @@ def row_changes(
                 present[state[j]] += cost[entry]
     held = field[i, old]  # Index -1 is the NULL column.
     for k in range(null):
-        h, change[k], evicts[k] = holder[k], field[i, k] - held, False
+        h = holder[k]
+        change[k] = field[i, k] - held
+        evicts[k] = False
         if h >= 0 and h != i and change[k] < np.inf:
             change[k] += present[k] - field[h, k]
             swap = field[h, old] + swapped[k]
@@ -81,7 +88,8 @@ def row_changes(
                         swap += cost[entry]
             evicts[k] = optional and field[h, null] < swap
             change[k] += field[h, null] if evicts[k] else swap
-    change[null], evicts[null] = (field[i, null] - held if optional or old < 0 else np.inf), False
+    change[null] = field[i, null] - held if optional or old < 0 else np.inf
+    evicts[null] = False
 
 
 @helper
@@ -122,7 +130,8 @@ def _send(field: Array, graphs: Graphs, i: int, k: int, sign: float) -> None:
         if neighbour[i, slot] < 0:
             continue
         row = field[neighbour[i, slot], :-1]
-        lines, same_column = table[slot * len(table) // neighbour.shape[1], k % table.shape[1]], row[k]
+        lines = table[slot * len(table) // neighbour.shape[1], k % table.shape[1]]
+        same_column = row[k]
         for at in range(0, len(row), _LANES):
             total = v.splat(0.0, _LANES)
             for f in range(len(lines)):
@@ -144,7 +153,8 @@ def _send(field: Array, graphs: Graphs, i: int, k: int, sign: float) -> None:
 def _term(graphs: Graphs, i: int, slot: int, column: int, other: int) -> float:
     """What an edge of row i adds when that row has `column` and its neighbour has `other`."""
     neighbour, feature, weight, sharpness, table, anchor, gaussian = graphs[:7]
-    lines, total = table[slot * len(table) // neighbour.shape[1], column % table.shape[1]], 0.0
+    lines = table[slot * len(table) // neighbour.shape[1], column % table.shape[1]]
+    total = 0.0
     for f in range(len(lines)):
         value = lines[f, other] - anchor[column, f]
         total += (value - feature[i, slot, f]) ** 2 if gaussian else value * feature[i, slot, f]

@@ -10,7 +10,8 @@ anneal = on_host("hopmatch_kernels.exchange", "anneal")
 
 def pair_terms(edges: Edges, state: Tensor) -> Tensor:
     """(B, n, slots) what each edge adds in `state`."""
-    batch, slots = len(state), edges.neighbour.shape[2]
+    batch = len(state)
+    slots = edges.neighbour.shape[2]
     neighbour = edges.neighbour.long().expand(batch, -1, -1)
     column = state.long()[..., None]
     other = state.long().gather(1, neighbour.clamp(min=0).flatten(1)).view_as(neighbour)
@@ -19,7 +20,8 @@ def pair_terms(edges: Edges, state: Tensor) -> Tensor:
         return active.double()
     item = torch.arange(batch, device=state.device)[:, None, None]
     side = torch.arange(slots, device=state.device) // (slots // edges.table.shape[1])
-    column, other = column.clamp(min=0), other.clamp(min=0)
+    column = column.clamp(min=0)
+    other = other.clamp(min=0)
     table = edges.table[item % len(edges.table), side, column % edges.table.shape[2], :, other]
     column_feature = table - edges.anchor[item % len(edges.anchor), column]
     if edges.gaussian:

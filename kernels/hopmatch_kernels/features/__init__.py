@@ -59,7 +59,7 @@ def levels_of_views(samples: Sequence[Tensor], contrast: float) -> list[Tensor]:
     """The `levels` of one view or two."""
     if share_a_launch(samples):
         return dispatch(__name__, "levels_of_views", samples[0].device, samples, contrast)
-    return [levels(own, contrast) for own in samples]
+    return [levels(view, contrast) for view in samples]
 
 
 def describe_views(images: Sequence[Tensor], levels: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:

@@ -24,7 +24,8 @@ def _levels(samples: Array, contrast: float, out: Array) -> None:
     batch, channels, size = samples.shape
     ends = np.empty((2, MOST_SAMPLES // TAIL + 1), np.float32)  # The darkest values, and the brightest negated.
     for b in range(batch):
-        kept, count = ends[:, : size // TAIL + 1], 0
+        kept = ends[:, : size // TAIL + 1]
+        count = 0
         for at in range(kept.shape[1]):
             kept[0, at] = kept[1, at] = np.inf
         for at in range(size):
@@ -46,7 +47,8 @@ def _insert(ordered: Array, value: float) -> None:
     at = len(ordered) - 1
     if value < ordered[at]:
         while at and value < ordered[at - 1]:
-            ordered[at], at = ordered[at - 1], at - 1
+            ordered[at] = ordered[at - 1]
+            at -= 1
         ordered[at] = value
 
 
@@ -83,7 +85,8 @@ def _describe_band(rows: Array, black: float, gain: float, top: int, grey: Array
     height, width = codes.shape
     bottom = min(top + _BAND, height)
     for y in range(top - 2, bottom + 2):
-        line, source = grey[y - top + 2], min(max(y, 0), height - 1)
+        line = grey[y - top + 2]
+        source = min(max(y, 0), height - 1)
         for x in range(0, width, WORDS):
             if len(guide) == 3:
                 red, green, blue = _colours(rows, source, x, width)

@@ -30,8 +30,8 @@ def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
 
 def levels_of_views(samples: Sequence[Tensor], contrast: float) -> list[Tensor]:
     batch, channels, height, width = samples[0].shape
-    found = [own.new_empty((batch, 2), dtype=torch.float32) for own in samples]
-    views = [(own, out, *own.stride()) for own, out in zip(samples, found, strict=True)]
+    found = [view.new_empty((batch, 2), dtype=torch.float32) for view in samples]
+    views = [(view, out, *view.stride()) for view, out in zip(samples, found, strict=True)]
     arguments = *views[0], *views[-1], contrast, batch, height, width
     launch(_levels, len(views) * batch, *arguments, CHANNELS=channels, BLOCK=features.MOST_SAMPLES, warps=8)
     return found
@@ -39,12 +39,13 @@ def levels_of_views(samples: Sequence[Tensor], contrast: float) -> list[Tensor]:
 
 def describe_views(images: Sequence[Tensor], levels: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
     batch, channels, height, width = images[0].shape
-    described, views = [], []
-    for image, own_levels in zip(images, levels, strict=True):
+    described = []
+    views = []
+    for image, view_levels in zip(images, levels, strict=True):
         codes = image.new_empty((batch, height, width), dtype=torch.int32)
         guide = image.new_empty((batch, 3 if channels == 3 else 1, height, width), dtype=torch.uint8)
         described.append((codes, guide))
-        views.append((image, own_levels.contiguous(), codes, guide, *image.stride()))
+        views.append((image, view_levels.contiguous(), codes, guide, *image.stride()))
     programs = len(views) * batch * triton.cdiv(height, ROWS.value) * triton.cdiv(width, COLUMNS.value)
     launch(_describe, programs, *views[0], *views[-1], batch, height, width, CHANNELS=channels, warps=1)
     return described
@@ -56,8 +57,9 @@ def of_view(item: tl.tensor, batch: tl.tensor, first: tl.tuple, second: tl.tuple
     view = item.to(tl.uint32) // batch.to(tl.uint32)
     chosen = ()
     for k in tl.static_range(len(first)):  # `tl.where` would compile to an indexed read of the parameters.
-        own, other = tl.cast(first[k], tl.int64), tl.cast(second[k], tl.int64)
-        chosen += ((own + (other - own) * view.to(tl.int64)).to(first[k].dtype),)
+        of_first = tl.cast(first[k], tl.int64)
+        of_second = tl.cast(second[k], tl.int64)
+        chosen += ((of_first + (of_second - of_first) * view.to(tl.int64)).to(first[k].dtype),)
     return item - (view * batch).to(tl.int64), chosen
 
 
@@ -103,8 +105,11 @@ def _levels(
     view = (samples + b * item_stride, height, width, band_stride, row_stride, pixel_stride)
     grey = _grey(view, k // width, k % width, CHANNELS)
     known = (grey == grey) & (k < height * width)
-    count, dark, bright = tl.sum(known.to(tl.int32), 0), tl.where(known, grey, INF), tl.where(known, grey, -INF)
-    outer, beyond = tl.max(bright, 0) - tl.min(dark, 0), tl.maximum(count - 1, 0) // TAIL
+    count = tl.sum(known.to(tl.int32), 0)
+    dark = tl.where(known, grey, INF)
+    bright = tl.where(known, grey, -INF)
+    outer = tl.max(bright, 0) - tl.min(dark, 0)
+    beyond = tl.maximum(count - 1, 0) // TAIL
     while beyond > 0:
         dark, bright = tl.where(k == tl.argmin(dark, 0), INF, dark), tl.where(k == tl.argmax(bright, 0), -INF, bright)
         beyond -= 1
@@ -122,8 +127,10 @@ def _describe(
     right_item: tl.int64, right_band: tl.int64, right_row: int, right_pixel: int,
     batch: int, height: int, width: int, CHANNELS: tl.constexpr,
 ) -> None:  # fmt: skip
-    tiles, strips = tl.cdiv(width, COLUMNS), tl.cdiv(height, ROWS)
-    item, strip = (tl.program_id(0) // tiles // strips).to(tl.int64), tl.program_id(0) // tiles % strips
+    tiles = tl.cdiv(width, COLUMNS)
+    strips = tl.cdiv(height, ROWS)
+    item = (tl.program_id(0) // tiles // strips).to(tl.int64)
+    strip = tl.program_id(0) // tiles % strips
     lane = tl.arange(0, LANES)
     x = tl.program_id(0) % tiles * COLUMNS + lane - REACH
     is_inner = (lane >= REACH) & (lane < REACH + COLUMNS)
@@ -133,7 +140,8 @@ def _describe(
     image, levels, codes, guide, item_stride, band_stride, row_stride, pixel_stride = chosen
     image += b * item_stride
     view = (image, height, width, band_stride, row_stride, pixel_stride)
-    black, gain = tl.load(levels + 2 * b), tl.load(levels + 2 * b + 1)
+    black = tl.load(levels + 2 * b)
+    gain = tl.load(levels + 2 * b + 1)
 
     greys = ()
     for row in tl.static_range(ROWS + 2 * REACH):

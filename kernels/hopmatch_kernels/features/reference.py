@@ -21,7 +21,8 @@ def percentiles(values: Tensor) -> tuple[Tensor, Tensor]:
 
 def describe(image: Tensor, levels: Tensor) -> tuple[Tensor, Tensor]:
     height, width = image.shape[2:]
-    black, gain = levels[:, 0, None, None], levels[:, 1, None, None]
+    black = levels[:, 0, None, None]
+    gain = levels[:, 1, None, None]
     grey = brightness(image)
     grey = torch.where(grey.isfinite(), grey, torch.nan)
     padded = pad(grey, (2, 2, 2, 2), mode="replicate")

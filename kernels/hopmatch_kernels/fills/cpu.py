@@ -9,7 +9,7 @@ blank = reference.blank
 
 def bounds(samples: Tensor) -> Tensor:
     """Most images have no suspect, which NumPy tells in a fraction of the time."""
-    if any(_has_suspect(own) for own in samples.numpy()):
+    if any(_has_suspect(item) for item in samples.numpy()):
         return reference.bounds(samples)
     return samples.new_full((len(samples), 2), torch.nan)
 

@@ -19,7 +19,8 @@ def anneal(network: Network, chains: Chains, segment: Segment) -> Chains:
 
 
 def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> tuple[Tensor, Tensor, Tensor]:
-    can_move, arrays = np.zeros(len(state), bool), tuple(part.numpy() for part in network)
+    can_move = np.zeros(len(state), bool)
+    arrays = tuple(part.numpy() for part in network)
     work = len(state) * network.weight.shape[1]
     run_parallel(_descend, len(state), work, arrays, state.numpy(), potential.numpy(), step, can_move)
     return state, potential, torch.from_numpy(can_move)
@@ -68,17 +69,25 @@ def _descend(queue: Array, network: Arrays, state: Array, potential: Array, step
 @kernel
 def _anneal(queue: Array, network: Arrays, chains: Arrays, plan: Plan) -> None:
     _, replicas, size = chains[0].shape
-    field, twice = np.zeros(size + WORDS), np.empty(size + WORDS)
+    field = np.zeros(size + WORDS)
+    twice = np.empty(size + WORDS)
     for chain in draw(queue):
         _run(network, chains, plan, chain // replicas, chain % replicas, first_random(plan[6], chain), field, twice)
 
 
 @helper
 def _run(network: Arrays, chains: Arrays, plan: Plan, b: int, r: int, random: int, field: Array, twice: Array) -> None:
-    start, column, weight = network[0], network[1], network[2][b % len(network[2])]
-    state, best, lowest, temperature = chains[0][b, r], chains[1][b, r], chains[2][b, r], chains[3][b, r]
+    start = network[0]
+    column = network[1]
+    weight = network[2][b % len(network[2])]
+    state = chains[0][b, r]
+    best = chains[1][b, r]
+    lowest = chains[2][b, r]
+    temperature = chains[3][b, r]
     held, noise, sweeps, rate, decay, gain, _ = plan
-    energy, size, free = start_fields(network, b, state, field), len(state), 0
+    energy = start_fields(network, b, state, field)
+    size = len(state)
+    free = 0
     for i in range(len(twice)):  # Twice the state, so that a flip costs this times the field. NaN never flips.
         twice[i] = np.nan if i >= size or held[b, r, i] else 2 * state[i]
         free += twice[i] == twice[i]
@@ -93,16 +102,22 @@ def _run(network: Arrays, chains: Arrays, plan: Plan, b: int, r: int, random: in
         random, offset = next_offset(random)
         for at in range(0, size, WORDS):
             # Few neurons flip, so a whole block is tried at once, and again only after a flip.
-            limit, waiting = v.cast(v.load(noise, offset + at, WORDS), np.float64) * temperature, -1
+            limit = v.cast(v.load(noise, offset + at, WORDS), np.float64) * temperature
+            waiting = -1
             while True:
                 waiting &= v.bits(v.load(twice, at, WORDS) * v.load(field, at, WORDS) < limit)
                 if not waiting:
                     break
                 lane = v.first_bit(waiting)
-                i, waiting = np.uint64(at + lane), -2 << lane
+                i = np.uint64(at + lane)
+                waiting = -2 << lane
                 change = twice[i] * field[i]
-                energy, uphill = energy + change, uphill + (change > 1e-9)
-                twice[i], state[i] = -twice[i], -state[i]
+                energy = energy + change
+                uphill = uphill + (change > 1e-9)
+                twice[i] = -twice[i]
+                state[i] = -state[i]
                 send(start, column, weight, at + lane, twice[i], field)
-        temperature, rate = steered(temperature, gain, rate * free, uphill), rate * decay
-    chains[2][b, r], chains[3][b, r] = lowest, temperature
+        temperature = steered(temperature, gain, rate * free, uphill)
+        rate = rate * decay
+    chains[2][b, r] = lowest
+    chains[3][b, r] = temperature

@@ -12,7 +12,9 @@ def anneal(network: Network, chains: Chains, segment: Segment) -> Chains:
     batch, replicas, size = chains.state.shape
     if size > MOST_LANES:
         return reference.anneal(network, chains, segment)
-    weight, spins, block = _dense(network), chains.state.double(), block_for(size)
+    weight = _dense(network)
+    spins = chains.state.double()
+    block = block_for(size)
     field = spins @ weight + network.bias[:, None]
     energy = -(spins * (field + network.bias[:, None])).sum(2) / 2
     launch(
@@ -26,7 +28,9 @@ def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> 
     batch, size = state.shape
     if size > MOST_LANES:
         return reference.descend(network, state, potential, step)
-    weight, can_move, block = _dense(network), state.new_empty(batch, dtype=torch.bool), block_for(size)
+    weight = _dense(network)
+    can_move = state.new_empty(batch, dtype=torch.bool)
+    block = block_for(size)
     field = state[:, None].double() @ weight + network.bias[:, None]
     arguments = field, weight, state, potential, can_move, step, size, len(weight)
     launch(_descend, batch, *arguments, BLOCK=block, warps=warps_for(block))
@@ -35,7 +39,8 @@ def descend(network: Network, state: Tensor, potential: Tensor, step: float) -> 
 
 def _dense(network: Network) -> Tensor:
     """(B or 1, n, n)"""
-    weight, size = network.weight, network.bias.shape[1]
+    weight = network.weight
+    size = network.bias.shape[1]
     if weight.shape[1] != size * size:
         rows = torch.repeat_interleave(network.start.diff(), output_size=len(network.column))
         weight = weight.new_zeros((len(weight), size * size)).index_copy_(1, rows * size + network.column, weight)
@@ -50,14 +55,18 @@ def _descend(
     """One program per item, with a lane per neuron. Each field stays as its neuron saw it when its turn came."""
     b, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     weight += b % matrices * size * size
-    at, inside = b * size + k, k < size
-    field, state = tl.load(fields + at, mask=inside, other=0.0), tl.load(states + at, mask=inside, other=0)
-    before, i = tl.load(potentials + at, mask=inside, other=0.0), -1
+    at = b * size + k
+    inside = k < size
+    field = tl.load(fields + at, mask=inside, other=0.0)
+    state = tl.load(states + at, mask=inside, other=0)
+    before = tl.load(potentials + at, mask=inside, other=0.0)
+    i = -1
     while i < size:
         flips = (field * state < -1e-11) & ((before + step * (field - before)) * state < 0)
         i = tl.min(tl.where(flips & (k > i), k, size), 0)
         field -= tl.load(weight + i * size + k, mask=inside & (k > i), other=0.0) * (2 * value_at(state, k == i))
-    potential, unstable = before + step * (field - before), field * state < -1e-11
+    potential = before + step * (field - before)
+    unstable = field * state < -1e-11
     tl.debug_barrier()  # Every warp has read what is now overwritten.
     tl.store(states + at, tl.where(unstable & (potential * state < 0), -state, state), mask=inside)
     tl.store(potentials + at, potential, mask=inside)
@@ -73,10 +82,14 @@ def _anneal_flips(
     """One program per chain, with a lane per neuron. It goes straight to the next neuron that flips."""
     chain, k = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     weight += chain // replicas % matrices * size * size
-    at, inside = chain * size + k, k < size
-    field, state = tl.load(fields + at, mask=inside, other=0.0), tl.load(states + at, mask=inside, other=0)
+    at = chain * size + k
+    inside = k < size
+    field = tl.load(fields + at, mask=inside, other=0.0)
+    state = tl.load(states + at, mask=inside, other=0)
     free = inside & (tl.load(held + at, mask=inside, other=1) == 0)
-    energy, lowest, temperature = tl.load(energies + chain), tl.load(lowests + chain), tl.load(temperatures + chain)
+    energy = tl.load(energies + chain)
+    lowest = tl.load(lowests + chain)
+    temperature = tl.load(temperatures + chain)
     best = tl.where(energy < lowest, state, tl.load(bests + at, mask=inside, other=0))
     lowest = tl.minimum(energy, lowest)
     random = first_random(seed, chain)
@@ -84,16 +97,21 @@ def _anneal_flips(
     while sweeps > 0:
         random, offset = next_offset(random)
         limit = tl.load(noise + offset + k, mask=inside, other=0.0) * temperature
-        uphill, i = 0, tl.min(tl.where(free & (2 * state * field < limit), k, size), 0)
+        uphill = 0
+        i = tl.min(tl.where(free & (2 * state * field < limit), k, size), 0)
         while i < size:
             row = tl.load(weight + i * size + k, mask=inside, other=0.0)
             change = value_at(2 * state * field, k == i)
-            energy, uphill = energy + change, uphill + (change > 1e-9).to(tl.int32)
+            energy = energy + change
+            uphill = uphill + (change > 1e-9).to(tl.int32)
             state = tl.where(k == i, -state, state)
             field += row * (2 * value_at(state, k == i))
             i = tl.min(tl.where(free & (k > i) & (2 * state * field < limit), k, size), 0)
-        best, lowest = tl.where(energy < lowest, state, best), tl.minimum(energy, lowest)
-        temperature, wanted, sweeps = steered(temperature, gain, wanted, uphill), wanted * decay, sweeps - 1
+        best = tl.where(energy < lowest, state, best)
+        lowest = tl.minimum(energy, lowest)
+        temperature = steered(temperature, gain, wanted, uphill)
+        wanted = wanted * decay
+        sweeps -= 1
     tl.debug_barrier()  # Every warp has read what is now overwritten.
     tl.store(states + at, state, mask=inside)
     tl.store(bests + at, best, mask=inside)

@@ -77,18 +77,18 @@ def _fill_row(
 ) -> bool:  # fmt: skip
     """Whether gaps are left."""
     labels, support, _ = cells
-    own = labels[y]
-    columns = len(own)
+    row_labels = labels[y]
+    columns = len(row_labels)
     for x in range(0, columns, WORDS):
-        v.store(filled, x, v.load_padded(own, x, WORDS, 0))
+        v.store(filled, x, v.load_padded(row_labels, x, WORDS, 0))
     any_left = False
     start = _next(support[y], 0, False)
     while start < columns:
         stop = _next(support[y], start, True)
-        background = min(own[start - 1] if start else NONE, own[stop] if stop < columns else NONE)
+        background = min(row_labels[start - 1] if start else NONE, row_labels[stop] if stop < columns else NONE)
         after = stop if stop < columns else -1
         for x in range(start, stop):
-            if own[np.uint64(x)] != NONE:
+            if row_labels[np.uint64(x)] != NONE:
                 continue
             gap = y, x, background
             best = _NO_OFFER

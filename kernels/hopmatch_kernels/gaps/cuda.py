@@ -71,8 +71,8 @@ def _fill_gaps(
     x = tl.arange(0, BLOCK)
     inside = x < columns
     line = (b * rows + y) * columns
-    own = tl.load(labels + line + x, mask=inside, other=NONE).to(tl.int32)
-    is_gap = inside & (own == NONE)
+    filled = tl.load(labels + line + x, mask=inside, other=NONE).to(tl.int32)
+    is_gap = inside & (filled == NONE)
     marked = tl.where(tl.load(support + line + x, mask=inside, other=0) > 0, x, -1)
     before = tl.associative_scan(marked, 0, _latest)
     after = tl.associative_scan(marked, 0, _latest, reverse=True)
@@ -104,16 +104,16 @@ def _fill_gaps(
         price += tl.where(hides, hiding, 0) + per_step * tl.minimum(contrast, most_contrast)
         price += nearness * tl.minimum(tl.maximum(label - background, -most_nearness), most_nearness)
         cheaper = exists & (price < least)
-        own = tl.where(cheaper, label, own)
+        filled = tl.where(cheaper, label, filled)
         least = tl.where(cheaper, price, least)
 
-    if tl.max((inside & (own == NONE)).to(tl.int32), 0) > 0:
-        known = tl.where(own == NONE, -1, own)
+    if tl.max((inside & (filled == NONE)).to(tl.int32), 0) > 0:
+        known = tl.where(filled == NONE, -1, filled)
         behind = tl.associative_scan(known, 0, _latest)
         ahead = tl.associative_scan(known, 0, _latest, reverse=True)
-        own = tl.minimum(tl.where(behind < 0, NONE, behind), tl.where(ahead < 0, NONE, ahead))
-        own = tl.where(own == NONE, tl.load(guesses + line + x, mask=inside, other=0).to(tl.int32), own)
+        filled = tl.minimum(tl.where(behind < 0, NONE, behind), tl.where(ahead < 0, NONE, ahead))
+        filled = tl.where(filled == NONE, tl.load(guesses + line + x, mask=inside, other=0).to(tl.int32), filled)
     for dy in tl.static_range(CELL):
         for dx in tl.static_range(CELL):
             in_image = x * CELL + dx < tl.where(y * CELL + dy < height, width, 0)
-            tl.store(state + (b * height + y * CELL + dy) * width + x * CELL + dx, own.to(tl.int16), mask=in_image)
+            tl.store(state + (b * height + y * CELL + dy) * width + x * CELL + dx, filled.to(tl.int16), mask=in_image)

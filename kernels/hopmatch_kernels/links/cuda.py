@@ -84,7 +84,9 @@ def _neuron(network: tl.tuple, row: tl.tensor, slot: tl.tensor, AXES: tl.constex
     columns, _, frames, sources, _, targets, units, noise, _ = network
     column = tl.load(columns + row * SLOTS + slot)
     k = tl.maximum(column, 0)
-    source, target, frame = (), (), ()
+    source = ()
+    target = ()
+    frame = ()
     for axis in tl.static_range(AXES):
         source += (tl.load(sources + row * AXES + axis),)
         target += (tl.load(targets + k * AXES + axis),)

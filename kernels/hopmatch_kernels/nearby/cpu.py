@@ -85,10 +85,17 @@ def _list_rows(
     results: Any,
 ) -> None:  # fmt: skip
     probes, leverages, doubts, noises = rows
-    position, unit, room, extent = columns[0][b], columns[1][b], columns[2][b], columns[3][b]
-    spacing, alike, worth = more[0][b, h], more[1][b], more[2][b]
+    position = columns[0][b]
+    unit = columns[1][b]
+    room = columns[2][b]
+    extent = columns[3][b]
+    spacing = more[0][b, h]
+    alike = more[1][b]
+    worth = more[2][b]
     packed = more[3][0][b], more[3][1][b], more[3][2][b], more[3][3][b]
-    column, cost, remoteness = results[0][b, h], results[1][b, h], results[2][b, h]
+    column = results[0][b, h]
+    cost = results[1][b, h]
+    remoteness = results[2][b, h]
     tail, reach, dimensions, toll, slack, overlap, most_place, tint, is_listed = odds
     noise = noises[b, h] * noises[b, h]
     for i in range(first, last):
@@ -165,9 +172,11 @@ def _nearest_listed(
         if error < reach:
             at = count
             while at and errors[at - 1] > error:
-                errors[at], column[at] = errors[at - 1], column[at - 1]
+                errors[at] = errors[at - 1]
+                column[at] = column[at - 1]
                 at -= 1
-            errors[at], column[at] = error, k
+            errors[at] = error
+            column[at] = k
             count += 1
 
 
@@ -230,8 +239,10 @@ def _nearest(
 @inline
 def _overlap(shapes: Any, b: int, i: int, k: int, probe: Array, offset: Any) -> float:
     """The intersection over union of row i and column k, whose centroids are `offset` apart."""
-    row_mask, row = shapes[0][b, i], shapes[1][b, i]
-    column_mask, column = shapes[2][b, k], shapes[3][b, k]
+    row_mask = shapes[0][b, i]
+    row = shapes[1][b, i]
+    column_mask = shapes[2][b, k]
+    column = shapes[3][b, k]
     xx, xy, yx, yy = _axes(probe)
     inverse = column[INVERSE], column[INVERSE + 1], column[INVERSE + 2], column[INVERSE + 3]
     onto = _composed(inverse, (xx, xy, np.float32(offset[0]), yx, yy, np.float32(offset[1])))
@@ -279,8 +290,12 @@ def _weigh(queue: Array, rows: Any, columns: Any, states: Array, least: Array, r
 def _weigh_pairs(
     rows: Any, columns: Any, b: int, h: int, state: Array, least: float, errors: Array, target: Array, weight: Array
 ) -> float:
-    probes, leverage, doubt, before = rows[0][b, h], rows[1][b, h], rows[2][b], rows[3][b, h]
-    position, unit = columns[0][b], columns[1][b]
+    probes = rows[0][b, h]
+    leverage = rows[1][b, h]
+    doubt = rows[2][b]
+    before = rows[3][b, h]
+    position = columns[0][b]
+    unit = columns[1][b]
     axes = len(position)
     pairs = 0
     logs = np.float32(0)

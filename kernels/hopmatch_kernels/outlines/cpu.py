@@ -210,7 +210,8 @@ def polygon_moments(vertices: Array, starts: Array, owners: Array, signs: Array,
     origins = np.zeros((count, 2))
     noise = np.zeros(count)
     for ring, i in enumerate(owners):
-        first, end = starts[ring], starts[ring + 1]
+        first = starts[ring]
+        end = starts[ring + 1]
         if ring == 0 or owners[ring - 1] != i:
             origins[i, 0], origins[i, 1] = vertices[first, 0], vertices[first, 1]
         area = x = y = xx = xy = yy = perimeter = 0.0

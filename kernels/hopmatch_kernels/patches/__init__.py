@@ -23,17 +23,17 @@ class Found(NamedTuple):
     texture: Tensor  # The cost against a flat patch, or 0 if the patch holds a hole.
 
 
-def search(own: Tensor, other: Tensor, rows: Tensor, columns: Tensor, first: int, last: int) -> Found:
-    """Compare patches of `own` with those of `other` that lie from `first` to `last` pixels further right.
+def search(base: Tensor, other: Tensor, rows: Tensor, columns: Tensor, first: int, last: int) -> Found:
+    """Compare patches of `base` with those of `other` that lie from `first` to `last` pixels further right.
 
     The cost is the sum of absolute differences, each up to CAP.
 
     Args:
-        own: (H, W) uint8, contiguous: the gradient bytes of `features.describe`'s codes.
+        base: (H, W) uint8, contiguous: the gradient bytes of `features.describe`'s codes.
         other: The same for the other view.
         rows: (P,) int64, contiguous: the top row of each patch, which must lie inside the image.
         columns: The same for its first column.
         first: The least shift.
         last: The greatest.
     """
-    return Found(*dispatch(__name__, "search", own.device, own, other, rows, columns, first, last))
+    return Found(*dispatch(__name__, "search", base.device, base, other, rows, columns, first, last))

@@ -15,18 +15,18 @@ ZERO_GRADIENT = tl.constexpr(features.ZERO_GRADIENT)
 HOLE_GRADIENT = tl.constexpr(features.HOLE_GRADIENT)
 
 
-def search(own: Tensor, other: Tensor, rows: Tensor, columns: Tensor, first: int, last: int) -> Tensor:
-    found = own.new_empty((3, len(rows)), dtype=torch.int32)
+def search(base: Tensor, other: Tensor, rows: Tensor, columns: Tensor, first: int, last: int) -> Tensor:
+    found = base.new_empty((3, len(rows)), dtype=torch.int32)
     launch(
         _search,
         len(rows),
-        own,
+        base,
         other,
         rows,
         columns,
         found,
         len(rows),
-        own.shape[1],
+        base.shape[1],
         first,
         last,
         BLOCK=_BLOCK,
@@ -37,20 +37,20 @@ def search(own: Tensor, other: Tensor, rows: Tensor, columns: Tensor, first: int
 
 @kernel
 def _search(
-    own: tl.tensor, other: tl.tensor, rows: tl.tensor, columns: tl.tensor, found: tl.tensor,
+    base: tl.tensor, other: tl.tensor, rows: tl.tensor, columns: tl.tensor, found: tl.tensor,
     count: tl.int64, width: int, first: int, last: int, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     """One program seeks one patch."""
     patch = tl.program_id(0)
     x = tl.load(columns + patch).to(tl.int32)
     row = tl.load(rows + patch) * width
-    own += row + x
+    base += row + x
     other += row
 
     pixel = tl.arange(0, 32)
     in_patch = pixel < ROWS * COLUMNS
     offset = pixel // COLUMNS * ROW_STEP * width + pixel % COLUMNS
-    gradients = tl.load(own + offset, mask=in_patch, other=ZERO_GRADIENT).to(tl.int32)
+    gradients = tl.load(base + offset, mask=in_patch, other=ZERO_GRADIENT).to(tl.int32)
     texture = tl.sum(tl.minimum(tl.abs(gradients - ZERO_GRADIENT), CAP), 0)
 
     start = tl.maximum(x + first, 0)
@@ -64,7 +64,7 @@ def _search(
             for column in tl.static_range(COLUMNS):
                 at = line * ROW_STEP * width + column
                 seen = tl.load(other + at + places, mask=places <= end, other=0).to(tl.int32)
-                total += tl.minimum(tl.abs(seen - tl.load(own + at).to(tl.int32)), CAP)
+                total += tl.minimum(tl.abs(seen - tl.load(base + at).to(tl.int32)), CAP)
         keyed = tl.min(tl.where(places <= end, total, WORST) * BLOCK + tl.arange(0, BLOCK), 0)
         best = tl.where(keyed // BLOCK < least, start + keyed % BLOCK - x, best)
         least = tl.minimum(least, keyed // BLOCK)

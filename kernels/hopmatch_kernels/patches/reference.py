@@ -7,17 +7,17 @@ from hopmatch_kernels.patches import CAP, COLUMNS, HEIGHT, ROW_STEP, WORST
 _COSTS_AT_ONCE = 2**20
 
 
-def search(own: Tensor, other: Tensor, rows: Tensor, columns: Tensor, first: int, last: int) -> Tensor:
+def search(base: Tensor, other: Tensor, rows: Tensor, columns: Tensor, first: int, last: int) -> Tensor:
     count = max(1, _COSTS_AT_ONCE // (last - first + 1))
     parts = zip(rows.split(count), columns.split(count), strict=True)
-    return torch.cat([_search(own, other, y[:, None], x[:, None], first, last) for y, x in parts], 1)
+    return torch.cat([_search(base, other, y[:, None], x[:, None], first, last) for y, x in parts], 1)
 
 
-def _search(own: Tensor, other: Tensor, y: Tensor, x: Tensor, first: int, last: int) -> Tensor:
-    end = own.shape[1] - COLUMNS
-    places = (x + first).clamp(min=0) + torch.arange(last - first + 1, device=own.device)
+def _search(base: Tensor, other: Tensor, y: Tensor, x: Tensor, first: int, last: int) -> Tensor:
+    end = base.shape[1] - COLUMNS
+    places = (x + first).clamp(min=0) + torch.arange(last - first + 1, device=base.device)
     offsets = [(dy, dx) for dy in range(0, HEIGHT, ROW_STEP) for dx in range(COLUMNS)]
-    patch = torch.stack([own[y + dy, x + dx] for dy, dx in offsets]).short()
+    patch = torch.stack([base[y + dy, x + dx] for dy, dx in offsets]).short()
     seen = torch.stack([other[y + dy, places.clamp(max=end) + dx] for dy, dx in offsets])
     costs = (patch - seen).abs().clamp(max=CAP).sum(0).masked_fill(places > (x + last).clamp(max=end), WORST)
 

@@ -42,14 +42,14 @@ def strongest_in_both_views(
     left: Census, guides: tuple[Tensor, Tensor], cell: int, penalties: Penalties
 ) -> tuple[Peaks, Tensor]:
     """What `one_view_at_a_time` gives. The CPU gets there without storing the costs, a GPU in two launches."""
-    return dispatch(__name__, "strongest_in_both_views", left.own.device, left, guides, cell, penalties)
+    return dispatch(__name__, "strongest_in_both_views", left.base.device, left, guides, cell, penalties)
 
 
 def one_view_at_a_time(
     left: Census, guides: tuple[Tensor, Tensor], cell: int, penalties: Penalties
 ) -> tuple[Peaks, Tensor]:
     """The left view's peaks and the right view's labels over cells, given a guide (B, C, H, W) for each."""
-    right = left._replace(own=left.other, other=left.own, sign=1)
+    right = left._replace(base=left.other, other=left.base, sign=1)
     right_labels = strongest(volume(right, cell), cell_guide(guides[1], cell), penalties).label
     return strongest(volume(left, cell), cell_guide(guides[0], cell), penalties), right_labels
 

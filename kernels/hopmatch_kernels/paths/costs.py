@@ -11,20 +11,20 @@ from hopmatch_kernels.paths.quads import CELLS, Four
 from hopmatch_kernels.volume import ABSENT
 from hopmatch_kernels.volume.cpu import Terms, compare, landing
 
-PLANES = 7  # The three bytes of the own view's codes, its blind cost, and the three of the other view's.
+PLANES = 7  # The three bytes of the base view's codes, its blind cost, and the three of the other view's.
 _OTHER = 4
 
 
 @helper
-def unpack(own: Array, other: Array, terms: Terms, y: int, cell: int, planes: Array) -> None:
+def unpack(base: Array, other: Array, terms: Terms, y: int, cell: int, planes: Array) -> None:
     """Fill `planes` (PLANES, length) from every `cell`-th row of codes from `y` on."""
     pitch = planes.shape[1]
-    last = len(own) - 1
+    last = len(base) - 1
     rows = min(y, last), min(y + cell, last), min(y + 2 * cell, last), min(y + 3 * cell, last)
-    for at in range(0, own.shape[1], WORDS):
+    for at in range(0, base.shape[1], WORDS):
         first, second, gradient, blind = quads.transposed(
-            _own_words(own[rows[0]], terms, at), _own_words(own[rows[1]], terms, at),
-            _own_words(own[rows[2]], terms, at), _own_words(own[rows[3]], terms, at),
+            _base_words(base[rows[0]], terms, at), _base_words(base[rows[1]], terms, at),
+            _base_words(base[rows[2]], terms, at), _base_words(base[rows[3]], terms, at),
         )  # fmt: skip
         quads.store(planes, at, first)
         quads.store(planes, pitch + at, second)
@@ -41,7 +41,7 @@ def unpack(own: Array, other: Array, terms: Terms, y: int, cell: int, planes: Ar
 
 
 @inline
-def _own_words(codes: Array, terms: Terms, at: int) -> Lanes:
+def _base_words(codes: Array, terms: Terms, at: int) -> Lanes:
     """The blind cost takes the byte that a code leaves free."""
     words = v.load_padded(codes, at, WORDS, HOLE)
     return v.reinterpret(v.where(words == FLAT, words, words | terms[4] << 24), np.uint8)

@@ -28,7 +28,8 @@ Caps = tuple[Array, Array]  # The price of a jump from above, (CELLS + 1, column
 
 
 def strongest(cost: Tensor, guide: Tensor, penalties: Penalties) -> Peaks:
-    no_codes, shades = np.empty((0, 0, 0), np.int32), np.ascontiguousarray(guide.numpy()[:, None])
+    no_codes = np.empty((0, 0, 0), np.int32)
+    shades = np.ascontiguousarray(guide.numpy()[:, None])
     source = np.ascontiguousarray(cost.numpy()), no_codes, no_codes, (0, 0, cost.shape[3], 0, 0), 1
     return _run(source, (shades, shades), 1, penalties)[0]
 
@@ -36,7 +37,7 @@ def strongest(cost: Tensor, guide: Tensor, penalties: Penalties) -> Peaks:
 def strongest_in_both_views(
     left: Census, guides: tuple[Tensor, Tensor], cell: int, penalties: Penalties
 ) -> tuple[Peaks, Tensor]:
-    source = np.empty((0, 0, 0, 0), np.uint8), left.own.numpy(), left.other.numpy(), left[2:], cell
+    source = np.empty((0, 0, 0, 0), np.uint8), left.base.numpy(), left.other.numpy(), left[2:], cell
     return _run(source, (guides[0].numpy(), guides[1].numpy()), 2, penalties)
 
 
@@ -47,7 +48,8 @@ def _run(source: Source, guides: tuple[Array, Array], views: int, penalties: Pen
     # The beliefs of four columns are followed by the least of each. Two more rows hold what the halves hand over.
     notes = empty((views, batch, -(-height // CELLS) + 2, -(-width // CELLS), depth + WORDS), np.uint32)
     label = empty((views, batch, height, width), np.int16)
-    position, margin = empty(label.shape[1:], np.float32), empty(label.shape[1:], np.uint8)
+    position = empty(label.shape[1:], np.float32)
+    margin = empty(label.shape[1:], np.uint8)
     arguments = source, guides, tuple(penalties), notes, (label, position, margin)
     for inwards in True, False:
         run_parallel(_pass_halves, 2 * views * batch, label.size * depth / 12, inwards, *arguments)
@@ -127,9 +129,9 @@ def _unpack(source: Source, band: Band, planes: Array) -> None:
     stored, left, right, _, cell = source
     view, b, top, _ = band
     if not len(stored):
-        own, other = (right, left) if view else (left, right)
+        base, other = (right, left) if view else (left, right)
         for step in range(cell):
-            costs.unpack(own[b], other[b], _terms_of(source, view), top * cell + step, cell, planes[step])
+            costs.unpack(base[b], other[b], _terms_of(source, view), top * cell + step, cell, planes[step])
 
 
 @helper
@@ -254,22 +256,25 @@ def _step(
 ) -> None:
     """Move `beliefs[line]` on to the cells `cost[place]`. There, `total` becomes `source` plus their message."""
     depth = cost.shape[1]
-    own = line * beliefs.shape[1]
-    least = quads.load(beliefs, own + depth)
+    start = line * beliefs.shape[1]
+    least = quads.load(beliefs, start + depth)
     absent = quads.filled(ABSENT)
-    quads.store(beliefs, own + depth, absent)  # It follows the last block.
-    before, here, lowest = absent, quads.load(beliefs, own), absent
+    quads.store(beliefs, start + depth, absent)  # It follows the last block.
+    before = absent
+    here = quads.load(beliefs, start)
+    lowest = absent
     z = 0
     while z < v.opaque(depth):
-        after = quads.load(beliefs, own + z + WORDS)
+        after = quads.load(beliefs, start + z + WORDS)
         nearby = v.minimum(quads.labels_before(before, here), quads.labels_after(here, after))
         message = v.minimum(v.minimum(here, v.add_saturated(nearby, step)) - least, cap)
         at = place * depth + z
         belief = v.add_saturated(quads.load(cost, at), message)
         if total is not None:
             quads.store(total, at, v.add_saturated(quads.load(source, at), message))
-        quads.store(beliefs, own + z, belief)
+        quads.store(beliefs, start + z, belief)
         lowest = v.minimum(lowest, belief)
-        before, here = here, after
+        before = here
+        here = after
         z += WORDS
-    quads.store(beliefs, own + depth, quads.lowest(lowest))
+    quads.store(beliefs, start + depth, quads.lowest(lowest))

@@ -41,7 +41,7 @@ def strongest_in_both_views(
 ) -> tuple[Peaks, Tensor]:
     cells = [cell_guide(guide.contiguous(), cell) for guide in guides]
     batch, rows, columns = cells[0].shape
-    words = left.own.new_empty((2 * batch, rows, columns, triton.cdiv(left.labels, ALIGNMENT) * GROUP.value))
+    words = left.base.new_empty((2 * batch, rows, columns, triton.cdiv(left.labels, ALIGNMENT) * GROUP.value))
     peaks, labels = _strongest(words, cells, penalties, left, cell)
     return peaks, labels[1]
 
@@ -55,24 +55,26 @@ def _strongest(
     labels = [cost.new_empty(shape, dtype=torch.int16) for _ in guides]
     peaks = Peaks(labels[0], cost.new_empty(shape, dtype=torch.float32), cost.new_empty(shape, dtype=torch.uint8))
     if census is None:
-        codes, saturate = (cost, cost, 0, 0, 4 * words, 0, 0, 0, 0), True
+        codes = (cost, cost, 0, 0, 4 * words, 0, 0, 0, 0)
+        saturate = True
     else:
         dearest = cell * max(len(features.CENSUS) + census.gradient_cap, census.blind)
-        codes, saturate = (*census, *census.own.shape[1:]), dearest + 4 * max(penalties) > volume.ABSENT
+        codes = (*census, *census.base.shape[1:])
+        saturate = dearest + 4 * max(penalties) > volume.ABSENT
     groups = words // GROUP.value
     volumes = cost, torch.empty_like(cost), shape[0], rows, columns, groups
     arguments = *volumes, guides[0], guides[-1], *guides[0].stride(), *penalties, *codes, *peaks, labels[-1]
-    launch(_pass_messages, items * rows, *arguments, DOWN=False, CELL=cell, SATURATE=saturate, **tile_for(groups))
-    launch(_pass_messages, items * columns, *arguments, DOWN=True, CELL=0, SATURATE=saturate, **tile_for(groups))
+    launch(_semi_global, items * rows, *arguments, DOWN=False, CELL=cell, SATURATE=saturate, **tile_for(groups))
+    launch(_semi_global, items * columns, *arguments, DOWN=True, CELL=0, SATURATE=saturate, **tile_for(groups))
     return peaks, labels
 
 
 @kernel
-def _pass_messages(
+def _semi_global(
     cost: tl.tensor, total: tl.tensor, batch: int, rows: int, columns: int, groups: int,
     guide: tl.tensor, right_guide: tl.tensor, item_stride: tl.int64, row_stride: int, pixel_stride: int,
     step: int, jump: int, edge_jump: int,
-    own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
+    base: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
     height: int, width: int, label: tl.tensor, position: tl.tensor, margin: tl.tensor, right_label: tl.tensor,
     DOWN: tl.constexpr, CELL: tl.constexpr, SATURATE: tl.constexpr, WORDS: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -86,13 +88,13 @@ def _pass_messages(
     line_stride, stride = (pixel_stride, row_stride) if DOWN else (row_stride, pixel_stride)
     item = (tl.program_id(0) // lines).to(tl.int64)
     line = (tl.program_id(0) % lines).to(tl.int64)
-    b, chosen = of_view(item, batch, (guide, label, own, other, sign), (right_guide, right_label, other, own, -sign))
-    guide, label, own, other, sign = chosen
+    b, chosen = of_view(item, batch, (guide, label, base, other, sign), (right_guide, right_label, other, base, -sign))
+    guide, label, base, other, sign = chosen
     guide += b * item_stride + line * line_stride
     words = groups * GROUP
     start = (item * rows * columns + line * line_pitch) * words
     if CELL:
-        census = (own + b * height * width, other + b * height * width, sign, low, labels, gradient_cap, blind)
+        census = (base + b * height * width, other + b * height * width, sign, low, labels, gradient_cap, blind)
         fill_row(cost + start, census, height, width, line, words, CELL, WORDS)
         tl.debug_barrier()
 
@@ -235,10 +237,13 @@ def _store_peaks(
             key = tl.minimum(key, (totals[k] >> 8 * byte & 255) * (4 * WORDS) + byte)
         keys += (tl.min(key + 4 * word, 1)[:, None],)
         keyed = tl.where(word == k, keys[k], keyed)
-    least, best = keyed // (4 * WORDS), keyed & 4 * WORDS - 1
+    least = keyed // (4 * WORDS)
+    best = keyed & 4 * WORDS - 1
     tl.store(label, best.to(tl.int16), exists)
     if in_full:
-        before, after, rival = tl.zeros_like(word), tl.zeros_like(word), tl.zeros_like(word)
+        before = tl.zeros_like(word)
+        after = tl.zeros_like(word)
+        rival = tl.zeros_like(word)
         for k in tl.static_range(STEPS):
             winner = (keys[k] & 4 * WORDS - 1) - 4 * word
             before = tl.where(word == k, _byte_at(totals[k], winner - 1), before)

@@ -84,7 +84,8 @@ def first_lowest(values: Array, start: int, count: int) -> int:
     lowest = v.load(values, start, BYTES)
     for block in range(BYTES, count, BYTES):
         lowest = v.minimum(lowest, v.load(values, start + block, BYTES))
-    least, place = v.lowest(lowest), count
+    least = v.lowest(lowest)
+    place = count
     for block in range(0, count, BYTES):  # No early exit: its branch could not be predicted.
         found = v.bits(v.load(values, start + block, BYTES) == least)
         place = min(place, block + v.first_bit(found) + (found == 0) * count)

@@ -24,8 +24,10 @@ def _mix(size: int, half: int) -> Lanes:
 
 
 _swap_8, _swap_4, _swap_2, _swap_1 = map(_swap, (8, 4, 2, 1))
-_even_bytes, _odd_bytes = _mix(1, 0), _mix(1, 1)
-_even_pairs, _odd_pairs = _mix(2, 0), _mix(2, 1)
+_even_bytes = _mix(1, 0)
+_odd_bytes = _mix(1, 1)
+_even_pairs = _mix(2, 0)
+_odd_pairs = _mix(2, 1)
 _first_word = v.shuffle(lambda lanes: list(range(CELLS)) * WORDS)
 # For neighbouring blocks (first, second), as `lanes_before` and `lanes_after`:
 labels_before = v.shuffle(lambda lanes: range(lanes - CELLS, 2 * lanes - CELLS))

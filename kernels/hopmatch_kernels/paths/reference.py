@@ -13,11 +13,11 @@ def strongest(cost: Tensor, guide: Tensor, penalties: Penalties) -> Peaks:
     for axis in 1, 2:
         lines = cost.movedim(axis, 0), guide.short().movedim(axis, 0), total.movedim(axis, 0)
         for order in range(cost.shape[axis]), range(cost.shape[axis])[::-1]:
-            _pass_messages(*lines, order, penalties)
+            _semi_global(*lines, order, penalties)
     return _peaks(total.clamp_(max=ABSENT))
 
 
-def _pass_messages(cost: Tensor, guide: Tensor, total: Tensor, order: range, penalties: Penalties) -> None:
+def _semi_global(cost: Tensor, guide: Tensor, total: Tensor, order: range, penalties: Penalties) -> None:
     belief = cost[order[0]].short()
     for at in order[1:]:
         jump = (penalties.jump - (guide[at] - guide[at - order.step]).abs()).clamp(min=penalties.edge_jump)

@@ -33,10 +33,10 @@ def _sweep(queue: Array, parity: int, planes: Array, cost: Array, joints: Joints
     turns = (rows + 1 - parity) // 2
     for item in draw(queue):
         b, row = item // turns, item % turns * 2 + parity
-        own = joints[0][b], joints[1][b], joints[2], joints[3]
+        item_joints = joints[0][b], joints[1][b], joints[2], joints[3]
         for first in range(2):
             for column in range(first, columns, 2):
-                moved[b, row] |= _update(planes[b], cost[b], own, state[b], row, column)
+                moved[b, row] |= _update(planes[b], cost[b], item_joints, state[b], row, column)
 
 
 @inline

@@ -9,9 +9,11 @@ from hopmatch_kernels.planes.cuda import NEURONS, three
 from hopmatch_kernels.superpixels.cuda import FEATURES
 from hopmatch_kernels.triton_tools import jit_shared, kernel, launch, row_tile, value_at
 
-UNREACHED, SOURCE_BITS = tl.constexpr(interface.UNREACHED), tl.constexpr(interface.SOURCE_BITS)
+UNREACHED = tl.constexpr(interface.UNREACHED)
+SOURCE_BITS = tl.constexpr(interface.SOURCE_BITS)
 _squared_gap = jit_shared(algebra.squared_gap)
-_SITES, _BLOCK = 16, 128
+_SITES = 16
+_BLOCK = 128
 
 
 def sweep(planes: Tensor, cost: Tensor, links: Links, state: Tensor) -> Tensor:
@@ -48,12 +50,15 @@ def _update(
 ) -> None:  # fmt: skip
     b, row, column = row_tile((rows + 1 - top) // 2, (columns + 1 - left) // 2, SITES)
     column = column[:, None] * 2 + left
-    sites, site, inside = rows * columns, (row * 2 + top) * columns + column, column < columns
+    sites = rows * columns
+    site = (row * 2 + top) * columns + column
+    inside = column < columns
     neuron = tl.arange(0, NEURONS)[None, :]
     planes += (b * 3 * sites + site) * NEURONS
     centres += b * FEATURES * sites + site
     state += b * sites + site
-    plane, centre = three(planes + neuron, sites * NEURONS, inside), three(centres, sites, inside)
+    plane = three(planes + neuron, sites * NEURONS, inside)
+    centre = three(centres, sites, inside)
     field = tl.load(cost + (b * sites + site) * NEURONS + neuron, mask=inside, other=0.0)
     for link in tl.static_range(8):
         step = _towards(link, columns)
@@ -77,7 +82,9 @@ def _step(
     BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     b, row, column = row_tile(rows, columns, BLOCK)
-    sites, site, inside = rows * columns, row * columns + column, column < columns
+    sites = rows * columns
+    site = row * columns + column
+    inside = column < columns
     route = tl.load(before + b * sites + site, mask=inside, other=0)
     is_waiting = tl.load(start + b * sites + site, mask=inside, other=0) == UNREACHED
     for link in tl.static_range(8):

@@ -11,16 +11,21 @@ from hopmatch_kernels.planes import COST_STEPS, MOMENTS, NEURONS, OUTSIDE, Measu
 from hopmatch_kernels.superpixels import NOBODY, Superpixels
 from hopmatch_kernels.superpixels.cpu import cell_of
 
-_about_means, _say, _pooled = inline(algebra.about_means), inline(algebra.say), inline(algebra.pooled)
-_fitted, _price = inline(algebra.fitted), inline(algebra.price)
+_about_means = inline(algebra.about_means)
+_say = inline(algebra.say)
+_pooled = inline(algebra.pooled)
+_fitted = inline(algebra.fitted)
+_price = inline(algebra.price)
 Maps = tuple[Array, Array, Array, Array]  # The tensors of a Measured.
 
 
 def moments(superpixels: Superpixels, measured: Measured, tolerance: float) -> Tensor:
-    members, centres = superpixels.members.numpy(), superpixels.centres.numpy()
+    members = superpixels.members.numpy()
+    centres = superpixels.centres.numpy()
     batch, rows, columns, _ = members.shape
     out = empty((batch, MOMENTS, rows, columns), np.float32)
-    position, weight = measured.position.numpy(), measured.weight.numpy()
+    position = measured.position.numpy()
+    weight = measured.weight.numpy()
     run_parallel(
         _moments, batch * rows, 4 * weight.size, members, centres, position, weight, np.float32(tolerance), out
     )
@@ -114,11 +119,9 @@ def _three(layers: Array, first: int, row: int, column: int) -> tuple[Lanes, Lan
 @inline
 def _refit_some(planes: Array, moments: Array, centres: Array, settings: Any, row: int, column: int) -> Any:
     radius, stride, tolerance, widening, contrast, ridge = settings
-    plane, origin, colour = (
-        _three(planes, 0, row, column),
-        _three(centres, 0, row, column),
-        _three(centres, 3, row, column),
-    )
+    plane = _three(planes, 0, row, column)
+    origin = _three(centres, 0, row, column)
+    colour = _three(centres, 3, row, column)
     zero = v.splat(np.float32(0), WORDS)
     sums = zero, zero, zero, zero, zero, zero, zero, zero, zero
     reach = radius * stride
@@ -138,9 +141,9 @@ def _costs(queue: Array, planes: Array, members: Array, maps: Maps, span: Any, p
     rows, columns = members.shape[1:3]
     for item in draw(queue):
         b, row = item // rows, item % rows
-        own = maps[0][b], maps[1][b], maps[2][b], maps[3][b]
+        item_maps = maps[0][b], maps[1][b], maps[2][b], maps[3][b]
         for column in range(columns):
-            _site_costs(planes[b], members[b, row, column], row, column, own, span, prices, out[b, row, column])
+            _site_costs(planes[b], members[b, row, column], row, column, item_maps, span, prices, out[b, row, column])
 
 
 @helper

@@ -8,13 +8,18 @@ from torch import Tensor
 from hopmatch_kernels import planes as interface
 from hopmatch_kernels.planes import Measured, Pooling, Prices, algebra
 from hopmatch_kernels.superpixels import Superpixels
-from hopmatch_kernels.superpixels.cuda import FEATURES, MEMBERS, NOBODY, SIDE, cell_of, own_site
+from hopmatch_kernels.superpixels.cuda import FEATURES, MEMBERS, NOBODY, SIDE, cell_of, program_site
 from hopmatch_kernels.triton_tools import jit_shared, kernel, launch, row_tile
 
-NEURONS, MOMENTS = tl.constexpr(interface.NEURONS), tl.constexpr(interface.MOMENTS)
-COST_STEPS, OUTSIDE = tl.constexpr(interface.COST_STEPS), tl.constexpr(float(interface.OUTSIDE))
-_about_means, _say, _pooled = jit_shared(algebra.about_means), jit_shared(algebra.say), jit_shared(algebra.pooled)
-_fitted, _price = jit_shared(algebra.fitted), jit_shared(algebra.price)
+NEURONS = tl.constexpr(interface.NEURONS)
+MOMENTS = tl.constexpr(interface.MOMENTS)
+COST_STEPS = tl.constexpr(interface.COST_STEPS)
+OUTSIDE = tl.constexpr(float(interface.OUTSIDE))
+_about_means = jit_shared(algebra.about_means)
+_say = jit_shared(algebra.say)
+_pooled = jit_shared(algebra.pooled)
+_fitted = jit_shared(algebra.fitted)
+_price = jit_shared(algebra.price)
 _BLOCK = 64
 
 
@@ -77,8 +82,9 @@ def _moments(
     members: tl.tensor, centres: tl.tensor, position: tl.tensor, weight: tl.tensor, tolerance: float, out: tl.tensor,
     height: int, width: int,
 ) -> None:  # fmt: skip
-    b, row, column = own_site(height, width)
-    sites, site = tl.cdiv(height, SIDE) * tl.cdiv(width, SIDE), row * tl.cdiv(width, SIDE) + column
+    b, row, column = program_site(height, width)
+    sites = tl.cdiv(height, SIDE) * tl.cdiv(width, SIDE)
+    site = row * tl.cdiv(width, SIDE) + column
     member = tl.load(members + (b * sites + site) * MEMBERS + tl.arange(0, MEMBERS)).to(tl.int32)
     y, x = cell_of(member, row, column)
     centre = three(centres + b * FEATURES * sites + site, sites, True)
@@ -103,14 +109,18 @@ def _refit(
     widening: float, contrast: float, ridge: float, out: tl.tensor, rows: int, columns: int, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     b, row, column = row_tile(rows, columns, BLOCK)
-    sites, site, inside = rows * columns, row * columns + column, column < columns
+    sites = rows * columns
+    site = row * columns + column
+    inside = column < columns
     moments += b * MOMENTS * sites + site
     centres += b * FEATURES * sites + site
     plane = three(planes + b * 3 * sites + site, sites, inside)
-    origin, colour = three(centres, sites, inside), three(centres + 3 * sites, sites, inside)
+    origin = three(centres, sites, inside)
+    colour = three(centres + 3 * sites, sites, inside)
     zero = tl.zeros((BLOCK,), tl.float32)
     sums = zero, zero, zero, zero, zero, zero, zero, zero, zero
-    side, place = 2 * radius + 1, 0
+    side = 2 * radius + 1
+    place = 0
     while place < side * side:
         dy, dx = (place // side - radius) * stride, (place % side - radius) * stride
         exists = (column + dx >= 0) & (column + dx < tl.where((row + dy >= 0) & (row + dy < rows), columns, 0))
@@ -134,8 +144,9 @@ def _costs(
     lowest: int, labels: int, most: float, unseen: float, hiding: float, depth: float, anchor: float, reach: float,
     out: tl.tensor, height: int, width: int, pitch: int,
 ) -> None:  # fmt: skip
-    item, row, column = own_site(height, width)
-    sites, site = tl.cdiv(height, SIDE) * tl.cdiv(width, SIDE), row * tl.cdiv(width, SIDE) + column
+    item, row, column = program_site(height, width)
+    sites = tl.cdiv(height, SIDE) * tl.cdiv(width, SIDE)
+    site = row * tl.cdiv(width, SIDE) + column
     neuron = tl.arange(0, NEURONS)
     a, b, c = three(planes + (item * 3 * sites + site) * NEURONS + neuron[None, :], sites * NEURONS, True)
     member = tl.load(members + (item * sites + site) * MEMBERS + tl.arange(0, MEMBERS)[:, None]).to(tl.int32)

@@ -25,7 +25,9 @@ def moments(superpixels: Superpixels, measured: Measured, tolerance: float) -> T
 
 def refit(planes: Tensor, moments: Tensor, centres: Tensor, pooling: Pooling) -> Tensor:
     rows, columns = planes.shape[2:]
-    plane, colour, origin = planes.unbind(1), centres[:, 3:].unbind(1), centres[:, :3].unbind(1)
+    plane = planes.unbind(1)
+    colour = centres[:, 3:].unbind(1)
+    origin = centres[:, :3].unbind(1)
     reach = pooling.radius * pooling.stride
     padded = pad(torch.cat([moments, centres[:, 3:]], 1), (reach,) * 4)
     sums = (torch.zeros_like(plane[0]),) * MOMENTS
@@ -41,7 +43,8 @@ def refit(planes: Tensor, moments: Tensor, centres: Tensor, pooling: Pooling) ->
 
 def costs(planes: Tensor, members: Tensor, measured: Measured, prices: Prices) -> Tensor:
     a, b, c = planes.unbind(1)
-    item, width = _items(members), measured.position.shape[2]
+    item = _items(members)
+    width = measured.position.shape[2]
     total = torch.zeros_like(a, dtype=torch.int32)
     for member, y, x in zip(*(part.split(1, 3) for part in (members, *cells_of(members))), strict=True):
         label = a * x + b * y + c

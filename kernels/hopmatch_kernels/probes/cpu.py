@@ -149,12 +149,12 @@ def _squares(guide: Array, corner: Corner, row: int) -> tuple[Lanes, Lanes, Lane
 
 
 @helper
-def _add_up(own: Array, other: Array, corner: Corner, match: Corner, sums: Array) -> None:
+def _add_up(base: Array, other: Array, corner: Corner, match: Corner, sums: Array) -> None:
     """Per column: what `algebra.fraction` takes, then the diagonal energy of both patches and of their difference."""
     for term in range(_SUMS):
         v.store(sums, term * WIDTH, v.splat(np.int32(0), WIDTH))
     for row in range(HEIGHT):
-        left, left_x, left_y, left_fine = _squares(own, corner, row)
+        left, left_x, left_y, left_fine = _squares(base, corner, row)
         right, right_x, right_y, right_fine = _squares(other, match, row)
         x = left_x + right_x
         y = left_y + right_y

@@ -38,7 +38,7 @@ def probe(codes: tuple[Tensor, Tensor], guides: tuple[Tensor, Tensor], search: S
 
 @kernel
 def _probe(
-    own: tl.tensor, other: tl.tensor, own_guide: tl.tensor, other_guide: tl.tensor, found: tl.tensor,
+    base: tl.tensor, other: tl.tensor, base_guide: tl.tensor, other_guide: tl.tensor, found: tl.tensor,
     rows: int, columns: int, low: int, labels: int, reach: int, bands: int, height: int, width: int,
     SHIFTS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -49,17 +49,17 @@ def _probe(
     y = _place((patch // columns % rows).to(tl.int64), rows, height - HEIGHT)
     x = _place(patch % columns, columns, width - WIDTH)
     corner = y * width + x
-    own += b * plane
+    base += b * plane
     other += b * plane
-    cost, margin, shift, match_x = _seek(own + corner, other, y, x - low, labels, reach, height, width, SHIFTS, BLOCK)
+    cost, margin, shift, match_x = _seek(base + corner, other, y, x - low, labels, reach, height, width, SHIFTS, BLOCK)
     match = (y + shift) * width + match_x
 
     square = tl.arange(0, WIDTH * WIDTH)
     inside = square < HEIGHT * WIDTH
     at = tl.where(inside, square // WIDTH * width + square % WIDTH, 0)
-    holes = tl.where(_has_hole(own + corner + at, width) | _has_hole(other + match + at, width), 1, 0)
+    holes = tl.where(_has_hole(base + corner + at, width) | _has_hole(other + match + at, width), 1, 0)
     guide = (bands, plane, width, inside)
-    left, left_x, left_y, left_fine = _squares(own_guide + b * bands * plane + corner + at, guide)
+    left, left_x, left_y, left_fine = _squares(base_guide + b * bands * plane + corner + at, guide)
     right, right_x, right_y, right_fine = _squares(other_guide + b * bands * plane + match + at, guide)
     across = left_x + right_x
     down = left_y + right_y

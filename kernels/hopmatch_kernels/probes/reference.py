@@ -53,8 +53,8 @@ def _seek(codes: tuple[Tensor, Tensor], y: Tensor, x: Tensor, search: Search) ->
     costs = torch.zeros_like(outside, dtype=torch.int32)
     for dy in range(ROW_STEP, (ROWS + 1) * ROW_STEP, ROW_STEP):
         for dx in range(0, COLUMNS * COLUMN_STEP, COLUMN_STEP):
-            own = codes[0][item, y[..., None, None] + dy, x[..., None, None] + dx]
-            bits = (own ^ codes[1][item, rows + dy, columns + dx]) >> OUTER_SHIFT & 0xFF
+            base = codes[0][item, y[..., None, None] + dy, x[..., None, None] + dx]
+            bits = (base ^ codes[1][item, rows + dy, columns + dx]) >> OUTER_SHIFT & 0xFF
             for shift, mask in (1, 0x55), (2, 0x33), (4, 0x0F):
                 bits = (bits & mask) + (bits >> shift & mask)
             costs += bits

@@ -13,7 +13,8 @@ def nearest(queries: Tensor, sites: Tensor) -> Tensor:
 
 
 def nearest_few(queries: Tensor, sites: Tensor) -> tuple[Tensor, Tensor]:
-    index, distance = [], []
+    index = []
+    distance = []
     for part in queries.split(max(1, _AT_ONCE // max(1, sites.numel())), 1):
         squared, order = (part[..., None] - sites[:, None]).square().sum(2).sort(stable=True)
         index.append(order[..., :FEW].int())

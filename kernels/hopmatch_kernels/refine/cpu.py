@@ -25,11 +25,12 @@ def refine(
 
 @kernel
 def _refine(
-    queue: Array, state: Array, position: Array, support: Array, own: Array, other: Array,
+    queue: Array, state: Array, position: Array, support: Array, base: Array, other: Array,
     settings: Settings, low: int, maps: Maps,
 ) -> None:  # fmt: skip
     height, width = state.shape[1:]
-    cell, rows = settings[0], support.shape[1]
+    cell = settings[0]
+    rows = support.shape[1]
     bands = -(-rows // _ROWS)
     # The last three rows of cells, stretched to pixels, with an empty cell at each end.
     positions = np.zeros((3, width + 4 + 2 * WORDS), np.float32)
@@ -40,7 +41,7 @@ def _refine(
             _stretch(position[b], support[b], row + 1, settings, positions[(row + 1) % 3], weights[(row + 1) % 3])
             for y in range(max(row, top) * cell, min((row + 1) * cell, height)):
                 out = maps[0][b, y], maps[1][b, y], maps[2][b, y]
-                _refine_row(state[b, y], positions, weights, row % 3, own[b, y], other[b, y], settings, low, out)
+                _refine_row(state[b, y], positions, weights, row % 3, base[b, y], other[b, y], settings, low, out)
 
 
 @helper
@@ -61,7 +62,7 @@ def _stretch(position: Array, support: Array, row: int, settings: Settings, posi
 
 @helper
 def _refine_row(
-    state: Array, positions: Array, weights: Array, middle: int, own: Array, other: Array, settings: Settings,
+    state: Array, positions: Array, weights: Array, middle: int, base: Array, other: Array, settings: Settings,
     low: int, out: Maps,
 ) -> None:  # fmt: skip
     cell, full_support, reach = settings
@@ -75,10 +76,11 @@ def _refine_row(
                 at = row * pitch + x + column * cell
                 offset = v.load(positions, at, WORDS) - winner
                 vote = v.where(v.distance(offset, 0) <= reach, v.load(weights, at, WORDS), 0)
-                weight, moment = weight + vote, moment + vote * offset
+                weight = weight + vote
+                moment = moment + vote * offset
         at = middle * pitch + x + cell
         supported = (v.distance(v.load(positions, at, WORDS), winner) <= reach) & (v.load(weights, at, WORDS) > 0)
-        has_data = v.load_padded(own, x, WORDS, HOLE) != HOLE
+        has_data = v.load_padded(base, x, WORDS, HOLE) != HOLE
         seen = has_data & (v.gather(other, v.lane_numbers(np.int32, WORDS) + (x - low) - label, HOLE) != HOLE)
         disparity = v.cast(label + low, np.float32) + moment / v.maximum(weight, 1)
         v.store_clipped(out[0], x, v.where(has_data, disparity, np.nan))

@@ -25,17 +25,19 @@ def refine(
 
 @kernel
 def _refine(
-    state: tl.tensor, position: tl.tensor, support: tl.tensor, own: tl.tensor, other: tl.tensor,
+    state: tl.tensor, position: tl.tensor, support: tl.tensor, base: tl.tensor, other: tl.tensor,
     disparity: tl.tensor, valid: tl.tensor, confidence: tl.tensor, full_support: int, reach: float, share: float,
     low: int, height: int, width: int, CELL: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     b, y, x = row_tile(height, width, BLOCK)
     rows, columns = tl.cdiv(height, CELL), tl.cdiv(width, CELL)
-    line, inside = (b * height + y) * width, x < width
+    line = (b * height + y) * width
+    inside = x < width
     label = tl.load(state + line + x, mask=inside, other=0).to(tl.int32)
-    has_data = landing(own + line, x, width) != HOLE
+    has_data = landing(base + line, x, width) != HOLE
     seen = has_data & (landing(other + line, x - low - label, width) != HOLE)
-    weight, moment = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32)
+    weight = tl.zeros((BLOCK,), tl.float32)
+    moment = tl.zeros((BLOCK,), tl.float32)
     for place in tl.static_range(9):
         row, column = y // CELL + (place // 3 - 1), x // CELL + (place % 3 - 1)
         exists = (column >= 0) & (column < tl.where((row >= 0) & (row < rows), columns, 0))
@@ -43,7 +45,8 @@ def _refine(
         offset = tl.load(position + at, mask=exists, other=0.0) - label.to(tl.float32)
         vote = tl.minimum(tl.load(support + at, mask=exists, other=0).to(tl.int32), full_support).to(tl.float32)
         vote = tl.where(tl.abs(offset) <= reach, vote, 0.0)
-        weight, moment = weight + vote, moment + vote * offset
+        weight = weight + vote
+        moment = moment + vote * offset
         if place == 4:
             tl.store(valid + line + x, seen & (vote > 0), mask=inside)
     refined = (label + low).to(tl.float32) + tl.div_rn(moment, tl.maximum(weight, 1.0))

@@ -25,7 +25,8 @@ def refine(
     valid = seen & (weight > 0)
     for place in 0, 1, 2, 3, 5, 6, 7, 8:
         more_weight, more_moment = vote(place // 3 - 1, place % 3 - 1)
-        weight, moment = weight + more_weight, moment + more_moment
+        weight = weight + more_weight
+        moment = moment + more_moment
     disparity = (state.int() + low).float() + moment / weight.clamp(min=1)
     confidence = weight * seen * (1 / (9 * evidence.full_support))
     return disparity.masked_fill(left_codes == HOLE, torch.nan), valid, confidence.clamp(max=1)

@@ -66,8 +66,8 @@ def _set_phases(nodes: Array, y: int, side: int, phases: Array) -> None:
 
 
 @inline
-def _rise(other: Lanes, own: Lanes, has_holes: bool) -> Lanes:
-    rise = other - own
+def _rise(other: Lanes, centre: Lanes, has_holes: bool) -> Lanes:
+    rise = other - centre
     return v.where(rise - rise == 0, rise, 0) if has_holes else rise
 
 
@@ -82,22 +82,25 @@ def _down_columns(plane: Array, y: int, step: int, white: float, phases: Array, 
     length = plane.shape[1]
     run = 0
     while run < len(phases):
-        first, phase = run, phases[run]
+        first = run
+        phase = phases[run]
         while run < len(phases) and phases[run] == phase:
             run += 1
         nearest = (phase + PHASES // 2) // PHASES
         past = phase - nearest * PHASES
         sign = -1 if past < 0 else 1
         row = y + nearest
-        here, behind = _start(plane, row), _start(plane, row - sign)
-        ahead, beyond = _start(plane, row + sign), _start(plane, row + 2 * sign)
+        here = _start(plane, row)
+        behind = _start(plane, row - sign)
+        ahead = _start(plane, row + sign)
+        beyond = _start(plane, row + 2 * sign)
         weight = weights[abs(past), 0], weights[abs(past), 1], weights[abs(past), 2]
         for x in range(first * RUN * step, min(run * RUN * step, length), RUN):
-            own = _values(plane, here + x)
-            change = _rise(_values(plane, behind + x), own, white == 0) * weight[0]
-            change += _rise(_values(plane, ahead + x), own, white == 0) * weight[1]
-            change += _rise(_values(plane, beyond + x), own, white == 0) * weight[2]
-            v.store(line, RUN + x, own + change)
+            centre = _values(plane, here + x)
+            change = _rise(_values(plane, behind + x), centre, white == 0) * weight[0]
+            change += _rise(_values(plane, ahead + x), centre, white == 0) * weight[1]
+            change += _rise(_values(plane, beyond + x), centre, white == 0) * weight[2]
+            v.store(line, RUN + x, centre + change)
 
 
 @inline
@@ -111,11 +114,11 @@ def _along_row(line: Array, step: int, white: float, blur: float, out: Array) ->
         line[RUN - step + band] = line[RUN + band]
         line[RUN + len(out) + band] = line[RUN + len(out) - step + band]
     for x in range(0, len(out), RUN):
-        own = v.load(line, RUN + x, RUN)
+        centre = v.load(line, RUN + x, RUN)
         if blur:
-            before = _rise(v.load(line, RUN + x - step, RUN), own, white == 0)
-            own += (before + _rise(v.load(line, RUN + x + step, RUN), own, white == 0)) * blur
+            before = _rise(v.load(line, RUN + x - step, RUN), centre, white == 0)
+            centre += (before + _rise(v.load(line, RUN + x + step, RUN), centre, white == 0)) * blur
         if white:
-            v.store_clipped(out, x, v.cast(v.cast(v.minimum(v.maximum(own + 0.5, 0), white), np.int32), out.dtype))
+            v.store_clipped(out, x, v.cast(v.cast(v.minimum(v.maximum(centre + 0.5, 0), white), np.int32), out.dtype))
         else:
-            v.store_clipped(out, x, v.cast(own, out.dtype))
+            v.store_clipped(out, x, v.cast(centre, out.dtype))

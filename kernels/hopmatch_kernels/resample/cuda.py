@@ -69,16 +69,16 @@ def _resample(
     else:
         for band in range(bands):
             plane = image + band * band_stride
-            own = _down_column(plane, layout, y, here, phases, blur)
+            centre = _down_column(plane, layout, y, here, phases, blur)
             if blur > 0:
                 before = tl.maximum(here - 1, 0)
                 after = tl.minimum(here + 1, width - 1)
-                change = _rise(_down_column(plane, layout, y, before, _phases(field, y, before), blur), own)
-                change += _rise(_down_column(plane, layout, y, after, _phases(field, y, after), blur), own)
-                own += change * blur
+                change = _rise(_down_column(plane, layout, y, before, _phases(field, y, before), blur), centre)
+                change += _rise(_down_column(plane, layout, y, after, _phases(field, y, after), blur), centre)
+                centre += change * blur
             if WHITE:
-                own = tl.minimum(tl.maximum(own + 0.5, 0.0), WHITE)
-            tl.store(out + band * pitch, own.to(out.dtype.element_ty), mask=x < width)
+                centre = tl.minimum(tl.maximum(centre + 0.5, 0.0), WHITE)
+            tl.store(out + band * pitch, centre.to(out.dtype.element_ty), mask=x < width)
 
 
 @triton.jit
@@ -105,11 +105,11 @@ def _down_column(
     sign = tl.where(past < 0, -1, 1)
     row = y + nearest - FARTHEST
     behind, ahead, beyond = _taps(tl.abs(past).to(tl.float32) * (1 / PHASES), blur)
-    own = _values(plane, layout, row, x)
-    change = _rise(_values(plane, layout, row - sign, x), own) * behind
-    change += _rise(_values(plane, layout, row + sign, x), own) * ahead
-    change += _rise(_values(plane, layout, row + 2 * sign, x), own) * beyond
-    return own + change
+    centre = _values(plane, layout, row, x)
+    change = _rise(_values(plane, layout, row - sign, x), centre) * behind
+    change += _rise(_values(plane, layout, row + sign, x), centre) * ahead
+    change += _rise(_values(plane, layout, row + 2 * sign, x), centre) * beyond
+    return centre + change
 
 
 @triton.jit
@@ -119,6 +119,6 @@ def _values(plane: tl.tensor, layout: tl.tuple, y: tl.tensor, x: tl.tensor) -> t
 
 
 @triton.jit
-def _rise(other: tl.tensor, own: tl.tensor) -> tl.tensor:
-    rise = other - own
+def _rise(other: tl.tensor, centre: tl.tensor) -> tl.tensor:
+    rise = other - centre
     return tl.where(rise - rise == 0, rise, 0.0)

@@ -20,12 +20,16 @@ def resample(image: Tensor, blur: Tensor, field: Field | None) -> Tensor:
         return values.gather(2, rows.clamp(0, height - 1).expand_as(values))
 
     behind, ahead, beyond = taps(past.abs() / PHASES, blur)
-    own = row(0)
-    own = own + (_rise(row(-1), own) * behind + _rise(row(1), own) * ahead + _rise(row(2), own) * beyond)
-    own = own + (_rise(own[..., (x - 1).clamp(min=0)], own) + _rise(own[..., (x + 1).clamp(max=width - 1)], own)) * blur
+    centre = row(0)
+    centre = centre + (_rise(row(-1), centre) * behind + _rise(row(1), centre) * ahead + _rise(row(2), centre) * beyond)
+    centre = (
+        centre
+        + (_rise(centre[..., (x - 1).clamp(min=0)], centre) + _rise(centre[..., (x + 1).clamp(max=width - 1)], centre))
+        * blur
+    )
     if image.is_floating_point():
-        return own
-    return (own + 0.5).clamp(0, torch.iinfo(image.dtype).max).int().to(image.dtype)
+        return centre
+    return (centre + 0.5).clamp(0, torch.iinfo(image.dtype).max).int().to(image.dtype)
 
 
 def _phases(field: Field, y: Tensor, x: Tensor) -> Tensor:
@@ -42,5 +46,5 @@ def _phases(field: Field, y: Tensor, x: Tensor) -> Tensor:
     ]
 
 
-def _rise(other: Tensor, own: Tensor) -> Tensor:
-    return (other - own).nan_to_num(0, 0, 0)
+def _rise(other: Tensor, centre: Tensor) -> Tensor:
+    return (other - centre).nan_to_num(0, 0, 0)

@@ -25,13 +25,16 @@ def embed(pattern: NDArray[Any], target: NDArray[Any], order: NDArray[Any], effo
 @kernel
 def _search(pattern: Array, target: Array, domains: Array, lengths: Array, state: Array, effort: int) -> bool:
     size = len(pattern)
-    nodes, tried, taken = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros(len(target), np.bool_)
+    nodes = np.zeros(size, np.int64)
+    tried = np.zeros(size, np.int64)
+    taken = np.zeros(len(target), np.bool_)
     level = 0
     nodes[0] = _most_constrained(lengths[0], state)
     while level >= 0 and effort > 0:
         i = nodes[level]
         if state[i] >= 0:
-            taken[state[i]], state[i] = False, -1
+            taken[state[i]] = False
+            state[i] = -1
         if tried[level] == lengths[level, i]:
             level -= 1
             continue
@@ -40,14 +43,16 @@ def _search(pattern: Array, target: Array, domains: Array, lengths: Array, state
         effort -= 1
         if taken[k]:
             continue
-        taken[k], state[i] = True, k
+        taken[k] = True
+        state[i] = k
         if level == size - 1:
             return True
         possible, work = _narrow(pattern[i], target[k], k, state, domains, lengths[level], lengths[level + 1])
         effort -= work
         if possible:
             level += 1
-            nodes[level], tried[level] = _most_constrained(lengths[level], state), 0
+            nodes[level] = _most_constrained(lengths[level], state)
+            tried[level] = 0
     return False
 
 
@@ -60,14 +65,17 @@ def _narrow(
     for j in range(len(state)):
         after[j] = before[j]
         work += 1
-        out, back = wanted[j, 0], wanted[j, 1]
+        out = wanted[j, 0]
+        back = wanted[j, 1]
         if state[j] >= 0 or (out == ANY and back == ANY):
             continue
-        domain, kept = domains[j], np.uint32(0)
+        domain = domains[j]
+        kept = np.uint32(0)
         for at in range(np.uint32(before[j])):  # It has no branch, since half of the tests fail at random.
             node = np.uint32(domain[at])
             fits = ((out == ANY) | (given[node, 0] == out)) & ((back == ANY) | (given[node, 1] == back)) & (node != k)
-            domain[at], domain[kept] = domain[kept], node
+            domain[at] = domain[kept]
+            domain[kept] = node
             kept += np.uint32(fits)
         after[j] = kept
         work += before[j]

@@ -18,8 +18,10 @@ def assign(features: Tensor, centres: Tensor, weights: tuple[float, ...]) -> Ten
 
 
 def tally(features: Tensor, owner: Tensor) -> tuple[Tensor, Tensor]:
-    batch, sites = len(owner), sites_of(*owner.shape[1:])
-    members, centres = empty((batch, *sites, MEMBERS), np.uint8), empty((batch, FEATURES, *sites), np.float32)
+    batch = len(owner)
+    sites = sites_of(*owner.shape[1:])
+    members = empty((batch, *sites, MEMBERS), np.uint8)
+    centres = empty((batch, FEATURES, *sites), np.float32)
     run_parallel(_tally, batch * sites[0], 7 * owner.numel(), features.numpy(), owner.numpy(), members, centres)
     return torch.from_numpy(members), torch.from_numpy(centres)
 
@@ -35,7 +37,8 @@ def _assign(queue: Array, features: Array, centres: Array, weights: Array, owner
     rows, columns = centres.shape[2:]
     length = (columns + 2) * SIDE + WORDS
     # Three rows of centres and of site numbers, stretched to cells, with one more site at each end.
-    rivals, sites = np.zeros((3, FEATURES, length), np.float32), np.zeros((3, length), np.int32)
+    rivals = np.zeros((3, FEATURES, length), np.float32)
+    sites = np.zeros((3, length), np.int32)
     for item in draw(queue):
         b, row = item // rows, item % rows
         for line in range(3):
@@ -58,7 +61,8 @@ def _stretch(centres: Array, row: int, rivals: Array, sites: Array) -> None:
 def _assign_row(features: Array, y: int, rivals: Array, sites: Array, weights: Array, owner: Array) -> None:
     height, width = features.shape[1:]
     for x in range(0, width, WORDS):
-        least, nearest = v.splat(np.float32(np.inf), WORDS), v.splat(np.int32(0), WORDS)
+        least = v.splat(np.float32(np.inf), WORDS)
+        nearest = v.splat(np.int32(0), WORDS)
         for line in range(3):
             for at in range(x, x + 3 * SIDE, SIDE):
                 distance = v.splat(np.float32(0), WORDS)

@@ -7,7 +7,8 @@ from hopmatch_kernels import superpixels as interface
 from hopmatch_kernels.triton_tools import INF, kernel, launch, row_tile
 
 SIDE, MEMBERS, NOBODY = map(tl.constexpr, (interface.SIDE, interface.MEMBERS, interface.NOBODY))
-FEATURES, EMPTY = tl.constexpr(interface.FEATURES), tl.constexpr(interface.EMPTY)
+FEATURES = tl.constexpr(interface.FEATURES)
+EMPTY = tl.constexpr(interface.EMPTY)
 WINDOW = tl.constexpr(2**interface.WINDOW_SHIFT)
 _BLOCK = 128
 
@@ -30,7 +31,7 @@ def tally(features: Tensor, owner: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @triton.jit
-def own_site(height: tl.tensor, width: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+def program_site(height: tl.tensor, width: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """This program's batch item, row and column, when there is one program per site of a map of cells."""
     rows, columns = tl.cdiv(height, SIDE), tl.cdiv(width, SIDE)
     line = tl.program_id(0) // columns
@@ -50,7 +51,8 @@ def _assign(
 ) -> None:  # fmt: skip
     b, y, x = row_tile(height, width, BLOCK)
     rows, columns = tl.cdiv(height, SIDE), tl.cdiv(width, SIDE)
-    least, nearest = tl.full((BLOCK,), INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
+    least = tl.full((BLOCK,), INF, tl.float32)
+    nearest = tl.zeros((BLOCK,), tl.int32)
     for place in tl.static_range(9):
         row = tl.minimum(tl.maximum(y // SIDE + (place // 3 - 1), 0), rows - 1)
         site = row * columns + tl.minimum(tl.maximum(x // SIDE + (place % 3 - 1), 0), columns - 1)
@@ -69,9 +71,10 @@ def _assign(
 def _tally(
     features: tl.tensor, owner: tl.tensor, members: tl.tensor, centres: tl.tensor, height: int, width: int
 ) -> None:
-    b, row, column = own_site(height, width)
+    b, row, column = program_site(height, width)
     rows, columns = tl.cdiv(height, SIDE), tl.cdiv(width, SIDE)
-    site, place = row * columns + column, tl.arange(0, WINDOW * WINDOW)
+    site = row * columns + column
+    place = tl.arange(0, WINDOW * WINDOW)
     y, x = cell_of(place, row, column)
     inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
     is_member = tl.load(owner + (b * height + y) * width + x, mask=inside, other=-1) == site

@@ -18,7 +18,8 @@ def anneal(problem: Quadratic, chains: Chains, segment: Segment) -> Chains:
 @kernel
 def _anneal(queue: Array, unary: Array, flow: Array, distance: Array, chains: Arrays, plan: Plan) -> None:
     _, sides, size, _ = flow.shape
-    pitch, replicas = pitch_for(size), chains[2].shape[1]
+    pitch = pitch_for(size)
+    replicas = chains[2].shape[1]
     tables = v.aligned_bytes(4 * (2 + 2 * sides) * size * pitch).view(np.float32).reshape(-1, size, pitch)
     lines = v.aligned_bytes(4 * LINES * pitch).view(np.float32).reshape(LINES, pitch)
     for chain in draw(queue):
@@ -29,7 +30,9 @@ def _anneal(queue: Array, unary: Array, flow: Array, distance: Array, chains: Ar
 
 @helper
 def _run(energy: float, tables: Array, lines: Array, chains: Arrays, plan: Plan, b: int, r: int, random: int) -> None:
-    state, best, temperature = chains[0][b, r], chains[1][b, r], chains[3][b, r]
+    state = chains[0][b, r]
+    best = chains[1][b, r]
+    temperature = chains[3][b, r]
     held, noise, sweeps, rate, decay, gain, _ = plan
     free = start_lines(tables, lines, held[b, r])
     lowest = keep(energy, chains[2][b, r], state, best)
@@ -45,5 +48,7 @@ def _run(energy: float, tables: Array, lines: Array, chains: Arrays, plan: Plan,
                 energy += lines[CHANGE, h]
                 swap(tables, lines, state, i, h)
                 lowest = keep(energy, lowest, state, best)
-        temperature, rate = steered(temperature, gain, rate * free, uphill), rate * decay
-    chains[2][b, r], chains[3][b, r] = lowest, temperature
+        temperature = steered(temperature, gain, rate * free, uphill)
+        rate = rate * decay
+    chains[2][b, r] = lowest
+    chains[3][b, r] = temperature

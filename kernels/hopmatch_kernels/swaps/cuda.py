@@ -20,7 +20,8 @@ def anneal(problem: Quadratic, chains: Chains, segment: Segment) -> Chains:
     placed = problem.distance.mT[:, None].expand(-1, replicas, -1, -1, -1).gather(3, columns)
     pull = (problem.flow[:, None].double() @ placed.double()).sum(2)
     energy = (problem.unary[:, None] + pull / 2).gather(3, chains.state.long()[..., None]).sum((2, 3))
-    field, block = (problem.unary[:, None] + pull).to(torch.float32), block_for(size)
+    field = (problem.unary[:, None] + pull).to(torch.float32)
+    block = block_for(size)
     launch(
         _anneal_swaps, batch * replicas, field, energy, *problem[1:], *chains, *segment, replicas, size,
         SIDES=problem.flow.shape[1], BLOCK=block, ROWS=_TILE // block, warps=warps_for(block, 1),
@@ -40,12 +41,14 @@ def _swap(
 ) -> None:  # fmt: skip
     """Update the table for two rows that give their columns to each other. Barriers order this among the reads."""
     tl.debug_barrier()
-    first, k = 0, tl.arange(0, BLOCK)[None, :]
+    first = 0
+    k = tl.arange(0, BLOCK)[None, :]
     while first < size:
         j = first + tl.arange(0, ROWS)[:, None]
         field = tl.load(fields + j * size + k, mask=(j < size) & (k < size), other=0.0)
         for side in tl.static_range(SIDES):
-            side_flow, side_distance = flow + side * size * size, distance + side * size * size
+            side_flow = flow + side * size * size
+            side_distance = distance + side * size * size
             flows = _line(side_flow, rows[0], j, size) - _line(side_flow, rows[1], j, size)
             field += flows * (_line(side_distance, columns[1], k, size) - _line(side_distance, columns[0], k, size))
         tl.store(fields + j * size + k, field, mask=(j < size) & (k < size))
@@ -67,16 +70,22 @@ def _anneal_swaps(
     fields += chain * size * size
     state = tl.where(k < size, tl.load(states + chain * size + k, mask=k < size, other=0), k)
     free = (k < size) & (tl.load(held + chain * size + k, mask=k < size, other=1) == 0)
-    energy, lowest, temperature = tl.load(energies + chain), tl.load(lowests + chain), tl.load(temperatures + chain)
+    energy = tl.load(energies + chain)
+    lowest = tl.load(lowests + chain)
+    temperature = tl.load(temperatures + chain)
     best = tl.where(energy < lowest, state, tl.load(bests + chain * size + k, mask=k < size, other=0))
-    lowest, random = tl.minimum(energy, lowest), first_random(seed, chain)
-    present, wanted = _line(fields, k, state, size), rate * tl.sum(free.to(tl.float64), 0)
+    lowest = tl.minimum(energy, lowest)
+    random = first_random(seed, chain)
+    present = _line(fields, k, state, size)
+    wanted = rate * tl.sum(free.to(tl.float64), 0)
     while sweeps > 0:
-        uphill, i = 0, tl.min(tl.where(free, k, size), 0)
+        uphill = 0
+        i = tl.min(tl.where(free, k, size), 0)
         while i < size:
             a = value_at(state, k == i)
             row, column = _line(fields, i, state, size), tl.load(fields + k * size + a, mask=k < size, other=0.0)
-            flows, apart = _line(flow, i, k, size) * (3 - SIDES), _line(distance, a, state, size)
+            flows = _line(flow, i, k, size) * (3 - SIDES)
+            apart = _line(distance, a, state, size)
             if SIDES == 2:
                 flows += _line(flow + size * size, i, k, size)
                 apart += _line(distance + size * size, a, state, size)
@@ -85,15 +94,19 @@ def _anneal_swaps(
             shaken = change - tl.load(noise + offset + k, mask=k < size, other=0.0) * temperature.to(tl.float32)
             h = tl.argmin(tl.where(free, shaken, float("inf")), 0).to(tl.int32)
             if h != i:
-                step, c = value_at(change, k == h), value_at(state, k == h)
+                step = value_at(change, k == h)
+                c = value_at(state, k == h)
                 uphill += (step > 1e-5).to(tl.int32)
                 energy += step
                 _swap(fields, flow, distance, (i, h), (a, c), size, SIDES, BLOCK, ROWS)
                 state = tl.where(k == i, c, tl.where(k == h, a, state))
                 present = _line(fields, k, state, size)
-                best, lowest = tl.where(energy < lowest, state, best), tl.minimum(energy, lowest)
+                best = tl.where(energy < lowest, state, best)
+                lowest = tl.minimum(energy, lowest)
             i = tl.min(tl.where(free & (k > i), k, size), 0)
-        temperature, wanted, sweeps = steered(temperature, gain, wanted, uphill), wanted * decay, sweeps - 1
+        temperature = steered(temperature, gain, wanted, uphill)
+        wanted = wanted * decay
+        sweeps -= 1
     tl.debug_barrier()  # Every warp has read what is now overwritten.
     tl.store(states + chain * size + k, state, mask=k < size)
     tl.store(bests + chain * size + k, best, mask=k < size)

@@ -25,7 +25,10 @@ def pitch_for(size: int) -> int:
 @helper
 def fill(unary: Array, flow: Array, distance: Array, state: Array, tables: Array) -> float:
     """Fill the tables for `state`, and return its energy."""
-    sides, size, pitch, energy = len(flow), len(state), tables.shape[2], 0.0
+    sides = len(flow)
+    size = len(state)
+    pitch = tables.shape[2]
+    energy = 0.0
     for at in range(0, tables.size, WORDS):
         v.store(tables, at, v.splat(np.float32(0), WORDS))
     for i in range(size):
@@ -53,7 +56,8 @@ def _add(target: Array, factor: float, source: Array, count: int) -> None:
 @helper
 def start_lines(tables: Array, lines: Array, held: Array) -> int:
     """Fill the lines from the tables, and return the number of free rows."""
-    size, free = tables.shape[1], 0
+    size = tables.shape[1]
+    free = 0
     for h in range(tables.shape[2]):
         is_free = h < size and not held[h]
         lines[BARRED, h] = 0 if is_free else np.inf
@@ -66,11 +70,15 @@ def start_lines(tables: Array, lines: Array, held: Array) -> int:
 @inline
 def choose(tables: Array, lines: Array, i: int, noise: Array, temperature: float) -> int:
     """Fill CHANGE with what each swap of row i costs, and return the partner whose cost less its noise is lowest."""
-    size, sides = tables.shape[1], len(tables) // 2 - 1
-    field, present, column = tables[0], lines[PRESENT], lines[COLUMN]
+    size = tables.shape[1]
+    sides = len(tables) // 2 - 1
+    field = tables[0]
+    present = lines[PRESENT]
+    column = lines[COLUMN]
     for h in range(size):
         column[h] = field[h, i]
-    least, choice = v.splat(np.float32(np.inf), WORDS), v.splat(np.int32(i), WORDS)
+    least = v.splat(np.float32(np.inf), WORDS)
+    choice = v.splat(np.int32(i), WORDS)
     for at in range(0, size, WORDS):
         apart = v.load(tables[2 + sides, i], at, WORDS)
         if sides == 2:
@@ -93,10 +101,15 @@ def first_lowest(least: Lanes, choice: Lanes, size: int) -> Any:
 @helper
 def swap(tables: Array, lines: Array, state: Array, i: int, h: int) -> None:
     """Let rows i and h give their columns to each other."""
-    size, pitch, sides = tables.shape[1], tables.shape[2], len(tables) // 2 - 1
-    field, present, step = tables[0], lines[PRESENT], lines[STEP]
+    size = tables.shape[1]
+    pitch = tables.shape[2]
+    sides = len(tables) // 2 - 1
+    field = tables[0]
+    present = lines[PRESENT]
+    step = lines[STEP]
     for side in range(sides):  # Columns of one side are rows of the other.
-        flow, distance = tables[2 + side], tables[2 + sides + side]
+        flow = tables[2 + side]
+        distance = tables[2 + sides + side]
         for at in range(0, pitch, WORDS):
             first, second = v.load(distance[i], at, WORDS), v.load(distance[h], at, WORDS)
             v.store(step, at, second - first)

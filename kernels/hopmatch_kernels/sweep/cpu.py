@@ -24,10 +24,14 @@ def sweep(
 ) -> Tensor:
     batch, height, _ = state.shape
     if isinstance(cost, Census):
-        run, labels, dtype = _sweep_census, cost.labels, np.uint8
-        source: tuple = cost.own.numpy(), cost.other.numpy(), cost[2:]
+        run = _sweep_census
+        labels = cost.labels
+        dtype = np.uint8
+        source: tuple = cost.base.numpy(), cost.other.numpy(), cost[2:]
     else:
-        run, labels, dtype = _sweep_dense, cost.shape[3], np.float32
+        run = _sweep_dense
+        labels = cost.shape[3]
+        dtype = np.float32
         potentials = cost[:0] if potential is None else potential
         source = cost.numpy(), coupling.smoothness.numpy(), potentials.numpy(), np.float32(1 - step), np.float32(step)
     table = _link_costs(coupling.truncation, coupling.full_weight, v.round_up(labels, BYTES), dtype)
@@ -60,13 +64,13 @@ def _survey(state: Array, links: Links, colour: Colour, b: int, y: int, x: int, 
     """Find the pixels to update among _SPAN from (y, x), as bits, and where their links start in the table."""
     offsets, guide, full_weight, dissent = links
     height = state.shape[1]
-    own = v.load_padded(state[b, y], x, _SPAN, -1)
+    present = v.load_padded(state[b, y], x, _SPAN, -1)
     dissenters = v.splat(np.int16(0), _SPAN)
     for link in range(len(offsets)):
         if 0 <= y + offsets[link, 0] < height:
             other = v.load_padded(state[b, y + offsets[link, 0]], x + offsets[link, 1], _SPAN, -1)
-            dissenters += v.cast((v.distance(own, other) > 1) & (other >= 0), np.int16)
-    active = v.bits((dissenters >= dissent) & (own >= 0))
+            dissenters += v.cast((v.distance(present, other) > 1) & (other >= 0), np.int16)
+    active = v.bits((dissenters >= dissent) & (present >= 0))
     if colour[3] > 1:
         same_colour = 0
         for lane in range((colour[1] - x) % colour[3], _SPAN, colour[3]):
@@ -89,7 +93,7 @@ def _survey(state: Array, links: Links, colour: Colour, b: int, y: int, x: int, 
 
 @kernel
 def _sweep_census(
-    queue: Array, own: Array, other: Array, terms: Terms, links: Links, table: Array, colour: Colour,
+    queue: Array, base: Array, other: Array, terms: Terms, links: Links, table: Array, colour: Colour,
     state: Array, can_move: Array,
 ) -> None:  # fmt: skip
     height, width = state.shape[1:]
@@ -98,34 +102,40 @@ def _sweep_census(
     starts = np.empty((len(links[0]), _SPAN), np.int32)
     fields = v.aligned_bytes(_SPAN * depth)
     for item in draw(queue):
-        (b, rows), changed = _rows_of(item, colour, height), False
+        b, rows = _rows_of(item, colour, height)
+        changed = False
         for y in rows:
             unpack(other[b, y], terms, planes)
             for x in range(0, width, _SPAN):
                 active = _survey(state, links, colour, b, y, x, depth, starts)
                 if active:
-                    changed |= _update_census(own[b, y], planes, terms, table, starts, x, active, fields, state[b, y])
+                    changed |= _update_census(base[b, y], planes, terms, table, starts, x, active, fields, state[b, y])
         if changed:  # Once per item, since all threads write to the same cache line.
             can_move[b] = True
 
 
 @helper
 def _update_census(
-    own: Array, planes: Array, terms: Terms, table: Array, starts: Array, x: int, active: int, fields: Array,
+    base: Array, planes: Array, terms: Terms, table: Array, starts: Array, x: int, active: int, fields: Array,
     state: Array,
 ) -> bool:  # fmt: skip
-    depth, changed = table.shape[1] // 2, False
+    depth = table.shape[1] // 2
+    changed = False
     for z in range(0, depth, BYTES):
-        padding, waiting = absent_lanes(terms, z), active
+        padding = absent_lanes(terms, z)
+        waiting = active
         while waiting:
-            lane, waiting = v.first_bit(waiting), waiting & (waiting - 1)
-            field = costs(own, planes, terms, x + lane, z)
+            lane = v.first_bit(waiting)
+            waiting = waiting & (waiting - 1)
+            field = costs(base, planes, terms, x + lane, z)
             for link in range(len(starts)):
                 field += v.load(table, starts[link, np.uint64(lane)] + z, BYTES)
             v.store(fields, lane * depth + z, field | padding)
     while active:
-        lane, active = v.first_bit(active), active & (active - 1)
-        best, present = first_lowest(fields, lane * depth, depth), state[np.uint64(x + lane)]
+        lane = v.first_bit(active)
+        active = active & (active - 1)
+        best = first_lowest(fields, lane * depth, depth)
+        present = state[np.uint64(x + lane)]
         lower = fields[np.uint64(lane * depth + best)] < fields[np.uint64(lane * depth + present)]
         state[np.uint64(x + lane)] = present + lower * (best - present)
         changed |= lower
@@ -142,7 +152,8 @@ def _sweep_dense(
     starts = np.empty((len(links[0]), _SPAN), np.int32)
     scratch = np.empty((2, depth), np.float32)
     for item in draw(queue):
-        (b, rows), changed = _rows_of(item, colour, height), False
+        b, rows = _rows_of(item, colour, height)
+        changed = False
         for y in rows:
             potentials = potential[b, y] if len(potential) else cost[b, y, :0]
             neurons = cost[b, y], smoothness[b], potentials, keep, step
@@ -160,9 +171,12 @@ def _update_dense(
     scratch: Array, state: Array,
 ) -> bool:  # fmt: skip
     cost, smoothness, potential, keep, step = neurons
-    fields, drives, can_move = scratch[0], scratch[1], False
+    fields = scratch[0]
+    drives = scratch[1]
+    can_move = False
     while active:
-        lane, active = v.first_bit(active), active & (active - 1)
+        lane = v.first_bit(active)
+        active = active & (active - 1)
         lowest_field = lowest_drive = v.splat(np.float32(np.inf), WORDS)
         for z in range(0, cost.shape[1], WORDS):
             pull: Lanes = v.splat(np.float32(0), WORDS)
@@ -174,10 +188,13 @@ def _update_dense(
                 v.store_clipped(potential[x + lane], z, drive)
             v.store(fields, z, field)
             v.store(drives, z, drive)
-            lowest_field, lowest_drive = v.minimum(lowest_field, field), v.minimum(lowest_drive, drive)
+            lowest_field = v.minimum(lowest_field, field)
+            lowest_drive = v.minimum(lowest_drive, drive)
         present = fields[state[x + lane]]
         if v.lowest(lowest_field) < present:
-            can_move, least, best = True, v.lowest(lowest_drive), 0
+            can_move = True
+            least = v.lowest(lowest_drive)
+            best = 0
             while drives[best] > least:
                 best += 1
             if fields[best] < present:

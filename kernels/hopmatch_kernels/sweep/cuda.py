@@ -31,7 +31,8 @@ def sweep(
     source = cost if isinstance(cost, Census) else Census(cost, cost, 0, 0, cost.shape[3], 0, 0)
     block = block_for(source.labels)
     rows, columns = colour_period(coupling.offsets)
-    unrolled, table = _packed(coupling.offsets), None
+    unrolled = _packed(coupling.offsets)
+    table = None
     if len(coupling.offsets) > _MOST_UNROLLED:
         table = torch.tensor(unrolled, dtype=torch.int32).to(state.device, non_blocking=True)
         unrolled = ()
@@ -70,11 +71,11 @@ def _link(view: tl.tuple, y: tl.tensor, x: tl.tensor, dy: tl.tensor, dx: tl.tens
     state, guide, height, width, full_weight = view
     inside = (y < height) & (x < width)
     exists = inside & ((y + dy).to(tl.uint32) < height.to(tl.uint32)) & ((x + dx).to(tl.uint32) < width.to(tl.uint32))
-    own = tl.where(inside, y.to(tl.int64) * width + x, 0)
-    other = own + tl.where(exists, dy * width + dx, 0)
+    pixel = tl.where(inside, y.to(tl.int64) * width + x, 0)
+    other = pixel + tl.where(exists, dy * width + dx, 0)
     contrast = (x * 0).to(tl.uint32)
     for _ in range(BANDS):
-        here = tl.load(guide + own).to(tl.int32)
+        here = tl.load(guide + pixel).to(tl.int32)
         contrast = tl.maximum(contrast, distance(here, tl.load(guide + other).to(tl.int32)).to(tl.uint32))
         guide += height.to(tl.int64) * width
     weight = tl.where(exists, tl.maximum(full_weight - (contrast >> CONTRAST_SHIFT).to(tl.int32), 1), 0)
@@ -122,13 +123,13 @@ def _best_under_tents(
 
     A link adds the same to all labels but for a tent around its neighbour's. Tents add up four labels to a word.
     """
-    own, other, sign, low, labels, gradient_cap, blind = census
+    base, other, sign, low, labels, gradient_cap, blind = census
     word = tl.arange(0, LABELS // 4 if LABELS > 128 else 32)
     relief = tl.zeros_like(word)
     for link in tl.static_range(len(links)):
         packed = value_at(links[link], chosen)
         relief += (packed & 255) * window(tl.full(word.shape, TENT, tl.uint64), (packed >> 8) + 32 * word)
-    code = tl.load(own + x)
+    code = tl.load(base + x)
     least = tl.full(word.shape, NEVER, tl.int32)
     present = tl.zeros_like(word)
     for byte in tl.static_range(4):
@@ -143,7 +144,7 @@ def _best_under_tents(
 
 @kernel
 def _sweep(
-    own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
+    base: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
     potential: tl.tensor, keep: float, step: float, smoothness: tl.tensor, guide: tl.tensor, truncation: int,
     full_weight: int, dissent: int, state: tl.tensor, can_move: tl.tensor, moved_first: tl.tensor,
     height: int, width: int, first_row: int, first_column: int, rows: int, columns: int, table: tl.tensor,
@@ -180,7 +181,8 @@ def _sweep(
         dissenters = _dissenters_by_table(view, ys, xs, winners, table, tl.where(dissent > 0, link_count, 0))
 
     waiting = tl.where((dissenters >= dissent) & inside, pixels, SPAN)
-    pixel, z = tl.min(waiting, 0), tl.arange(0, LABELS)
+    pixel = tl.min(waiting, 0)
+    z = tl.arange(0, LABELS)
     if pixel == SPAN:
         return
     links = ()
@@ -194,7 +196,7 @@ def _sweep(
         line = (b * height + y) * width
         winner = value_at(winners, pixels == pixel)
         if TENT:
-            census = (own + line, other + line, sign, low, labels, gradient_cap, blind)
+            census = (base + line, other + line, sign, low, labels, gradient_cap, blind)
             best = _best_under_tents(census, x, width, links, pixels == pixel, winner, TENT, LABELS)
             winners = tl.where(pixels == pixel, best, winners)
             moved |= (best != winner).to(tl.int32)
@@ -207,10 +209,10 @@ def _sweep(
                 pull = _pull_by_table(view, y, x, z, truncation, table, link_count, BANDS)
             if CENSUS:
                 partner = landing(other + line, x + sign * (low + z), width)
-                total = costs(tl.load(own + line + x), partner, gradient_cap, blind) + pull
+                total = costs(tl.load(base + line + x), partner, gradient_cap, blind) + pull
                 field = tl.where(z < labels, total.to(tl.float32), float("inf"))
             else:
-                cost = tl.load(own + (line + x) * labels + z, mask=z < labels, other=float("inf"))
+                cost = tl.load(base + (line + x) * labels + z, mask=z < labels, other=float("inf"))
                 field = cost + pull.to(tl.float32) * tl.load(smoothness + b)
             drive = field
             if potential is not None:

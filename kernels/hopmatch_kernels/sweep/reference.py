@@ -22,14 +22,15 @@ def sweep(
     for y, x in product(range(rows), range(columns)):
         colour = slice(None), slice(y, None, rows), slice(x, None, columns)
         dissenters = torch.zeros_like(state)
-        for own, other, _ in links(coupling):
-            dissenters[own] += (state[own] - state[other]).abs() > 1
+        for linked, other, _ in links(coupling):
+            dissenters[linked] += (state[linked] - state[other]).abs() > 1
         active = dissenters[colour] >= dissent
         drive = inputs = field(costs, coupling, state, colour)
         if potential is not None:
             drive = torch.where(active[..., None], potential[colour] * (1 - step) + inputs * step, potential[colour])
             potential[colour] = drive
-        present, best = inputs.gather(-1, state[colour].long()[..., None]), drive.argmin(-1, keepdim=True)
+        present = inputs.gather(-1, state[colour].long()[..., None])
+        best = drive.argmin(-1, keepdim=True)
         can_move |= (active & (inputs < present).any(-1)).flatten(1).any(1)
         state[colour] = torch.where(active & (inputs.gather(-1, best) < present)[..., 0], best[..., 0], state[colour])
     return can_move
@@ -39,9 +40,11 @@ def field(cost: Tensor, coupling: Coupling, state: Tensor, pixels: Pixels) -> Te
     """The fields (B, h, w, Z) float32 of some pixels."""
     labels = torch.arange(cost.shape[-1], device=cost.device, dtype=torch.float32)
     pull = torch.zeros_like(cost[pixels], dtype=torch.float32)
-    for own, other, weight in links(coupling):
-        weights, winners = torch.zeros_like(state), torch.zeros_like(state)
-        weights[own], winners[own] = weight, state[other]
+    for linked, other, weight in links(coupling):
+        weights = torch.zeros_like(state)
+        winners = torch.zeros_like(state)
+        weights[linked] = weight
+        winners[linked] = state[other]
         apart = (labels - winners[pixels][..., None]).abs_().clamp_(max=coupling.truncation)
         pull += apart.mul_(weights[pixels][..., None])
     return cost[pixels] + pull * coupling.smoothness[:, None, None, None]
@@ -55,10 +58,10 @@ def links(coupling: Coupling) -> Iterator[tuple[Pixels, Pixels, Tensor]]:
         return slice(max(shift, 0), max(size + min(shift, 0), 0))
 
     for dy, dx in coupling.offsets:
-        own = slice(None), span(height, -dy), span(width, -dx)
+        linked = slice(None), span(height, -dy), span(width, -dx)
         other = slice(None), span(height, dy), span(width, dx)
         shape = batch, max(height - abs(dy), 0), max(width - abs(dx), 0)
         contrast = coupling.guide.new_zeros(shape, dtype=torch.int16)
         for band in coupling.guide.unbind(1):
-            contrast = contrast.maximum((band[own].short() - band[other]).abs())
-        yield own, other, (coupling.full_weight - (contrast >> CONTRAST_SHIFT)).clamp(min=1)
+            contrast = contrast.maximum((band[linked].short() - band[other]).abs())
+        yield linked, other, (coupling.full_weight - (contrast >> CONTRAST_SHIFT)).clamp(min=1)

@@ -8,7 +8,8 @@ _AT_ONCE = 2**22
 
 def correlate(rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
     cosines, sines = (torch.from_numpy(table).to(rows.device) for table in (COSINES, SINES))
-    scores, turns = [], []
+    scores = []
+    turns = []
     for part in rows.split(max(1, _AT_ONCE // (len(rows) * columns.shape[-1] * TURNS)), 1):
         (cc, cs), (sc, ss) = torch.einsum("bnhpr,bhqrm->pqbnmh", part, columns)
         even = torch.stack([cc + ss, cc - ss], 1)

@@ -10,16 +10,16 @@ ABSENT = 255  # Fills the label axis up to a length that suits the back end.
 
 
 class Census(NamedTuple):
-    """A cost volume (B, H, W, labels) that is computed where it is needed.
+    """A cost volume (B, H, W, labels) that is computed where it is needed. Its pixels are those of the base view.
 
-    Label z pairs pixel x of `own` with pixel `x + sign * (low + z)` of `other`. The cost is the number of census bits
+    Label z pairs pixel x of `base` with pixel `x + sign * (low + z)` of `other`. The cost is the number of census bits
     that differ plus the difference in gradient, up to `gradient_cap`. It is `blind` where either pixel is a hole or
-    lies outside the image, but 0 if `own` is flat: else a blank wall would favour the disparities that keep it in view.
+    lies outside the image, but 0 if `base` is flat: else a blank wall would favour the labels that keep it in view.
     """
 
-    own: Tensor  # (B, H, W) int32 codes
+    base: Tensor  # (B, H, W) int32 codes
     other: Tensor
-    sign: int  # -1 if `own` is the left view, else 1
+    sign: int  # -1 if `base` is the left view, else 1
     low: int
     labels: int
     gradient_cap: int
@@ -31,4 +31,4 @@ def volume(census: Census, cell: int) -> Tensor:
 
     Returns (B, ceil(H / cell), ceil(W / cell), at least `census.labels`) uint8. Edge pixels repeat to fill a cell.
     """
-    return dispatch(__name__, "volume", census.own.device, census, cell)
+    return dispatch(__name__, "volume", census.base.device, census, cell)

@@ -13,28 +13,28 @@ Terms = tuple[int, int, int, int, int]  # The fields of a Census after its two t
 
 
 def volume(census: Census, cell: int) -> Tensor:
-    batch, height, width = census.own.shape
+    batch, height, width = census.base.shape
     shape = batch, -(-height // cell), -(-width // cell), v.round_up(census.labels, BYTES)
     out = empty(shape, np.uint8)
     items = -(-batch * shape[1] // _ROWS)
-    run_parallel(_volume, items, out.size / 10, census.own.numpy(), census.other.numpy(), census[2:], cell, out)
+    run_parallel(_volume, items, out.size / 10, census.base.numpy(), census.other.numpy(), census[2:], cell, out)
     return torch.from_numpy(out)
 
 
 @kernel
-def _volume(queue: Array, own: Array, other: Array, terms: Terms, cell: int, out: Array) -> None:
+def _volume(queue: Array, base: Array, other: Array, terms: Terms, cell: int, out: Array) -> None:
     batch, rows, _, depth = out.shape
-    planes = np.empty((2, 3, own.shape[2] + depth + WORDS), np.uint8)
+    planes = np.empty((2, 3, base.shape[2] + depth + WORDS), np.uint8)
     for item in draw(queue):
         for row in range(item * _ROWS, min((item + 1) * _ROWS, batch * rows)):
             b, y = row // rows, row % rows
-            volume_row(own[b], other[b], terms, cell, y * cell, planes, out[b, y])
+            volume_row(base[b], other[b], terms, cell, y * cell, planes, out[b, y])
 
 
 @helper
-def volume_row(own: Array, other: Array, terms: Terms, cell: int, y: int, planes: Array, out: Array) -> None:
+def volume_row(base: Array, other: Array, terms: Terms, cell: int, y: int, planes: Array, out: Array) -> None:
     """Fill `out` (columns, depth) for the cells whose top is row `y`. `planes` is scratch for two unpacked rows."""
-    height, width = own.shape
+    height, width = base.shape
     columns, depth = out.shape
     below = min(y + 1, height - 1)
     first, second = planes[0], planes[1]
@@ -45,9 +45,9 @@ def volume_row(own: Array, other: Array, terms: Terms, cell: int, y: int, planes
         padding = absent_lanes(terms, z)
         for column in range(columns):
             x = column * cell
-            total = costs(own[y], first, terms, x, z)
+            total = costs(base[y], first, terms, x, z)
             if cell == 2:
-                total += costs(own[below], second, terms, min(x + 1, width - 1), z)
+                total += costs(base[below], second, terms, min(x + 1, width - 1), z)
             v.store(out, column * depth + z, total | padding)
 
 
@@ -70,19 +70,20 @@ def landing(codes: Array, terms: Terms, at: int) -> Lanes:
 
 
 @inline
-def compare(own: tuple[Lanes, ...], other: tuple[Lanes, ...], gradient_cap: Lanes) -> Lanes:
-    """The cost of pairing codes, from their three bytes. `own` ends with its blind cost."""
-    total = v.popcount(own[0] ^ other[0]) + v.popcount(own[1] ^ other[1])
-    total += v.minimum(v.distance(own[2], other[2]), gradient_cap)
-    return v.where((own[2] | other[2]) > 127, own[3], total)
+def compare(base: tuple[Lanes, ...], other: tuple[Lanes, ...], gradient_cap: Lanes) -> Lanes:
+    """The cost of pairing codes, from their three bytes. `base` ends with its blind cost."""
+    total = v.popcount(base[0] ^ other[0]) + v.popcount(base[1] ^ other[1])
+    total += v.minimum(v.distance(base[2], other[2]), gradient_cap)
+    return v.where((base[2] | other[2]) > 127, base[3], total)
 
 
 @inline
-def costs(own: Array, planes: Array, terms: Terms, x: int, z: int) -> Lanes:
+def costs(base: Array, planes: Array, terms: Terms, x: int, z: int) -> Lanes:
     """The costs of pixel `x` of a row, from label `z` on."""
     sign, _, _, gradient_cap, blind = terms
-    code, pitch = own[np.uint64(x)], planes.shape[1]
-    at = z + (x if sign > 0 else len(own) - 1 - x)
+    code = base[np.uint64(x)]
+    pitch = planes.shape[1]
+    at = z + (x if sign > 0 else len(base) - 1 - x)
     other = v.load(planes, at, BYTES), v.load(planes, at + pitch, BYTES), v.load(planes, at + 2 * pitch, BYTES)
     return compare((code, code >> 8, np.uint8(code >> GRADIENT_SHIFT), blind * (code != FLAT)), other, gradient_cap)
 

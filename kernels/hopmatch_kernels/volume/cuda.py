@@ -18,9 +18,11 @@ RUN = tl.constexpr(8)  # Cells in a row that a thread costs together, since they
 
 
 def volume(census: Census, cell: int) -> Tensor:
-    batch, height, width = census.own.shape
-    rows, columns, groups = triton.cdiv(height, cell), triton.cdiv(width, cell), triton.cdiv(census.labels, ALIGNMENT)
-    out = census.own.new_empty((batch, rows, columns, groups * GROUP.value))
+    batch, height, width = census.base.shape
+    rows = triton.cdiv(height, cell)
+    columns = triton.cdiv(width, cell)
+    groups = triton.cdiv(census.labels, ALIGNMENT)
+    out = census.base.new_empty((batch, rows, columns, groups * GROUP.value))
     launch(_volume, batch * rows, *census, out, height, width, groups, CELL=cell, **tile_for(groups))
     return out.view(torch.uint8)
 
@@ -38,11 +40,11 @@ def landing(row: tl.tensor, x: tl.tensor, width: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def costs(own: tl.tensor, other: tl.tensor, gradient_cap: tl.tensor, blind: tl.tensor) -> tl.tensor:
+def costs(base: tl.tensor, other: tl.tensor, gradient_cap: tl.tensor, blind: tl.tensor) -> tl.tensor:
     """The cost of pairing codes."""
-    gradient = tl.minimum(distance(own >> GRADIENT_SHIFT, other >> GRADIENT_SHIFT), gradient_cap)
-    seen = bit_count((own ^ other) & 0xFFFF) + gradient
-    return tl.where((own == HOLE) | (other == HOLE), tl.where(own == FLAT, 0, blind), seen)
+    gradient = tl.minimum(distance(base >> GRADIENT_SHIFT, other >> GRADIENT_SHIFT), gradient_cap)
+    seen = bit_count((base ^ other) & 0xFFFF) + gradient
+    return tl.where((base == HOLE) | (other == HOLE), tl.where(base == FLAT, 0, blind), seen)
 
 
 @triton.jit
@@ -104,12 +106,12 @@ def _one_cell(
     CELL: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """Words of costs for any cell."""
-    own, other, _, _, _, gradient_cap, blind = census
+    base, other, _, _, _, gradient_cap, blind = census
     packed = 0
     for step in tl.static_range(CELL):
         line = tl.minimum(row * CELL + step, height - 1).to(tl.int64) * width
         x = tl.minimum(column * CELL + step, width - 1)
-        code = tl.load(own + line + x)
+        code = tl.load(base + line + x)
         for byte in tl.static_range(4):
             packed += costs(code, landing(other + line, x + shifts + byte, width), gradient_cap, blind) << 8 * byte
     return packed
@@ -120,7 +122,7 @@ def _run_in_view(
     census: tl.tuple, height: tl.tensor, width: tl.tensor, row: tl.tensor, column: tl.tensor, shifts: tl.tensor
 ) -> tuple[tl.tuple, tl.tensor]:
     """Words of costs for RUN cells of 2 x 2 pixels, and the highest code read. They are wrong if that is a HOLE."""
-    own, other, _, _, _, gradient_cap, _ = census
+    base, other, _, _, _, gradient_cap, _ = census
     upper = 2 * row.to(tl.int64) * width + 2 * column
     lower = tl.minimum(2 * row + 1, height - 1).to(tl.int64) * width + 2 * column + 1
     partners: tl.tuple = ()
@@ -131,7 +133,7 @@ def _run_in_view(
         highest = tl.maximum(highest, tl.maximum(partners[x][1], partners[x][2]))
     found = ()
     for cell in tl.static_range(RUN):
-        bits, above, below = _diagonal(own + upper + 2 * cell, own + lower + 2 * cell)
+        bits, above, below = _diagonal(base + upper + 2 * cell, base + lower + 2 * cell)
         highest = tl.maximum(highest, tl.maximum(above, below))
         packed = 0
         for byte in tl.static_range(3, -1, -1):
@@ -151,11 +153,12 @@ def _diagonal(upper: tl.tensor, lower: tl.tensor) -> tl.tuple:
 
 @kernel
 def _volume(
-    own: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
+    base: tl.tensor, other: tl.tensor, sign: int, low: int, labels: int, gradient_cap: int, blind: int,
     out: tl.tensor, height: int, width: int, groups: int, CELL: tl.constexpr, WORDS: tl.constexpr,
 ) -> None:  # fmt: skip
     line = tl.program_id(0).to(tl.int64)
-    rows, words = tl.cdiv(height, CELL), groups * GROUP
+    rows = tl.cdiv(height, CELL)
+    words = groups * GROUP
     item = line // rows * height * width
-    census = (own + item, other + item, sign, low, labels, gradient_cap, blind)
+    census = (base + item, other + item, sign, low, labels, gradient_cap, blind)
     fill_row(out + line * tl.cdiv(width, CELL) * words, census, height, width, line % rows, words, CELL, WORDS)
