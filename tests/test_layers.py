@@ -7,7 +7,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"_arrays", "_calls", "_checks", "_memory", "_statistics", "scores"},
     {"assignment"}, {"energies"}, {"solvers"}, {"spatial"},
-    {"stereo", "surfaces", "points", "pose"}, {"components", "cameras"},
+    {"stereo", "points", "pose"}, {"surfaces"}, {"components", "cameras"},
     {"io"}, {"plot", "rasters"}, {"cli"}, {"__init__", "__main__"},
 ]  # fmt: skip
 

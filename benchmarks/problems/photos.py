@@ -17,7 +17,7 @@ from hopmatch.scores import region_overlaps as overlaps
 
 Image = NDArray[Any]
 _LONGEST_SIDE = 900  # Larger photographs are shrunk.
-_PICTURES = "astronaut", "coffee", "chelsea", "rocket"  # They ship with scikit-image.
+TILTED = "astronaut", "coffee", "chelsea", "rocket"  # They ship with scikit-image.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def pairs(folder: Path | None) -> list[Views]:
     found = list(public(folder)) if folder else []
     flat = [views for views in found if views.is_planar]
     deep = [views for views in found if not views.is_planar] or [turned(stereo.motorcycle(), 1)]
-    made = [tilted(name, getattr(data, name)(), seed) for seed, name in enumerate(_PICTURES)]
+    made = [tilted(name, getattr(data, name)(), seed) for seed, name in enumerate(TILTED)]
     return flat + made + deep
 
 

@@ -67,7 +67,7 @@ REGIONS: dict[str, Callable[[Random, int], hm.Regions]] = {
 }
 
 
-def brick_crops(seed: int, side: int = 300) -> tuple[hm.Regions, hm.Regions, NDArray[Any]]:
+def brick_crops(seed: int, side: int = 300, with_images: bool = False) -> tuple[hm.Regions, hm.Regions, NDArray[Any]]:
     """The bricks in two crops of a wall, which may overlap or not, and the shift from the first to the second."""
     from scipy import ndimage
     from skimage import data, filters, measure
@@ -75,6 +75,11 @@ def brick_crops(seed: int, side: int = 300) -> tuple[hm.Regions, hm.Regions, NDA
     wall = ndimage.gaussian_filter(data.brick(), 1)
     is_brick = wall < filters.threshold_otsu(wall)
     corners = np.random.default_rng(seed).integers(0, len(wall) - side, (2, 2))
-    labels = [measure.label(is_brick[y : y + side, x : x + side], connectivity=1) for x, y in corners]
-    first, second = (hm.Regions.from_labels(crop * (np.bincount(crop.ravel())[crop] > 20)) for crop in labels)
-    return first, second, corners[0] - corners[1]
+
+    def bricks(x: int, y: int) -> hm.Regions:
+        crop = np.s_[y : y + side, x : x + side]
+        labels = measure.label(is_brick[crop], connectivity=1)
+        is_large = np.bincount(labels.ravel())[labels] > 20
+        return hm.Regions.from_labels(labels * is_large, data.brick()[crop] if with_images else None)
+
+    return bricks(*corners[0]), bricks(*corners[1]), corners[0] - corners[1]

@@ -2,7 +2,8 @@
 (intersection over union), and a reported pair is wrong under a tenth. Only answers that are found count. With the
 images, pairs of photographs with 8 or more true pairs are scored, and with outlines alone those with 20 or more.
 The constants of hopmatch and of SIFT were chosen on the even-numbered pairs of the public data, and the odd ones were
-held out. Times run from label images and pictures to pairs. SIFT needs the pictures, and is told whether the scene is
+held out, except in choosing the size at which hopmatch seeks keypoints.
+Times run from label images and pictures to pairs. SIFT needs the pictures, and is told whether the scene is
 planar. Hungarian is hopmatch with that method in the network's place.
 """
 
@@ -39,6 +40,8 @@ def cases(settings: Settings) -> Iterator[Case]:
     for is_planar, (first, half) in product((True, False), enumerate(("even", "odd"))):
         segmenters = "Felzenszwalb 300" if is_planar else "Felzenszwalb 200", "watershed", "blobs"
         chosen = [views for views in pairs[first::2] if views.is_planar == is_planar]
+        if settings.data:  # Only real pairs then count, and not pictures that were tilted here.
+            chosen = [views for views in chosen if views.name not in photos.TILTED] or chosen
         yield from _cases(settings, [Segmented.of(*both) for both in product(chosen, segmenters)], half)
 
 

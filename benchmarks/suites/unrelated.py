@@ -32,7 +32,11 @@ def cases(settings: Settings) -> Iterator[Case]:
         pairs = _drawn(repeats.REGIONS[kind], _REGIONS, seeds)
         yield _case(settings, "unrelated regions", kind, hm.match_surfaces, pairs, _found)
 
-    crops = [repeats.brick_crops(seed) for seed in range(seeds)]
+    yield from (_bricks(settings, seeds, with_images) for with_images in (False, True))
+
+
+def _bricks(settings: Settings, seeds: int, with_images: bool) -> Case:
+    crops = [repeats.brick_crops(seed, with_images=with_images) for seed in range(seeds)]
 
     def placed(match: hm.SurfaceMatch, seed: int) -> dict[str, float]:
         scene, _, shift = crops[seed]
@@ -40,9 +44,8 @@ def cases(settings: Settings) -> Iterator[Case]:
         errors = np.linalg.norm(match.transform(paired) - paired - shift, axis=1)
         return _found(match, seed) | {"misplaced %": 100.0 * (match.found and np.median(errors) > _MISPLACED)}
 
-    yield _case(
-        settings, "crops of a brick wall", "300 pixels", hm.match_surfaces, [crop[:2] for crop in crops], placed
-    )
+    group = f"crops of a brick wall, {'images' if with_images else 'outlines'}"
+    return _case(settings, group, "300 pixels", hm.match_surfaces, [crop[:2] for crop in crops], placed)
 
 
 def _drawn(make: Callable[[np.random.Generator, int], Any], size: int, count: int) -> list[tuple[Any, Any]]:

@@ -67,8 +67,9 @@ class PlaneNetwork:
         self._pair = pair
         self._moments = planes.moments(self.sites, self.measured, _INLIER)
         border, self._contrast = _neighbourhood(self.sites)
-        likeness = _WEAKEST_LINK + (1 - _WEAKEST_LINK) / (1 + self._contrast * _LINK_CONTRAST**-2)
-        self.links = Links(border * likeness * _LINK_WEIGHT, self.sites.centres, _SPREAD, _TRUNCATION)
+        weakest = _WEAKEST_LINK * _LINK_WEIGHT
+        strength = weakest + (_LINK_WEIGHT - weakest) * _LINK_CONTRAST**2 / (_LINK_CONTRAST**2 + self._contrast)
+        self.links = Links(border * strength, self.sites.centres, _SPREAD, _TRUNCATION)
         self._fitted = self._refit(pad(self.sites.centres[:, 2:3], (0, 0, 0, 0, 2, 0)), _ALONE)
 
     def rounds(self, settle: Settle) -> Iterator[Run]:
@@ -87,9 +88,10 @@ class PlaneNetwork:
 
         Single sites cannot turn a whole blank or hidden region round, so it matters where such a region starts.
         """
-        measured = (self._moments[:, 0] * (1 / (_FULL_WEIGHT * SIDE**2))).clamp(max=1)
-        handicap = self.sites.centres[:, 2] * _PATH_PER_LABEL + (1 - measured) * _PATH_IF_UNMEASURED
-        handicap = handicap.int().where(measured > _SOURCE_SHARE, UNREACHED)
+        full = _FULL_WEIGHT * SIDE**2
+        missing = (full - self._moments[:, 0]).clamp(min=0)
+        handicap = self.sites.centres[:, 2] * _PATH_PER_LABEL + missing * (_PATH_IF_UNMEASURED / full)
+        handicap = handicap.int().where(missing < (1 - _SOURCE_SHARE) * full, UNREACHED)
         length = (self._contrast + _PATH_STEP).int().where(self.links.weight > 0, UNREACHED)
         source = nearest_source(handicap, length, _PATH_LINKS + self.measured.labels // (CELL * SIDE))
         index = source.flatten(1)[:, None].expand(-1, 3, -1)

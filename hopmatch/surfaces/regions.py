@@ -14,6 +14,7 @@ from torch import Tensor
 from hopmatch._arrays import Array, Floats, as_tensor
 from hopmatch.spatial.kinds import Nested
 from hopmatch.surfaces.geometries import is_geometry, is_layer, members
+from hopmatch.surfaces.keypoints import Keypoints, detect
 from hopmatch.surfaces.looks import Looks, describe
 from hopmatch.surfaces.rings import Rings
 
@@ -148,6 +149,11 @@ class Regions:
         return describe(source, self.ids, self.centroids, self.covariances, self._image)
 
     @cached_property
+    def keypoints(self) -> Keypoints:
+        """Those of the picture, which are sought only if the regions leave a match in doubt."""
+        return detect(np.zeros((1, 1, 1), np.uint8) if self._image is None else self._image)
+
+    @cached_property
     def outlines(self) -> list[list[Floats]]:
         """The rings (K, 2) of each region, holes included, without a repeated last vertex."""
         if not self.in_image:
@@ -161,6 +167,16 @@ class Regions:
             contours = find_contours(np.pad(numbered[rows, columns] == number, 1), 0.5)
             outlines.append([contour[:-1, ::-1] + (columns.start - 1, rows.start - 1) for contour in contours])
         return outlines
+
+
+def labels_of(regions: Regions) -> NDArray[Any]:
+    """(H, W) the label image of regions that came from one."""
+    return regions._source
+
+
+def without(regions: Regions, pixels: NDArray[np.bool_]) -> Regions:
+    """The regions of a label image, with these pixels (H, W) as background."""
+    return Regions.from_labels(regions._source * ~pixels, regions._image)
 
 
 def as_regions(value: Any, name: str) -> Any:

@@ -1,0 +1,233 @@
+"""Keypoints of a picture: Hessian blobs, each in a frame of its own, with RootSIFT descriptors.
+
+The blobs follow Lindeberg (1998), their affine shape Baumberg (2000), and the descriptor Lowe (2004) with the square
+root of Arandjelovic and Zisserman (2012).
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import grid_sample, interpolate, normalize, pad
+
+from hopmatch._arrays import Floats
+
+# Chosen on the even-numbered photographs.
+_MOST_PIXELS = 2**19  # Larger pictures are shrunk. With half as many, one of the odd pairs is missed.
+_MOST_KEYPOINTS = 2000  # With 1,000, a strong zoom is missed.
+_FIRST_SIGMA = 1.2  # Of the blur at the start of an octave, in its pixels.
+_LEVELS = 2  # Per octave.
+_LEAST_RESPONSE = 1e-4  # For a picture whose standard deviation is 1.
+_SHAPE_REACH = 6.0  # Half the side of the patch that gives a blob's shape and orientation, in its sigmas ...
+_REACH = 7.5  # ... and of the one that is described.
+_MOST_STRETCH = 0.6  # The anisotropy of a second moment matrix, beyond which a frame is stretched no further.
+
+# Lowe's.
+_CAMERA_SIGMA = 0.5  # The blur that a picture is taken to have.
+_TURNS = 36  # Bins from which an orientation is chosen.
+_CELLS = 4  # Along a side of the descriptor ...
+_DIRECTIONS = 8  # ... and in each cell.
+_CLIP = 0.2
+
+_PATCH = 16  # Gradients along a side of a patch.
+_LEAST_SIDE = 16  # Of an octave.
+
+
+class Keypoints(NamedTuple):
+    """(k, 2) places as (x, y) in the picture's pixels, and (k, 128) float32 descriptors."""
+
+    points: Floats
+    descriptors: Tensor
+
+
+class _Blobs(NamedTuple):
+    """(k, 2) places and (k,) sigmas in the pixels of their octave, and (k,) responses."""
+
+    places: Tensor
+    sigmas: Tensor
+    responses: Tensor
+
+
+def detect(image: NDArray[Any]) -> Keypoints:
+    """The strongest keypoints of a picture (H, W, C). A blank or tiny one has none.
+
+    Example:
+        >>> from skimage.data import astronaut
+        >>> points, descriptors = detect(astronaut())
+        >>> len(points) > 500, descriptors.shape[1]
+        (True, 128)
+    """
+    grey = _grey(image)
+    octaves = list(_octaves(grey))
+    found = [_blobs(levels) for levels in octaves]
+    responses = torch.cat([grey.new_empty(0), *(blobs.responses for blobs in found)])
+    least = responses.topk(_MOST_KEYPOINTS).values[-1] if len(responses) > _MOST_KEYPOINTS else 0
+
+    points = [grey.new_empty((0, 2))]
+    descriptors = [grey.new_empty((0, _CELLS**2 * _DIRECTIONS))]
+    for octave, (levels, blobs) in enumerate(zip(octaves, found, strict=True)):
+        is_strong = blobs.responses >= least
+        if is_strong.any():
+            places = blobs.places[is_strong]
+            frames = _frames(levels[1], places, blobs.sigmas[is_strong])
+            descriptors.append(_describe(_gradients(levels[1], places, frames * _REACH)))
+            points.append(places * 2**octave)
+    zoom = np.divide(image.shape[:2], grey.shape)[::-1]
+    return Keypoints((torch.cat(points).numpy() + 0.5) * zoom - 0.5, torch.cat(descriptors))
+
+
+def _grey(image: NDArray[Any]) -> Tensor:
+    """(h, w) with a mean of 0 and a standard deviation of 1. Pixels that are not finite get the mean."""
+    grey = _tensor(np.zeros(image.shape[:2], np.float32))
+    for band in torch.from_numpy(image).unbind(2):
+        grey += band
+    grey = grey.nan_to_num_(torch.nan, torch.nan, torch.nan)
+    grey = (grey - grey.nanmean()).nan_to_num_(0)
+    if grey.numel() > _MOST_PIXELS:
+        size = [max(1, round(side * (_MOST_PIXELS / grey.numel()) ** 0.5)) for side in grey.shape]
+        grey = interpolate(grey[None, None], size, mode="bilinear", antialias=True)[0, 0]
+    return (grey / grey.square().mean().sqrt()).nan_to_num_(0)
+
+
+def _tensor(array: NDArray[Any]) -> Tensor:
+    """In float32 on the CPU, whatever torch's defaults are."""
+    return torch.from_numpy(array).float()
+
+
+def _sigma(level: Any) -> Any:
+    return _FIRST_SIGMA * 2 ** (level / _LEVELS)
+
+
+def _octaves(grey: Tensor) -> Iterator[Tensor]:
+    """(_LEVELS + 2, h, w) each: the Gaussian scale space, at half the size each time."""
+    first = _blurred(grey, math.sqrt(_FIRST_SIGMA**2 - _CAMERA_SIGMA**2))
+    while min(first.shape) >= _LEAST_SIDE:
+        levels = [first]
+        for level in range(_LEVELS + 1):
+            levels.append(_blurred(levels[-1], math.sqrt(_sigma(level + 1) ** 2 - _sigma(level) ** 2)))
+        yield torch.stack(levels)
+        first = levels[_LEVELS][::2, ::2]
+
+
+def _blurred(picture: Tensor, sigma: float) -> Tensor:
+    """As sums of shifted copies, which for one channel are faster than a convolution."""
+    radius = math.ceil(2.5 * sigma)
+    gaussian = np.exp(-np.square(np.arange(-radius, radius + 1) / sigma) / 2)
+    taps = (gaussian / gaussian.sum()).tolist()
+    result = pad(picture[None], (radius,) * 4, mode="replicate")[0]
+    for axis, size in enumerate(picture.shape):
+        source = result
+        result = source.narrow(axis, 0, size) * taps[0]
+        for shift, tap in enumerate(taps[1:], 1):
+            result.add_(source.narrow(axis, shift, size), alpha=tap)
+    return result
+
+
+def _blobs(levels: Tensor) -> _Blobs:
+    """The peaks over place and scale of the scale-normalised determinant of the Hessian."""
+    middle = levels[:, 1:-1, 1:-1]
+    xx = (levels[:, 1:-1, 2:] + levels[:, 1:-1, :-2]).sub_(middle, alpha=2)
+    yy = (levels[:, 2:, 1:-1] + levels[:, :-2, 1:-1]).sub_(middle, alpha=2)
+    across = levels[:, :, 2:] - levels[:, :, :-2]
+    xy = across[:, 2:] - across[:, :-2]
+    response = xx.mul_(yy).addcmul_(xy, xy, value=-1 / 16)
+    response *= _tensor(_sigma(np.arange(len(levels))))[:, None, None] ** 4
+
+    highest = response
+    for axis, size in enumerate(response.shape):
+        before, here, after = (highest.narrow(axis, shift, size - 2) for shift in range(3))
+        highest = before.maximum(here).clamp_(min=after)
+    peaks = (response[1:-1, 1:-1, 1:-1] >= highest.clamp_(min=_LEAST_RESPONSE)).nonzero() + 1
+
+    steps = _tensor(np.eye(3)).long()
+    at_peak = response[peaks.unbind(1)]
+    before, after = (response[(peaks[:, None] + sign * steps).unbind(2)] for sign in (-1, 1))
+    level, y, x = (peaks + _vertex(before, at_peak[:, None], after)).unbind(1)
+    return _Blobs(torch.stack([x, y], 1) + 1, _sigma(level), at_peak)
+
+
+def _vertex(before: Tensor, peak: Tensor, after: Tensor) -> Tensor:
+    """Where the parabola through three evenly spaced values is highest, in steps from the middle one."""
+    return ((after - before) / (4 * peak - 2 * (before + after))).nan_to_num_(0, 0, 0)
+
+
+def _frames(picture: Tensor, places: Tensor, sigmas: Tensor) -> Tensor:
+    """(k, 2, 2) from a patch to the picture. In it, gradients are spread more evenly, and most point along x."""
+    frames = _tensor(np.eye(2)) * sigmas[:, None, None]
+    # One step of affine adaptation doubles the inliers under a steep slant. A second adds none.
+    frames = frames @ _evening(_gradients(picture, places, frames * _SHAPE_REACH))
+    angle = _orientation(_gradients(picture, places, frames * _SHAPE_REACH))
+    return frames @ torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
+
+
+def _gradients(picture: Tensor, places: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+    """(k, _PATCH**2) each: along x and y of the patches from -1 to 1 in those frames, weighted by a Gaussian."""
+    corners, window = _patch()
+    grid = torch.cat([frames.mT, places[:, None]], 1) * 2 / (picture.new_tensor(picture.shape[::-1]) - 1)
+    grid[:, 2] -= 1
+    patches = grid_sample(picture[None, None], (corners @ grid)[None], padding_mode="border", align_corners=True)
+    patches = patches.view(-1, _PATCH + 1, _PATCH + 1)
+    falling = patches[:, 1:, 1:] - patches[:, :-1, :-1]
+    rising = patches[:, :-1, 1:] - patches[:, 1:, :-1]
+    return (falling + rising).flatten(1).mul_(window), (falling - rising).flatten(1).mul_(window)
+
+
+@cache
+def _patch() -> tuple[Tensor, Tensor]:
+    """The homogeneous corners of a patch's cells, and the Gaussian window at their middles."""
+    ticks = _tensor(np.linspace(-1, 1, _PATCH + 1))
+    y, x = torch.cartesian_prod(ticks, ticks).unbind(1)
+    middles = (ticks[1:] + ticks[:-1]) / 2
+    window = torch.cartesian_prod(middles, middles).square().sum(1).neg().exp()
+    return torch.stack([x, y, torch.ones_like(x)], 1), window
+
+
+def _evening(gradients: tuple[Tensor, Tensor]) -> Tensor:
+    """(k, 2, 2) the inverse square root of the second moment matrix, with a determinant of 1."""
+    x, y = gradients
+    xx, yy, xy = x.square().sum(1), y.square().sum(1), (x * y).sum(1)
+    anisotropy = torch.stack([xx - yy, 2 * xy]) / (xx + yy + 1e-12)
+    anisotropy *= (_MOST_STRETCH / anisotropy.norm(dim=0)).clamp(max=1)
+    diagonal = 1 + (1 - anisotropy.square().sum(0)).sqrt()
+    along, oblique = anisotropy
+    root = torch.stack([diagonal - along, -oblique, -oblique, diagonal + along], 1)
+    return (root / (2 * diagonal * (diagonal - 1)).sqrt()[:, None]).view(-1, 2, 2)
+
+
+def _binned(gradients: tuple[Tensor, Tensor], bins: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """The two bins of direction that share each gradient's length, with their shares."""
+    x, y = gradients
+    length = (x * x).addcmul_(y, y).sqrt_()
+    place = y.atan2(x).mul_(bins / math.tau).add_(bins)
+    upper_share = place.frac().mul_(length)
+    lower = place.long()
+    yield lower % bins, length.sub_(upper_share)
+    yield (lower + 1) % bins, upper_share
+
+
+def _orientation(gradients: tuple[Tensor, Tensor]) -> Tensor:
+    """(k,) the angle at which the smoothed histogram of the gradients' directions peaks."""
+    histogram = gradients[0].new_zeros((len(gradients[0]), _TURNS))
+    for turn, share in _binned(gradients, _TURNS):
+        histogram.scatter_add_(1, turn, share)
+    for _ in range(3):
+        histogram = histogram.roll(1, 1) + histogram + histogram.roll(-1, 1)
+    peak = histogram.argmax(1, keepdim=True)
+    around = histogram.gather(1, (peak + peak.new_tensor([-1, 0, 1])) % _TURNS)
+    return (peak[:, 0] + _vertex(*around.unbind(1))) * math.tau / _TURNS
+
+
+def _describe(gradients: tuple[Tensor, Tensor]) -> Tensor:
+    """(k, 128) histograms of direction in 4 x 4 cells."""
+    by_direction = gradients[0].new_zeros((len(gradients[0]), _DIRECTIONS, _PATCH**2))
+    for direction, share in _binned(gradients, _DIRECTIONS):
+        by_direction.scatter_(1, direction[:, None], share[:, None])
+    in_cells = (np.arange(_PATCH) + 0.5) * _CELLS / _PATCH - 0.5
+    shares = (1 - np.abs(in_cells[:, None] - np.arange(_CELLS))).clip(min=0)
+    histograms = (by_direction @ _tensor(np.kron(shares, shares))).flatten(1)
+    return normalize(normalize(histograms).clamp_(max=_CLIP), p=1).sqrt_()
