@@ -15,7 +15,7 @@ from rasterio.rpc import RPC
 from rasterio.vrt import WarpedVRT
 from scipy import fft, ndimage
 
-from hopmatch.rasters.job import opened
+from hopmatch.rasters.windows import opened
 
 Values = NDArray[np.float64]
 

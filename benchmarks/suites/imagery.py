@@ -119,7 +119,7 @@ def _settling(scenes: list[stereo.Scene]) -> Contender:
 
 
 def _streamed(folder: Path, side: int) -> Call:
-    from hopmatch.rasters.job import opened
+    from hopmatch.rasters.windows import opened
 
     scene = stereo.generated(1000, 1000, 128)
     for name, image in {"left": scene.left, "right": scene.right}.items():

@@ -143,7 +143,7 @@ def read_view(path: Path) -> NDArray[Any]:
     """A raster that could be streamed is read by the same code, so that it has the same holes."""
     if not (is_survey_raster(path) and find_spec("rasterio")):
         return read_image(path)
-    from hopmatch.rasters.job import read_window
+    from hopmatch.rasters.windows import read_window
 
     return read_window(path)
 

@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
-from hopmatch.rasters.job import opened
+from hopmatch.rasters.windows import opened
 
 Piece = tuple[Window, NDArray[np.float32]]
 

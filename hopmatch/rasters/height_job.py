@@ -17,8 +17,8 @@ from hopmatch.cameras.heights.tile import TileMatcher
 from hopmatch.cameras.rpc import RpcImage
 from hopmatch.io.files import reading
 from hopmatch.rasters.geotiff import Band, Piece, write_geotiff
-from hopmatch.rasters.job import opened, read_window
 from hopmatch.rasters.resume import Progress, run_tiles
+from hopmatch.rasters.windows import opened, read_window
 
 _BANDS = Band("height over the WGS 84 ellipsoid", "metre"), Band("confidence")
 _TAGS = {"VERTICAL_DATUM": "WGS 84 ellipsoid (no geoid applied)"}

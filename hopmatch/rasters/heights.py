@@ -62,7 +62,7 @@ class HeightModel:
         Raises:
             OSError: If the file has been moved or removed.
         """
-        from hopmatch.rasters.job import opened
+        from hopmatch.rasters.windows import opened
 
         with opened(self.path) as raster:
             return raster.read()

@@ -1,29 +1,21 @@
 """A pair of raster files, and the work on one tile of it."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio
-import tifffile
 import torch
 from numpy.typing import NDArray
-from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.windows import Window
 from torch import Tensor
 
 from hopmatch._arrays import Device
 from hopmatch._calls import public
-from hopmatch.io.files import UnsuitableError, reading
-from hopmatch.io.samples import Encoding
-from hopmatch.io.tiffs import Picture
+from hopmatch.rasters.windows import Reader, raster_shape, reader
 from hopmatch.stereo import survey
-from hopmatch.stereo.blocks import field_over
+from hopmatch.stereo.blocks import Read, field_over
 from hopmatch.stereo.diagnosis import Depth, diagnose
 from hopmatch.stereo.outliers import REACH
 from hopmatch.stereo.pair import MOST_WIDTH, Pair
@@ -32,18 +24,9 @@ from hopmatch.stereo.shrinking import WINDOW, windows
 from hopmatch.stereo.tiles import Tile, match_tile, plan
 from hopmatch_kernels.resample import Field
 
-_CACHE_MB = 128  # GDAL would otherwise keep a twentieth of the machine's memory.
 _SAMPLES = 5  # Windows along each side of a large raster. A rough choice, as is the next.
 _BESIDE = 512  # Columns by which a tile's disparities may pass the sampled ones even at its very edge.
 _BYTES_PER_VALUE = 24  # Of the windows themselves: both views as they are read, and as float64 with holes.
-
-
-@contextmanager
-def opened(path: Path, mode: str = "r", **profile: Any) -> Iterator[Any]:
-    """A raster, which need not be georeferenced."""
-    quiet = warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    with quiet, rasterio.Env(GDAL_CACHEMAX=_CACHE_MB * 2**20), rasterio.open(path, mode, **profile) as raster:
-        yield raster
 
 
 class Matched(NamedTuple):
@@ -150,8 +133,8 @@ class Job:
         disparities = survey.required(self.disparities or self.sampled)
         rows = _hull([piece.window_rows for piece in pieces])
         columns = _hull([piece.right_columns for piece in pieces])
-        read = partial(self._pair, disparities=disparities, device=device)
-        return field_over(read, self.shape[1:], disparities, rows, columns)
+        with self._reading(disparities, device) as read:
+            return field_over(read, self.shape[1:], disparities, rows, columns)
 
     def _range_around(self, tile: Tile, device: Device) -> tuple[int, int]:
         """That of a tile and its surroundings. So on both sides of a seam, what crosses it is within the range."""
@@ -176,66 +159,23 @@ class Job:
     def _pair(
         self, rows: range, left: range, right: range, disparities: tuple[int, int] | None, device: Device
     ) -> Pair:
-        def read(path: Path, columns: range) -> NDArray[Any]:
-            return read_window(path, columns, rows) if self.vertical else read_window(path, rows, columns)
+        with self._reading(disparities, device) as read:
+            return read(rows, left, right)
 
-        views = read(self.left, left), read(self.right, right)
-        return Pair.of(*views, disparities, device, self.align, self.vertical).with_holes(None, self.nodata)
+    @contextmanager
+    def _reading(self, disparities: tuple[int, int] | None, device: Device) -> Iterator[Read]:
+        """Both files stay open, for as many pairs of windows as are wanted."""
+
+        def window(source: Reader, rows: range, columns: range) -> NDArray[Any]:
+            return source.window(columns, rows) if self.vertical else source.window(rows, columns)
+
+        def read(rows: range, left_columns: range, right_columns: range) -> Pair:
+            views = window(left, rows, left_columns), window(right, rows, right_columns)
+            return Pair.of(*views, disparities, device, self.align, self.vertical).with_holes(None, self.nodata)
+
+        with reader(self.left) as left, reader(self.right) as right:
+            yield read
 
 
 def _hull(spans: list[range]) -> range:
     return range(min(span.start for span in spans), max(span.stop for span in spans))
-
-
-def raster_shape(path: Path) -> tuple[int, int, int]:
-    """The channels, rows and columns that `read_window` gives for the whole raster."""
-    with _stored(path) as (raster, encoding):
-        pixel = encoding.pixels(np.zeros((1, 1, raster.count), raster.dtypes[0]))
-        return pixel.shape[2], raster.height, raster.width
-
-
-def read_window(path: Path, rows: range | None = None, columns: range | None = None) -> NDArray[Any]:
-    """(H, W, C) as `read_image` gives them, of the whole raster if no window is given. Holes are masked.
-
-    GDAL's own mask takes only one of nodata, alpha and the file's mask, knows alpha only in integer grey and RGB, and
-    reads the nodata of a fourth band as alpha.
-    """
-    window = Window(columns.start, rows.start, len(columns), len(rows)) if rows and columns else None
-    with _stored(path) as (raster, encoding):
-        samples = np.moveaxis(raster.read(window=window), 0, -1)
-        pixels = encoding.pixels(samples)
-        holes = encoding.holes(samples)
-        if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-            holes |= raster.read_masks(1, window=window) == 0
-    return np.ma.array(pixels, mask=np.broadcast_to(holes[..., None], pixels.shape)) if holes.any() else pixels
-
-
-@contextmanager
-def _stored(path: Path) -> Iterator[tuple[Any, Encoding]]:
-    """A raster whose samples GDAL leaves as they are stored, and what they mean."""
-    with reading(path, "a raster"), opened(path) as raster:
-        encoding = _encoding(path, raster)
-        if encoding.colours in ("CMYK", "YCbCr"):
-            with opened(Path(f"GTIFF_RAW:{path}")) as raw:
-                yield raw, encoding
-        else:  # GDAL also knows what sidecar files declare.
-            alphas = {band for band, kind in enumerate(raster.colorinterp) if kind == ColorInterp.alpha}
-            yield raster, replace(encoding, alphas=tuple(alphas.union(encoding.alphas)), nodata=raster.nodata)
-
-
-def _encoding(path: Path, raster: Any) -> Encoding:
-    if raster.driver == "GTiff":
-        with tifffile.TiffFile(path) as tiff:
-            picture = Picture(tiff)
-        encoding = picture.encoding
-        has_windows = picture.has_windows
-    else:
-        colours = raster.colormap(1) if raster.colorinterp[0] == ColorInterp.palette else None
-        palette = np.array(list(colours.values()), np.uint8) if colours else None
-        encoding = Encoding(palette=palette, orientation=int(raster.tags().get("EXIF_Orientation", 1)))
-        has_windows = not encoding.is_turned
-    if not has_windows:
-        raise UnsuitableError(
-            "is stored turned, or with a page for each channel, and cannot be streamed. Save it upright as one page."
-        )
-    return encoding

@@ -10,8 +10,9 @@ from rasterio.windows import Window
 
 from hopmatch.io.files import replacing
 from hopmatch.rasters.geotiff import Piece, place_of, write_geotiff
-from hopmatch.rasters.job import Job, Matched, opened
+from hopmatch.rasters.job import Job, Matched
 from hopmatch.rasters.resume import Progress, run_tiles
+from hopmatch.rasters.windows import opened
 from hopmatch.stereo.tiles import Tile
 
 

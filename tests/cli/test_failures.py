@@ -17,7 +17,8 @@ from hopmatch.plot.figures import save
 
 pytest.importorskip("rasterio")
 from hopmatch.rasters import geotiff, stream
-from hopmatch.rasters.job import Job, opened
+from hopmatch.rasters.job import Job
+from hopmatch.rasters.windows import opened
 
 SCENE = stereo.generated(260, 520, 8)
 JOB = "stereo left.tif right.tif -d 0 7 --memory-budget 0.004 --device cpu -o out.tif"

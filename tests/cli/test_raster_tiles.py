@@ -13,7 +13,7 @@ from hopmatch.stereo import fast, tiles
 rasterio = pytest.importorskip("rasterio")
 from rasterio.enums import ColorInterp  # noqa: E402
 
-from hopmatch.rasters import job  # noqa: E402
+from hopmatch.rasters import job, windows  # noqa: E402
 
 SCENE = stereo.generated(60, 131, 24)
 HOLE = np.zeros((60, 131), bool)
@@ -23,7 +23,7 @@ HOLE[10:25, 60:90] = True
 def write(name, bands, alpha=None, mask=None, **profile):
     count, height, width = bands.shape
     size = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
-    with job.opened(Path(name), "w", crs="EPSG:32633", photometric="minisblack", **size, **profile) as raster:
+    with windows.opened(Path(name), "w", crs="EPSG:32633", photometric="minisblack", **size, **profile) as raster:
         if alpha is not None:
             raster.colorinterp = [ColorInterp.alpha if band == alpha else ColorInterp.gray for band in range(count)]
         raster.write(bands)

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from hopmatch.io.images import is_survey_raster, read_image, read_labels
 
 rasterio = pytest.importorskip("rasterio")
-from hopmatch.rasters.job import opened, raster_shape, read_window  # noqa: E402
+from hopmatch.rasters.windows import opened, raster_shape, read_window  # noqa: E402
 
 DEEP = np.random.default_rng(0).integers(1, 2**16, (20, 28, 3), np.uint16)
 RGB = (DEEP >> 8).astype(np.uint8)

@@ -111,7 +111,7 @@ def test_tiles_share_one_smooth_field():
 @pytest.mark.parametrize("vertical", [False, True])
 def test_a_streamed_raster_is_aligned(tmp_path, capsys, vertical):
     pytest.importorskip("rasterio")
-    from hopmatch.rasters.job import opened
+    from hopmatch.rasters.windows import opened
 
     for name, image in zip(("left", "right"), wavy(120, 3000), strict=False):
         height, width = image.shape[::-1] if vertical else image.shape
