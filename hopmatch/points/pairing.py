@@ -75,7 +75,7 @@ def pair_up(pairs: Sequence[Pair], noise: float | None, options: Options, bounda
     """The matches of pairs of one kind."""
     if pairs[0].features < LEAST_FEATURES:
         return _by_layout(pairs, noise, options, boundary)
-    matches = _by_descriptors(pairs, noise, options, boundary)
+    matches = by_descriptors(pairs, noise, options, boundary)
     for at, (pair, match) in enumerate(zip(pairs, matches, strict=True)):
         if pair.is_small and _may_be_improved(pair, match):
             guided = replace(pair, prior=match.transform) if match.found else pair
@@ -148,7 +148,8 @@ def _as_wholes(pair: Pair, options: Options, boundary: Boundary, state: NDArray[
     return replace(whole, evidence=max(whole.evidence, match.evidence)) if match.found else whole
 
 
-def _by_descriptors(pairs: Sequence[Pair], noise: float | None, options: Options, boundary: Boundary) -> list[Match]:
+def by_descriptors(pairs: Sequence[Pair], noise: float | None, options: Options, boundary: Boundary) -> list[Match]:
+    """The matches among each point's nearest descriptors, whatever the layout might add."""
     worth = np.tile(-_RANK_POWER * np.log(np.arange(1, SLOTS + 1)), (len(pairs), 1))
     distance = pad_sequence([pair.nearest[1] for pair in pairs], batch_first=True, padding_value=torch.inf)
     lists = _lists(pairs).masked_fill_(distance > _FARTHEST * distance[..., :1], -1)

@@ -1,6 +1,6 @@
 """Finds which disparities a pair has: those of large surfaces on a shrunk copy, and then those that it hides.
 
-The constants are rough choices, with which the range holds the truth of every public scene.
+The constants are rough choices, with which the range holds 99.8% or more of the truth of each public scene.
 """
 
 import math

@@ -17,15 +17,13 @@ from hopmatch.spatial.priors import GivenPriors, take_prior
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options, Search
 from hopmatch.surfaces import candidates, classic
-from hopmatch.surfaces.pictures import is_better, match_by_pictures
+from hopmatch.surfaces.pictures import reconsidered
 from hopmatch.surfaces.regions import Regions, as_regions
-from hopmatch.surfaces.result import SurfaceMatch
+from hopmatch.surfaces.result import Solved, SurfaceMatch
 
 MOST_REGIONS = 5000
 _SEEDS = 4  # On each side. On real photographs, 8 find no more.
-_BEYOND_DOUBT = 12.0  # Evidence. Of the crops of a brick wall that are found in the wrong place, most have less.
 Preset = Literal["default", "classic"]
-Solved = tuple[Outcome, int, SurfaceMatch]  # A match, with its batch and its place there.
 
 
 @overload
@@ -106,23 +104,8 @@ def match_surfaces(
         matches = [classic.match(*pair[:2], boundary, solver, trace) for pair in pairs]
     else:
         solved = match_pairs(pairs, options, boundary)
-        matches = [
-            _reconsidered(match, *pair, options, boundary) for pair, (*_, match) in zip(pairs, solved, strict=True)
-        ]
+        matches = [reconsidered(first, pair[2], options).match for first, pair in zip(solved, pairs, strict=True)]
     return matches if _is_list(scene) or _is_list(model) else matches[0]
-
-
-def _reconsidered(
-    match: SurfaceMatch, scene: Regions, model: Regions, prior: Any, options: Options, boundary: Boundary
-) -> SurfaceMatch:
-    """The same match or, where the regions left it in doubt, the one that their pictures give."""
-    is_settled = match.verdict == "mirror image" or (match.found and match.evidence >= _BEYOND_DOUBT)
-    if is_settled or not (scene.looks.has_image and model.looks.has_image):
-        return match
-    with torch.inference_mode():
-        near = None if prior is None else take_prior(prior, 2)
-        other = match_by_pictures(scene, model, near, options, boundary)
-    return other if other is not None and is_better(other, match) else match
 
 
 def _is_list(value: Any) -> bool:
@@ -162,7 +145,7 @@ def match_pairs(pairs: Sequence[tuple[Regions, Regions, Any]], options: Options,
 
         outcome = Outcome(search.run(attempts()), boundary)
         return [
-            (outcome, at, read_match(SurfaceMatch, outcome, at, _regions=regions))
+            Solved(outcome, at, read_match(SurfaceMatch, outcome, at, _regions=regions))
             for at, regions in enumerate(zip(scenes, models, strict=True))
         ]
 

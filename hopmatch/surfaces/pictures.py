@@ -8,26 +8,31 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from hopmatch._arrays import Boundary, Floats
 from hopmatch.points.descriptors import Descriptors
-from hopmatch.points.pairing import Pair, pair_up
+from hopmatch.points.pairing import Pair, by_descriptors
 from hopmatch.spatial.items import upload
 from hopmatch.spatial.match import Match, read_match
 from hopmatch.spatial.motions import MOTIONS
 from hopmatch.spatial.outcome import Outcome
+from hopmatch.spatial.priors import GivenPrior, take_prior
 from hopmatch.spatial.problem import Problem
 from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options, Search
 from hopmatch.spatial.transform import Transform
 from hopmatch.surfaces import candidates
 from hopmatch.surfaces.regions import Regions
-from hopmatch.surfaces.result import SurfaceMatch
+from hopmatch.surfaces.result import Solved, SurfaceMatch
 from hopmatch.surfaces.shared_view import in_shared_view, shows
 
 # Chosen on the even-numbered photographs, against captions, crops of a brick wall, and discs on one background.
-_LEAST_EVIDENCE = 20.0  # Of the keypoints. Bricks in the wrong place reach 10, and right views have 29 or more.
-_CELLS = 6  # Along each side of the shared view.
+_SURE_EVIDENCE = 12.0  # Regions that were found need no pictures if they have this much ...
+_SURE_SHARE = 0.55  # ... and rivals leave them this share of their score. Bricks in the wrong place keep up to 0.51.
+_LEAST_EVIDENCE = 25.0  # Of the keypoints. Bricks in the wrong place reach 20, and right views have 29 or more.
+_CELLS = 6  # Along each side of the shared view, or fewer, so that each holds about ...
+_PER_CELL = 16  # ... so many keypoints.
 _LEAST_SPREAD = 0.6  # Two captions reach 0.54, and right views have 0.87 or more.
 _TRIES = 100.0  # The pictures suggest only one place, but there any two regions have like surroundings.
 
@@ -36,12 +41,28 @@ _FAR = 100.0  # Radii. Near a homography's horizon, rows go no further.
 _LEAST_GROWTH = 1e-3  # Of a row's room. It guards those rows, whose axes vanish.
 
 
-def match_by_pictures(
-    scene: Regions, model: Regions, prior: Transform | None, options: Options, boundary: Boundary
-) -> SurfaceMatch | None:
-    """The match, or None unless both the pictures and then the regions agree."""
-    aligned = _align(scene, model, prior, options, boundary)
-    if aligned is None:
+def reconsidered(solved: Solved, prior: GivenPrior | None, options: Options) -> Solved:
+    """The same or, where the regions left it in doubt, what their pictures give."""
+    other = by_pictures(solved, prior, options, _LEAST_EVIDENCE) if _is_in_doubt(solved) else None
+    return other if other and _is_better(other.match, solved.match) else solved
+
+
+def _is_in_doubt(solved: Solved) -> bool:
+    match = solved.match
+    if not match.found:
+        return match.verdict != "mirror image"
+    return match.evidence < max(_SURE_EVIDENCE, _SURE_SHARE * solved.outcome.score(solved.at))
+
+
+@torch.inference_mode()
+def by_pictures(solved: Solved, prior: GivenPrior | None, options: Options, least_evidence: float) -> Solved | None:
+    """The same regions matched anew, or None unless their keypoints reach that evidence and they then fit too."""
+    scene, model = solved.match._regions
+    boundary = solved.outcome.boundary
+    if not (scene.looks.has_image and model.looks.has_image):
+        return None
+    aligned = _align(scene, model, None if prior is None else take_prior(prior, 2), options, boundary)
+    if aligned is None or aligned.evidence < least_evidence:
         return None
     rows, columns = in_shared_view(scene, model, aligned.transform)
     problem, _ = candidates.prepare([rows], [columns], boundary.device)
@@ -50,40 +71,41 @@ def match_by_pictures(
     search.add(Hypotheses(MOTIONS["similarity"], identity, rounds=1, tries=_TRIES))
     if search.verdicts.verdict[0] != "found":
         return None
-    match = read_match(SurfaceMatch, _Aligned(search, boundary, aligned), 0, _regions=(scene, model))
-    return replace(match, evidence=min(match.evidence, aligned.evidence))
+    outcome = _Aligned(search, boundary, aligned)
+    match = read_match(SurfaceMatch, outcome, 0, _regions=(scene, model))
+    return Solved(outcome, 0, replace(match, evidence=min(match.evidence, aligned.evidence)))
 
 
-def is_better(by_pictures: Match, by_regions: Match) -> bool:
+def _is_better(guided: Match, unguided: Match) -> bool:
     """Whether to prefer the first. Across steps in depth, regions that were found follow the scene more closely."""
-    if not by_regions.found:
+    if not unguided.found:
         return True
-    is_paired = by_regions.assignment >= 0
-    is_confirmed = 2 * (is_paired & (by_regions.assignment == by_pictures.assignment)).sum() > is_paired.sum()
-    if is_confirmed and by_pictures.motion == "epipolar":
+    is_paired = unguided.assignment >= 0
+    is_confirmed = 2 * (is_paired & (unguided.assignment == guided.assignment)).sum() > is_paired.sum()
+    if is_confirmed and guided.motion == "epipolar":
         return False
-    return by_pictures.evidence > by_regions.evidence
+    return guided.evidence > unguided.evidence
 
 
 def _align(
     scene: Regions, model: Regions, prior: Transform | None, options: Options, boundary: Boundary
 ) -> Match | None:
-    """The match of the pictures' keypoints, if it is sure and holds across the shared view."""
+    """The match of the pictures' keypoints, if it is found and holds across the shared view."""
     first, second = scene.keypoints, model.keypoints
     counts = len(first.points), len(second.points)
     if min(counts) < _LEAST_KEYPOINTS:
         return None
     descriptors = Descriptors.of(first.descriptors, second.descriptors, counts, boundary)
-    [match] = pair_up([Pair(first.points, second.points, prior, descriptors)], None, options, boundary)
-    is_sure = match.found and match.evidence >= _LEAST_EVIDENCE
-    return match if is_sure and _spread(first.points, match, model) >= _LEAST_SPREAD else None
+    [match] = by_descriptors([Pair(first.points, second.points, prior, descriptors)], None, options, boundary)
+    return match if match.found and _spread(first.points, match, model) >= _LEAST_SPREAD else None
 
 
 def _spread(points: Floats, aligned: Match, model: Regions) -> float:
     """Of the scene's keypoints that the model shows, the share that lie in a cell with an inlier."""
     is_inlier = np.array(aligned.assignment.tolist()) >= 0
     is_shared = shows(model, aligned.transform(points)) | is_inlier
-    shared, edges = np.histogramdd(points[is_shared], _CELLS)
+    cells = int(np.clip(np.sqrt(is_shared.sum() / _PER_CELL), 2, _CELLS))
+    shared, edges = np.histogramdd(points[is_shared], cells)
     inliers, _ = np.histogramdd(points[is_inlier], edges)
     return float(shared[inliers > 0].sum() / shared.sum())
 

@@ -14,14 +14,16 @@ from hopmatch._checks import require_one_of
 from hopmatch.solvers.base import Solver
 from hopmatch.spatial.batches import paired_lists
 from hopmatch.spatial.motions import MotionName
-from hopmatch.spatial.priors import GivenPriors
+from hopmatch.spatial.outcome import Outcome
+from hopmatch.spatial.priors import GivenPrior, GivenPriors
 from hopmatch.spatial.search import Options
 from hopmatch.spatial.transform import Transform
 from hopmatch.spatial.verdict import LEAST_EVIDENCE, Verdict
 from hopmatch.surfaces import classic, classic_vertices
-from hopmatch.surfaces.match import MOST_REGIONS, Preset, Solved, boundary_for, match_pairs
+from hopmatch.surfaces.match import MOST_REGIONS, Preset, boundary_for, match_pairs
+from hopmatch.surfaces.pictures import by_pictures
 from hopmatch.surfaces.regions import Regions, as_regions
-from hopmatch.surfaces.result import SurfaceMatch
+from hopmatch.surfaces.result import Solved, SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
 
 # Objects of one kind agree far more than scattered regions do: a car on a turntable reached an evidence of 5.5 against
@@ -31,6 +33,8 @@ _IF_MOST = 2.0  # ... needs so much evidence ...
 _IF_PART = 7.0  # ... and another so much.
 _WHOLE = 0.95  # The least coverage of a view that fits in several ways. Unrelated floor plans reach 0.88.
 _SAME_AREA = 0.05  # Its regions' areas agree within this share. Those of unrelated plans on one grid differ by 0.15.
+_PICTURED = 3  # The best views, whose pictures are compared if none is found. Further ones confirm no more.
+_IF_PICTURED = 12.0  # The evidence that their keypoints need. On half of the turntable's objects, others had none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +85,7 @@ class Recognition(Sequence[ViewMatch]):
 
     Attributes:
         ranking: The views, by their evidence, or in the classic preset by their similarity. Those that are equal by
-            symmetry tie, and any may be first.
+            symmetry tie, and any may be first. One that only its picture confirms comes before them all.
         found: Whether the first explains the scene. The classic preset checks nothing, so there it is false.
     """
 
@@ -152,7 +156,8 @@ def recognize(
     most = classic.MOST_REGIONS if preset == "classic" else MOST_REGIONS
     boundary = boundary_for([pair[:2] for pair in pairs], ("scene", "views"), most, device)
     if preset == "default":
-        return _by_evidence(match_pairs(pairs, options, boundary), solver, boundary)
+        priors = [near for _, _, near in pairs]
+        return _by_evidence(match_pairs(pairs, options, boundary), priors, options, solver)
     if prior is not None or allow_mirror or motion not in ("auto", "similarity"):
         raise ValueError("The classic preset knows only similarities, no mirror and no `prior`. Use the default.")
     return _by_similarity(classic.match_views(scene, stored, boundary, solver, trace), solver, boundary)
@@ -170,20 +175,31 @@ def _by_similarity(matches: Sequence[SurfaceMatch], solver: Solver | None, bound
     return Recognition(tuple(ranking), found=False)
 
 
-def _by_evidence(solved: Sequence[Solved], solver: Solver | None, boundary: Boundary) -> Recognition:
-    ranking: list[ViewMatch] = []
+def _by_evidence(
+    solved: Sequence[Solved], priors: Sequence[GivenPrior | None], options: Options, solver: Solver | None
+) -> Recognition:
     searches = math.log10(len(solved))
-    for outcome, at, match in solved:
+
+    def view_of(index: int, outcome: Outcome, at: int, match: SurfaceMatch) -> ViewMatch:
         coverage = min(1.0, float(outcome.fitness[at]) / min(map(len, match._regions)))
         similarity = min(1.0, float(outcome.similarity[at]))
         evidence = outcome.score(at) - searches
-        vertices = partial(match_vertices, *match._regions, match, solver=solver, device=boundary.device)
-        ranking.append(ViewMatch(len(ranking), evidence, similarity, coverage, match, vertices))
+        vertices = partial(match_vertices, *match._regions, match, solver=solver, device=outcome.boundary.device)
+        return ViewMatch(index, evidence, similarity, coverage, match, vertices)
+
+    ranking = [view_of(index, *one) for index, one in enumerate(solved)]
     ranking.sort(key=lambda view: (-view.evidence - view.similarity, view.index))
     first = ranking[0]
     needed = _IF_MOST if first.coverage >= _MOST else _IF_PART
     is_clear = first.match.found and first.evidence >= needed
-    return Recognition(tuple(ranking), is_clear or _is_symmetric(first))
+    if is_clear or _is_symmetric(first):
+        return Recognition(tuple(ranking), found=True)
+
+    for view in ranking[:_PICTURED]:
+        if confirmed := by_pictures(solved[view.index], priors[view.index], options, _IF_PICTURED):
+            ranking.remove(view)
+            return Recognition((view_of(view.index, *confirmed), *ranking), found=True)
+    return Recognition(tuple(ranking), found=False)
 
 
 def _is_symmetric(view: ViewMatch) -> bool:

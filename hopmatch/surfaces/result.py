@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from hopmatch._arrays import Array
 from hopmatch._calls import public
 from hopmatch.spatial.match import Match
+from hopmatch.spatial.outcome import Outcome
 from hopmatch.surfaces.parts import Parts, splits_and_merges
 from hopmatch.surfaces.regions import Regions
 
@@ -56,3 +58,11 @@ class SurfaceMatch(Match[Array]):
         if not (self.assignment >= 0).any():
             return {}, {}
         return splits_and_merges(*self._regions, self.transform)
+
+
+class Solved(NamedTuple):
+    """A match, with its batch and its place there."""
+
+    outcome: Outcome
+    at: int
+    match: SurfaceMatch

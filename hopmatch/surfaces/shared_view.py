@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
-from scipy.spatial import ConvexHull
 
 from hopmatch._arrays import Floats
 from hopmatch.spatial.transform import Transform
@@ -43,6 +41,9 @@ def _trimmed(regions: Regions, points: Floats) -> Regions:
 
 
 def _hull_mask(points: Floats, size: tuple[int, ...]) -> NDArray[Any]:
+    from PIL import Image, ImageDraw
+    from scipy.spatial import ConvexHull
+
     corners = points[ConvexHull(points, qhull_options="QJ").vertices]  # Joggling admits points along one line.
     mask = Image.new("1", (size[1], size[0]))
     ImageDraw.Draw(mask).polygon(corners.ravel().tolist(), fill=1)

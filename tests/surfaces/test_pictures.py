@@ -60,7 +60,18 @@ def test_pictures_obey_the_prior():
     assert not hm.match_surfaces(*regions_of(rocket()), prior=np.eye(3)).found
 
 
-@pytest.mark.parametrize("seed", range(3))
+def test_pictures_confirm_a_stored_view():
+    scene, model = regions_of(rocket())
+    other = hm.Regions.from_labels(photos.SEGMENTERS["blobs"](data.chelsea()), data.chelsea())
+    ranked = hm.recognize(scene, [other, model])
+    assert ranked.found
+    assert [view.index for view in ranked] == [1, 0]
+    assert ranked[0].assignment.tolist() == hm.match_surfaces(scene, model).assignment.tolist()
+    assert len(ranked[0].vertices) == (ranked[0].assignment >= 0).sum()
+    assert not hm.recognize(scene, [other]).found
+
+
+@pytest.mark.parametrize("seed", [0, 1, 36, 82])  # By their regions alone, the last two are found a brick off.
 def test_pictures_tell_bricks_apart(seed):
     scene, model, shift = repeats.brick_crops(seed, with_images=True)
     match = hm.match_surfaces(scene, model)
