@@ -34,7 +34,9 @@ _CELLS = 4  # Along a side of the descriptor ...
 _DIRECTIONS = 8  # ... and in each cell.
 _CLIP = 0.2
 
+# Rough choices.
 _PATCH = 16  # Gradients along a side of a patch.
+_SMOOTHINGS = 3  # Of the histogram of orientations, by a box of three bins.
 _LEAST_SIDE = 16  # Of an octave.
 
 
@@ -64,18 +66,17 @@ def detect(image: NDArray[Any]) -> Keypoints:
     """
     grey = _grey(image)
     octaves = list(_octaves(grey))
-    found = [_blobs(levels) for levels in octaves]
-    responses = torch.cat([grey.new_empty(0), *(blobs.responses for blobs in found)])
+    responses = torch.cat([grey.new_empty(0), *(blobs.responses for _, blobs in octaves)])
     least = responses.topk(_MOST_KEYPOINTS).values[-1] if len(responses) > _MOST_KEYPOINTS else 0
 
     points = [grey.new_empty((0, 2))]
     descriptors = [grey.new_empty((0, _CELLS**2 * _DIRECTIONS))]
-    for octave, (levels, blobs) in enumerate(zip(octaves, found, strict=True)):
+    for octave, (picture, blobs) in enumerate(octaves):
         is_strong = blobs.responses >= least
         if is_strong.any():
             places = blobs.places[is_strong]
-            frames = _frames(levels[1], places, blobs.sigmas[is_strong])
-            descriptors.append(_describe(_gradients(levels[1], places, frames * _REACH)))
+            frames = _frames(picture, places, blobs.sigmas[is_strong])
+            descriptors.append(_describe(_gradients(picture, places, frames * _REACH)))
             points.append(places * 2**octave)
     zoom = np.divide(image.shape[:2], grey.shape)[::-1]
     return Keypoints((torch.cat(points).numpy() + 0.5) * zoom - 0.5, torch.cat(descriptors))
@@ -103,14 +104,14 @@ def _sigma(level: Any) -> Any:
     return _FIRST_SIGMA * 2 ** (level / _LEVELS)
 
 
-def _octaves(grey: Tensor) -> Iterator[Tensor]:
-    """(_LEVELS + 2, h, w) each: the Gaussian scale space, at half the size each time."""
+def _octaves(grey: Tensor) -> Iterator[tuple[Tensor, _Blobs]]:
+    """The Gaussian scale space, at half the size each time: the level that is described, and the blobs of all."""
     first = _blurred(grey, math.sqrt(_FIRST_SIGMA**2 - _CAMERA_SIGMA**2))
     while min(first.shape) >= _LEAST_SIDE:
         levels = [first]
         for level in range(_LEVELS + 1):
             levels.append(_blurred(levels[-1], math.sqrt(_sigma(level + 1) ** 2 - _sigma(level) ** 2)))
-        yield torch.stack(levels)
+        yield levels[1], _blobs(levels)
         first = levels[_LEVELS][::2, ::2]
 
 
@@ -128,27 +129,41 @@ def _blurred(picture: Tensor, sigma: float) -> Tensor:
     return result
 
 
-def _blobs(levels: Tensor) -> _Blobs:
+def _blobs(levels: list[Tensor]) -> _Blobs:
     """The peaks over place and scale of the scale-normalised determinant of the Hessian."""
-    middle = levels[:, 1:-1, 1:-1]
-    xx = (levels[:, 1:-1, 2:] + levels[:, 1:-1, :-2]).sub_(middle, alpha=2)
-    yy = (levels[:, 2:, 1:-1] + levels[:, :-2, 1:-1]).sub_(middle, alpha=2)
-    across = levels[:, :, 2:] - levels[:, :, :-2]
-    xy = across[:, 2:] - across[:, :-2]
-    response = xx.mul_(yy).addcmul_(xy, xy, value=-1 / 16)
-    response *= _tensor(_sigma(np.arange(len(levels))))[:, None, None] ** 4
+    height, width = levels[0].shape
+    response = levels[0].new_empty((len(levels), height - 2, width - 2))
+    for level, picture in enumerate(levels):
+        torch.mul(_hessian_determinant(picture), _sigma(level) ** 4, out=response[level])
 
-    highest = response
-    for axis, size in enumerate(response.shape):
-        before, here, after = (highest.narrow(axis, shift, size - 2) for shift in range(3))
-        highest = before.maximum(here).clamp_(min=after)
-    peaks = (response[1:-1, 1:-1, 1:-1] >= highest.clamp_(min=_LEAST_RESPONSE)).nonzero() + 1
-
+    peaks = _peaks(response)
     steps = _tensor(np.eye(3)).long()
     at_peak = response[peaks.unbind(1)]
     before, after = (response[(peaks[:, None] + sign * steps).unbind(2)] for sign in (-1, 1))
     level, y, x = (peaks + _vertex(before, at_peak[:, None], after)).unbind(1)
     return _Blobs(torch.stack([x, y], 1) + 1, _sigma(level), at_peak)
+
+
+def _hessian_determinant(picture: Tensor) -> Tensor:
+    """(h - 2, w - 2) by central differences."""
+    middle = picture[1:-1, 1:-1]
+    xx = (picture[1:-1, 2:] + picture[1:-1, :-2]).sub_(middle, alpha=2)
+    yy = (picture[2:, 1:-1] + picture[:-2, 1:-1]).sub_(middle, alpha=2)
+    four_xy = (picture[2:, 2:] + picture[:-2, :-2]).sub_(picture[2:, :-2]).sub_(picture[:-2, 2:])
+    return xx.mul_(yy).addcmul_(four_xy, four_xy, value=-1 / 16)
+
+
+def _peaks(response: Tensor) -> Tensor:
+    """(k, 3) the places at which it is strong, and none of the 26 around is higher."""
+    peaks = []
+    for level in range(1, len(response) - 1):
+        highest = response[level - 1 : level + 2].amax(0)
+        for axis, size in enumerate(highest.shape):
+            before, here, after = (highest.narrow(axis, shift, size - 2) for shift in range(3))
+            highest = before.maximum(here).clamp_(min=after)
+        is_peak = response[level, 1:-1, 1:-1] >= highest.clamp_(min=_LEAST_RESPONSE)
+        peaks.append(pad(is_peak.nonzero() + 1, (1, 0), value=level))
+    return torch.cat(peaks)
 
 
 def _vertex(before: Tensor, peak: Tensor, after: Tensor) -> Tensor:
@@ -170,7 +185,8 @@ def _gradients(picture: Tensor, places: Tensor, frames: Tensor) -> tuple[Tensor,
     corners, window = _patch()
     grid = torch.cat([frames.mT, places[:, None]], 1) * 2 / (picture.new_tensor(picture.shape[::-1]) - 1)
     grid[:, 2] -= 1
-    patches = grid_sample(picture[None, None], (corners @ grid)[None], padding_mode="border", align_corners=True)
+    copies = picture.expand(len(grid), 1, -1, -1)  # Threads share out a batch, and never one item.
+    patches = grid_sample(copies, (corners @ grid)[:, None], padding_mode="border", align_corners=True)
     patches = patches.view(-1, _PATCH + 1, _PATCH + 1)
     falling = patches[:, 1:, 1:] - patches[:, :-1, :-1]
     rising = patches[:, :-1, 1:] - patches[:, 1:, :-1]
@@ -200,34 +216,41 @@ def _evening(gradients: tuple[Tensor, Tensor]) -> Tensor:
 
 
 def _binned(gradients: tuple[Tensor, Tensor], bins: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """The two bins of direction that share each gradient's length, with their shares."""
+    """The two bins that share each gradient's length, with their shares. Bins 0 and `bins` both point along -x."""
     x, y = gradients
     length = (x * x).addcmul_(y, y).sqrt_()
-    place = y.atan2(x).mul_(bins / math.tau).add_(bins)
-    upper_share = place.frac().mul_(length)
-    lower = place.long()
-    yield lower % bins, length.sub_(upper_share)
-    yield (lower + 1) % bins, upper_share
+    place = y.atan2(x).mul_(bins / math.tau).add_(bins / 2)
+    lower = place.trunc().clamp_(max=bins - 1)
+    upper_share = place.sub_(lower).mul_(length)
+    yield lower.long(), length.sub_(upper_share)
+    yield lower.add_(1).long(), upper_share
+
+
+def _wrapped(histograms: Tensor) -> Tensor:
+    """(k, bins, ...) from (k, bins + 1, ...), whose last bin is the first again."""
+    histograms[:, 0] += histograms[:, -1]
+    return histograms[:, :-1]
 
 
 def _orientation(gradients: tuple[Tensor, Tensor]) -> Tensor:
     """(k,) the angle at which the smoothed histogram of the gradients' directions peaks."""
-    histogram = gradients[0].new_zeros((len(gradients[0]), _TURNS))
+    histogram = gradients[0].new_zeros((len(gradients[0]), _TURNS + 1))
     for turn, share in _binned(gradients, _TURNS):
         histogram.scatter_add_(1, turn, share)
-    for _ in range(3):
+    histogram = _wrapped(histogram)
+    for _ in range(_SMOOTHINGS):
         histogram = histogram.roll(1, 1) + histogram + histogram.roll(-1, 1)
     peak = histogram.argmax(1, keepdim=True)
     around = histogram.gather(1, (peak + peak.new_tensor([-1, 0, 1])) % _TURNS)
-    return (peak[:, 0] + _vertex(*around.unbind(1))) * math.tau / _TURNS
+    return (peak[:, 0] + _vertex(*around.unbind(1))) * math.tau / _TURNS - math.pi
 
 
 def _describe(gradients: tuple[Tensor, Tensor]) -> Tensor:
     """(k, 128) histograms of direction in 4 x 4 cells."""
-    by_direction = gradients[0].new_zeros((len(gradients[0]), _DIRECTIONS, _PATCH**2))
+    by_direction = gradients[0].new_zeros((len(gradients[0]), _DIRECTIONS + 1, _PATCH**2))
     for direction, share in _binned(gradients, _DIRECTIONS):
         by_direction.scatter_(1, direction[:, None], share[:, None])
     in_cells = (np.arange(_PATCH) + 0.5) * _CELLS / _PATCH - 0.5
     shares = (1 - np.abs(in_cells[:, None] - np.arange(_CELLS))).clip(min=0)
-    histograms = (by_direction @ _tensor(np.kron(shares, shares))).flatten(1)
+    histograms = _wrapped(by_direction @ _tensor(np.kron(shares, shares))).flatten(1)
     return normalize(normalize(histograms).clamp_(max=_CLIP), p=1).sqrt_()

@@ -113,7 +113,8 @@ def describe(
     if image is not None:
         sums = for_numpy("block_sums")(image, cell)
         palette = _Palette.of(sums)
-        colours, seen = around(np.concatenate([sums[..., :1], palette.of_sums(sums)], 2))
+        bands, seen = around(sums)
+        colours = np.moveaxis(palette.colours(np.moveaxis(bands, 1, 3)), 3, 1)
         appearance = _series(_centred(colours, seen, (2, 3)), floor=0.02, rings_differ=True)
         series = np.concatenate([outline * (1 - _COLOUR_SHARE) ** 0.5, appearance * _COLOUR_SHARE**0.5], 3)
         inside = palette.of_sums(_sums_inside(image, records, centroids, axes)) / nearby.SAMPLES
@@ -171,15 +172,20 @@ class _Palette:
     @staticmethod
     def of(sums: Floats) -> "_Palette":
         """From the image's `block_sums`."""
-        count = sums[..., :1]
-        bands = sums.shape[2] - 1
-        mean = sums[..., 1:].sum((0, 1)) / max(count.sum(), 1)
+        cells = sums.reshape(-1, sums.shape[2])
+        bands = cells.shape[1] - 1
+        totals = sums.sum(0).sum(0)  # Several times as fast as over both axes at once.
+        mean = totals[1:] / max(totals[0], 1)
         grey = np.full(bands, 1 / bands)
         thirds = np.arange(bands) % 3 == np.arange(3)[:, None]
         red, green, blue = thirds / thirds.sum(1, keepdims=True) if bands > 2 else (grey,) * 3
-        brightness = (sums[..., 1:] - mean * count) @ grey / np.maximum(count[..., 0], 1)
+        brightness = cells @ np.r_[-mean @ grey, grey] / np.maximum(cells[:, 0], 1)
         contrast = np.square(brightness).mean() ** 0.5 or 1.0
         return _Palette(mean, np.stack([grey, red - blue, 2 * (green - grey)], 1) / contrast)
+
+    def colours(self, bands: Floats) -> Floats:
+        """(..., 3) from (..., C)."""
+        return (bands - self.mean) @ self.matrix
 
     def of_sums(self, sums: Floats) -> Floats:
         """(..., 3) from a count of pixels and the sums of their bands, (..., 1 + C)."""
@@ -196,8 +202,7 @@ def _sums_inside(image: NDArray[Any], records: NDArray[np.float32], centroids: F
 
 def _sample_rings(picture: Floats, centroids: Floats, frames: Floats) -> tuple[Floats, Floats]:
     """The blurred values (n, C, R, T) of a picture (h, w, 1 + C) of counts and sums, and where it has any."""
-    integral = np.zeros((picture.shape[0] + 1, picture.shape[1] + 1, picture.shape[2]))
-    np.cumsum(picture.cumsum(0), 1, out=integral[1:, 1:])
+    integral = for_numpy("summed_area")(picture)
     offsets = _CONTEXT_RINGS[:, None, None] * _CIRCLE
     sums = for_numpy("rings")(integral, centroids, frames, offsets, _BLUR * (_CONTEXT_RINGS + 0.5))
     return sums[:, 1:] / np.maximum(sums[:, :1], 0.5), sums[:, :1] > 0.5

@@ -16,6 +16,7 @@ from hopmatch.energies.matching.scales import FIELD_ROUNDING
 from hopmatch_kernels import exchange, swaps
 from hopmatch_kernels.chains import gpu_chains
 
+# Uphill moves per site and sweep, at the start and the end of an anneal. Rough choices.
 _SWAP_RATES = 0.3, 0.03
 _EXCHANGE_RATES = 0.13, 0.03
 

@@ -10,7 +10,7 @@ from hopmatch_kernels.backends import implementation
 
 Name = Literal[
     "label_masks", "polygon_masks", "samples", "label_edges", "polygon_edges", "block_sums", "rings", "fill",
-    "open_rings", "polygon_moments",
+    "open_rings", "summed_area", "polygon_moments",
 ]  # fmt: skip
 
 

@@ -22,11 +22,13 @@ def label_masks(labels: Array, ids: Array, centroids: Array, axes: Array) -> Arr
     masks = np.zeros((len(ids), MASK), np.int64)
     for i in range(len(ids)):
         for row in range(MASK):
+            word = 0
             for cell in range(MASK):
                 x = centroids[i, 0] + axes[i, 0, 0] * _centre_of(cell) + axes[i, 0, 1] * _centre_of(row) + 0.5
                 y = centroids[i, 1] + axes[i, 1, 0] * _centre_of(cell) + axes[i, 1, 1] * _centre_of(row) + 0.5
-                if 0 <= x < labels.shape[1] and 0 <= y < labels.shape[0] and labels[int(y), int(x)] == ids[i]:
-                    masks[i, row] |= 1 << cell
+                if 0 <= x < labels.shape[1] and 0 <= y < labels.shape[0]:
+                    word |= np.int64(labels[np.uint64(y), np.uint64(x)] == ids[i]) << cell
+            masks[i, row] = word
     return masks
 
 
@@ -154,16 +156,37 @@ def block_sums(image: Array, step: int) -> Array:
     height, width, bands = image.shape
     sums = np.zeros((-(-height // step), -(-width // step), 1 + bands))
     for y in range(height):
-        for x in range(width):
-            cell = sums[y // step, x // step]
-            total = 0.0
-            for band in range(bands):
-                total += image[y, x, band]
-            if total - total == 0:  # It is finite.
-                cell[0] += 1
+        cells = sums[y // step]
+        pixels = image[y]
+        for column in range(len(cells)):
+            for x in range(np.uint64(column * step), np.uint64(min((column + 1) * step, width))):
+                total = 0.0
                 for band in range(bands):
-                    cell[1 + band] += image[y, x, band]
+                    total += pixels[x, band]
+                if total - total == 0:  # It is finite.
+                    cells[column, 0] += 1
+                    for band in range(bands):
+                        cells[column, np.uint64(1 + band)] += pixels[x, band]
     return sums
+
+
+@kernel
+def summed_area(picture: Array) -> Array:
+    """(h + 1, w + 1, C) the sums of (h, w, C) above and to the left of each corner of its cells."""
+    height, width, bands = picture.shape
+    table = np.empty((height + 1, width + 1, bands))
+    table[0] = 0
+    table[:, 0] = 0
+    for y in range(height):
+        cells = picture[y]
+        above = table[y, 1:]
+        below = table[y + 1, 1:]
+        for band in range(bands):
+            in_row = 0.0
+            for x in range(width):
+                in_row += cells[x, band]
+                below[x, band] = above[x, band] + in_row
+    return table
 
 
 @kernel
