@@ -27,7 +27,7 @@ def random_networks(batch, rows, columns, axes, frames, seed=0, slots=SLOTS):
     unit = random.uniform(0.5, 2, (batch, columns))
     noise = random.uniform(0.2, 0.4, batch)
     parts = column, cost, frame, source, neighbour, target, unit, noise
-    return Neurons(*(torch.tensor(own, dtype=torch.int32 if own.dtype == int else torch.float32) for own in parts))
+    return Neurons(*(torch.tensor(part, dtype=torch.int32 if part.dtype == int else torch.float32) for part in parts))
 
 
 def random_states(neurons, count):
@@ -74,5 +74,5 @@ def field(neurons, item, state, row, slot):
 
 def energy(neurons, item, state):
     on = winners(neurons, item, state)
-    own = sum(float(neurons.cost.numpy()[item][neuron]) for neuron in on)
-    return own + sum(link(neurons, item, *pair) for pair in itertools.combinations(on, 2))
+    unary = sum(float(neurons.cost.numpy()[item][neuron]) for neuron in on)
+    return unary + sum(link(neurons, item, *pair) for pair in itertools.combinations(on, 2))

@@ -91,7 +91,7 @@ def test_the_reference_has_every_public_name_as_it_is():
     assert not set(hm.__all__) - set(re.findall(r"`(\w+)", text))
     for name, listed in re.findall(r"`([\w.]+)(\(.*?\))`", text.partition("## ")[2]):
         parameters = inspect.signature(attrgetter(name)(hm)).parameters.values()
-        plain = [own.replace(annotation=own.empty) for own in parameters if own.name != "self"]
+        plain = [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
         assert listed == str(inspect.Signature(plain)).replace("<factory>", "{}"), name
     for name, listed in re.findall(r"\| `(\w+)` \|(.*)", text.partition("## Results")[2]):
         kind = getattr(hm, name)
@@ -104,4 +104,6 @@ def test_links_lead_somewhere():
             linked = (page.parent / target).resolve() if target else page
             assert linked.exists(), (page.name, target)
             headings = re.findall(r"^#+ (.*)", PAGES.get(linked, ""), re.MULTILINE)
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings]
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]

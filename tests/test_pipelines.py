@@ -105,12 +105,12 @@ def test_every_kind_of_result_pickles():
     case, cloud, shot = regions.generated("mosaic", 20, 0), points.clustered(40, 0), poses.generated(15, 0)
     qap = hm.MatchingEnergy.from_qap(COST[0, :9, :9], COST[1, :9, :9])
     for result, read in [
-        (hm.match_stereo(LEFT, RIGHT, (0, 31), "accurate"), lambda own: own.network.state),
-        (hm.minimize(qap, hm.Annealing(sweeps=50)), lambda own: own.graded),
-        (hm.recognize(case.scene, [case.model]), lambda own: own[0].assignment),
-        (hm.match_components(case.scene, case.model), lambda own: own.assignment),
-        (hm.match_points(cloud.first, cloud.second), lambda own: own.network.state),
-        (hm.locate(cloud.first, cloud.second), lambda own: own.assignment),
-        (hm.match_pose(shot.model, shot.image, shot.intrinsics), lambda own: own.assignment),
+        (hm.match_stereo(LEFT, RIGHT, (0, 31), "accurate"), lambda result: result.network.state),
+        (hm.minimize(qap, hm.Annealing(sweeps=50)), lambda result: result.graded),
+        (hm.recognize(case.scene, [case.model]), lambda result: result[0].assignment),
+        (hm.match_components(case.scene, case.model), lambda result: result.assignment),
+        (hm.match_points(cloud.first, cloud.second), lambda result: result.network.state),
+        (hm.locate(cloud.first, cloud.second), lambda result: result.assignment),
+        (hm.match_pose(shot.model, shot.image, shot.intrinsics), lambda result: result.assignment),
     ]:
         assert np.array_equal(read(pickle.loads(pickle.dumps(result))), read(result))

@@ -16,9 +16,9 @@ from hopmatch.spatial.transform import Transform
 from hopmatch.spatial.verdict import Verdict
 
 MOST_COMBINATIONS = 2_000_000
-_LEAST_DISTANCE_RATIO = 0.95
+_LEAST_DISTANCE_RATIO = 0.95  # As published, like the next.
 _DISTANCE_WEIGHT = 0.75
-_KEPT = 10
+_KEPT = 10  # The best combinations. A rough choice.
 
 
 class Circle(NamedTuple):

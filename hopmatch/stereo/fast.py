@@ -20,7 +20,7 @@ OFFSETS = with_opposites([(1, 2), (1, -2), (3, 0), (1, 6), (7, 3), (5, -6)])
 TRUNCATION = 3
 SOLVER = Hopfield(step=1, iterations=1, dissent=5)
 
-PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)  # Tuned on public scenes.
+PENALTIES = paths.Penalties(step=11, jump=52, edge_jump=14)  # Rough choices.
 # These two were chosen on nine public scenes and on blank, noisy walls, where chance matches have a backing near 100.
 DEMANDS = Demands(backing_to_keep=40, backing_to_support=180, margin_to_support=25)
 PRICES = Prices(distance=1, vertical=30, contrast=8, most_contrast=60, nearness=8, most_nearness=8, hiding=600)

@@ -124,8 +124,8 @@ def test_ragged_batches_of_any_dtype_never_read_their_padding(dtype, device):
     found = hm.linear_assignment(cost.to(device), rows=rows, columns=columns)
     assert found.assignment.device.type == found.cost.device.type == device
     for item in np.ndindex(4, 5):
-        own = cost[item][: rows[item], : columns[item]].double().numpy()
-        assert_optimal(own, hm.Assignment(found.assignment[item].numpy(force=True), found.cost[item].item(), 0))
+        matrix = cost[item][: rows[item], : columns[item]].double().numpy()
+        assert_optimal(matrix, hm.Assignment(found.assignment[item].numpy(force=True), found.cost[item].item(), 0))
 
 
 @pytest.mark.parametrize("shape", [(0, 3, 3), (2, 0, 3), (2, 3, 0), (0, 0)])

@@ -54,8 +54,8 @@ def test_small_matrices_equal_an_exhaustive_search(pool):
         options = {"maximize": sign < 0, "unmatched_cost": gate and sign * gate, "strict": False}
         found = hm.linear_assignment(listed(sign * values, present), **options)
         choices = itertools.product(*([-1, *np.flatnonzero(row)] for row in present))
-        matchings = (own for own in choices if len(set(own) - {-1}) == n - own.count(-1))
-        left, total = min(paid(own, values, present, gate) for own in matchings)
+        matchings = (choice for choice in choices if len(set(choice) - {-1}) == n - choice.count(-1))
+        left, total = min(paid(choice, values, present, gate) for choice in matchings)
         assert paid(found.assignment, values, present, gate) == (left, total)
         assert found.status == (hm.Status.INFEASIBLE if left > max(0, n - m) else hm.Status.OPTIMAL)
         if abs(total) < 1e308:
@@ -65,9 +65,9 @@ def test_small_matrices_equal_an_exhaustive_search(pool):
 @pytest.mark.parametrize("kind", sparse_costs.KINDS)
 def test_larger_matrices_equal_scipy_on_a_dense_copy(kind):
     cost = sparse_costs.KINDS[kind](np.random.default_rng(1), 700)
-    for own, sign in (cost, 1), (cost.T, 1), (cost, -1):
-        dense = filled(own, sign * np.inf)
-        found = hm.linear_assignment(own, maximize=sign < 0)
+    for matrix, sign in (cost, 1), (cost.T, 1), (cost, -1):
+        dense = filled(matrix, sign * np.inf)
+        found = hm.linear_assignment(matrix, maximize=sign < 0)
         rows = np.flatnonzero(found.assignment >= 0)
         assert len(set(found.assignment[rows])) == 700
         assert found.cost == pytest.approx(dense[rows, found.assignment[rows]].sum(), rel=1e-13)
@@ -163,7 +163,9 @@ def test_bad_input_names_its_cause():
         hm.linear_assignment(sparse.coo_array((2, 2**40)))
 
 
-@pytest.mark.parametrize("convert", [sparse.csr_array, sparse.lil_matrix, lambda own: torch.tensor(own).to_sparse()])
+@pytest.mark.parametrize(
+    "convert", [sparse.csr_array, sparse.lil_matrix, lambda dense: torch.tensor(dense).to_sparse()]
+)
 def test_a_qap_takes_sparse_matrices(convert):
     distance = np.arange(9.0).reshape(3, 3)
     result = hm.minimize(hm.MatchingEnergy.from_qap(convert(DENSE), convert(distance)))

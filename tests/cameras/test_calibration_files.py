@@ -63,13 +63,13 @@ def stored(name, **fields):
 
 
 def ros(side, is_message=False, cameras=((K1, D1, R1, P1), (K2, D2, R2, P2))):
-    values = [np.ravel(own).tolist() for own in cameras[side]]
+    values = [np.ravel(field).tolist() for field in cameras[side]]
     if is_message:
-        lines = [f"{name}: {own}" for name, own in zip("KDRP", values, strict=True)]
+        lines = [f"{name}: {field}" for name, field in zip("KDRP", values, strict=True)]
         lines += ["height: 240", "width: 320", "binning_x: 0", "roi:", "  height: 0", "  width: 0", "---"]
     else:
         names = "camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix"
-        lines = [f"{name}:\n  rows: 1\n  data: {own}" for name, own in zip(names, values, strict=True)]
+        lines = [f"{name}:\n  rows: 1\n  data: {field}" for name, field in zip(names, values, strict=True)]
         lines += ["image_width: 320", "image_height: 240"]
     return write(f"ros{side}.yaml", "\n".join(["distortion_model: plumb_bob", *lines]))
 
@@ -81,7 +81,7 @@ def kitti():
         factor = 1 if number > 1 else 2
         fields = {"S": SIZE, "K": k, "D": d, "R": R if number % 2 else np.eye(3), "T": T * (number % 2) * factor}
         fields |= {"S_rect": (300, 220), "R_rect": turn, "P_rect": p * [1, 1, 1, factor]}
-        lines += [f"{name}_0{number}: " + " ".join(f"{x:e}" for x in np.ravel(own)) for name, own in fields.items()]
+        lines += [f"{name}_0{number}: " + " ".join(f"{x:e}" for x in np.ravel(field)) for name, field in fields.items()]
     return write("calib_cam_to_cam.txt", "\n".join(lines))
 
 
@@ -129,8 +129,8 @@ def test_raw_calibrations(files):
 def test_a_files_own_rectification_is_kept(files):
     rig = hm.read_rig(files(), SIZE)
     np.testing.assert_allclose(rig.matrix, Q, rtol=1e-5)
-    for own, expected in zip(rig.rectify(*SCENE.views), RECTIFIED, strict=True):
-        assert abs(own - expected[: own.shape[0], : own.shape[1]])[2:-2, 2:-2].max() < 2.5  # OpenCV rounds twice.
+    for view, expected in zip(rig.rectify(*SCENE.views), RECTIFIED, strict=True):
+        assert abs(view - expected[: view.shape[0], : view.shape[1]])[2:-2, 2:-2].max() < 2.5  # OpenCV rounds twice.
 
 
 def test_a_q_beside_the_lenses_is_kept_too():

@@ -97,12 +97,14 @@ def test_the_kernel_against_scipy_on_every_back_end(bands, dtype, elsewhere):
     y[-1, -1], x[-1, -1] = 5, 7
     fractions = random.random((2, 11, 37), np.float32)
     fractions[:, 3, 4] = np.nan
-    arguments = [torch.tensor(own) for own in (images, (9 * y + x).astype(np.int32), fractions)]
+    arguments = [torch.tensor(array) for array in (images, (9 * y + x).astype(np.int32), fractions)]
     result = remap(*arguments).numpy()
     places = [y + fractions[1], x + fractions[0]]
     expected = map_coordinates(images[1, ..., -1].astype(float), places, order=1, cval=np.nan)
     np.testing.assert_allclose(result[1, ..., -1], expected, atol=1e-3)
-    np.testing.assert_array_equal(elsewhere(lambda device: remap(*(own.to(device) for own in arguments))).cpu(), result)
+    np.testing.assert_array_equal(
+        elsewhere(lambda device: remap(*(array.to(device) for array in arguments))).cpu(), result
+    )
 
 
 @pytest.mark.parametrize("fisheye", [False, True])

@@ -202,7 +202,7 @@ def test_recognize(command):
         Path(f"{name}.geojson").write_text(json.dumps({"type": "GeometryCollection", "geometries": shapes}))
     facts = command("recognize b.geojson a.geojson b.geojson --json --picture best.png")
     assert (facts["found"], facts["ranking"][0]["view"]) == (True, "b.geojson")
-    assert all(own == other for pair in facts["pairs"] for own, other in pair["vertices"])
+    assert all(vertex == other for pair in facts["pairs"] for vertex, other in pair["vertices"])
     assert command("recognize c.geojson a.geojson b.geojson").startswith("No view matches")
 
 
@@ -229,5 +229,5 @@ def test_locate(command):
 
 def test_info_and_the_options_that_every_command_has(command):
     assert command("info --json")["devices"]["cpu"]["backend"] == "Numba"
-    for name in (own.callback.__name__ for own in app.registered_commands):
+    for name in (registered.callback.__name__ for registered in app.registered_commands):
         assert {"--json", "--device"} <= set(command(f"{name} --help").split())

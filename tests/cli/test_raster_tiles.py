@@ -81,10 +81,10 @@ def test_a_resumed_job_reports_the_ranges_of_its_stored_tiles(command, ridge, mo
     line = "stereo left.tif right.tif -o out.tif --memory-budget 0.02 --device cpu --json"
     match = job.Job.match
 
-    def until_the_water(own, tile, device):
+    def until_the_water(self, tile, device):
         if tile.columns.start > 4000:
             raise KeyboardInterrupt
-        return match(own, tile, device)
+        return match(self, tile, device)
 
     monkeypatch.setattr(job.Job, "match", until_the_water)
     command(line, fails=True)

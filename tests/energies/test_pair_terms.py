@@ -28,8 +28,8 @@ def build(form, random, n, m, **options):
     )
     if form == "undirected":
         first, second = (np.triu(matrix) + np.triu(matrix).T for matrix in (first, second))
-    own, other = first[:, None, :, None], second[None, :, None, :]
-    dense = -np.exp(-((own - other) ** 2) / 0.4**2) * (own > 0) * (other > 0) / 2
+    side, other = first[:, None, :, None], second[None, :, None, :]
+    dense = -np.exp(-((side - other) ** 2) / 0.4**2) * (side > 0) * (other > 0) / 2
     return hm.MatchingEnergy.from_graphs(first, second, width=0.4, **options), dense
 
 

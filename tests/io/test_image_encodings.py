@@ -100,7 +100,7 @@ def test_palettes_with_holes(tmp_path):
 def test_alpha_in_any_band(tmp_path, band, interleave):
     def declare(raster):
         kinds = rasterio.enums.ColorInterp
-        raster.colorinterp = [kinds.alpha if own == band else kinds.undefined for own in range(4)]
+        raster.colorinterp = [kinds.alpha if at == band else kinds.undefined for at in range(4)]
 
     image = np.insert(DEEP, band, ALPHA, axis=2)
     check(write_with_gdal(tmp_path / "a.tif", image, declare, interleave=interleave), DEEP, HOLE)

@@ -13,19 +13,19 @@ def here(function):
 
 
 def check_search(run, first, last):
-    own, other = np.random.default_rng(0).integers(50, 76, (2, 7, 150))
-    own[2, 72] = 255
+    base, other = np.random.default_rng(0).integers(50, 76, (2, 7, 150))
+    base[2, 72] = 255
     places = [(0, 0), (2, 145), (0, 70), (1, 30)]
     expected = []
     for y, x in places:
-        patch = own[y : y + 5 : 2, x : x + 5]
+        patch = base[y : y + 5 : 2, x : x + 5]
         shifts = range(max(first, -x), min(last, 145 - x) + 1)
         costs = [abs(patch - other[y : y + 5 : 2, x + shift : x + shift + 5]).clip(max=17).sum() for shift in shifts]
         shift = shifts[np.argmin(costs)] if costs else shifts.start
         expected.append([shift, min(costs, default=255), abs(patch - 63).clip(max=17).sum() * (patch.max() < 255)])
 
     def search(device):
-        images = (torch.tensor(image, dtype=torch.uint8, device=device) for image in (own, other))
+        images = (torch.tensor(image, dtype=torch.uint8, device=device) for image in (base, other))
         rows, columns = torch.tensor(places, device=device).T.contiguous()
         return torch.stack(patches.search(*images, rows, columns, first, last), 1)
 

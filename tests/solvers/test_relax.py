@@ -30,7 +30,7 @@ def random(*shape):
 )
 def test_relax_passes_gradcheck(build, shapes):
     inputs = [(random(*shape) + at / 3).detach().requires_grad_() for at, shape in enumerate(shapes)]
-    assert torch.autograd.gradcheck(lambda *own: hm.relax(build(*own), 0.3, iterations=4), inputs, fast_mode=True)
+    assert torch.autograd.gradcheck(lambda *terms: hm.relax(build(*terms), 0.3, iterations=4), inputs, fast_mode=True)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_learned_costs_are_shifted_cosines():
     left, right = random(2, 3, 45).detach(), random(2, 3, 45).detach().flip(2).float()
     for low, high in (0, 4), (-50, 9), (40, 120):
         shifted = (torch.nn.functional.pad(right, (200, 200))[..., 200 - d : 245 - d] for d in range(low, high + 1))
-        expected = torch.stack([-torch.cosine_similarity(left, own, 0) for own in shifted], -1)
+        expected = torch.stack([-torch.cosine_similarity(left, right_shifted, 0) for right_shifted in shifted], -1)
         assert torch.allclose(hm.stereo_energy(left, right, (low, high)).cost, expected, atol=1e-6)
 
 

@@ -30,8 +30,8 @@ def filled(dtype, fill, gain, rows, views):
 @pytest.mark.parametrize("disparities", [(0, 23), None])
 def test_the_rest_is_as_good_as_with_the_fill_marked(dtype, fill, gain, rows, views, disparities):
     images, masks = filled(dtype, fill, gain, rows, views)
-    unmarked, marked = (hm.match_stereo(*images, disparities, masks=own, device="cpu") for own in (None, masks))
-    errors = [(~(np.abs(own.disparity - SCENE.truth)[rows:] <= 2)).mean() for own in (unmarked, marked)]
+    unmarked, marked = (hm.match_stereo(*images, disparities, masks=given, device="cpu") for given in (None, masks))
+    errors = [(~(np.abs(match.disparity - SCENE.truth)[rows:] <= 2)).mean() for match in (unmarked, marked)]
     assert errors[0] <= errors[1] + 0.002 < 0.06
     assert not unmarked.valid[:rows].any()
     assert np.isfinite(unmarked.disparity).all()

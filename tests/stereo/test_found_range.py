@@ -67,9 +67,9 @@ def test_every_item_of_a_batch_counts(item, others, monkeypatch):
     left, right = np.stack([wall[:, :500]] * 11), np.stack([wall[:, 2:502]] * 11)
     left[item], right[item] = REAL.left[part][..., 1], REAL.right[part][..., 1]
     found, given = (
-        hm.match_stereo(torch.tensor(left)[:, None], torch.tensor(right)[:, None], own) for own in (None, (0, 63))
+        hm.match_stereo(torch.tensor(left)[:, None], torch.tensor(right)[:, None], span) for span in (None, (0, 63))
     )
-    found, given = (disparity_errors(own.disparity[item, 0].numpy(), REAL.truth[part]) for own in (found, given))
+    found, given = (disparity_errors(match.disparity[item, 0].numpy(), REAL.truth[part]) for match in (found, given))
     assert found["bad-2"] < given["bad-2"] + 1
 
 

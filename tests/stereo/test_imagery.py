@@ -85,7 +85,7 @@ def test_the_range_is_found(shift):
     if shift > 0:
         left, right, truth = REAL.left[:, :-shift], REAL.right[:, shift:], REAL.truth[:, :-shift] + shift
     given, found = (
-        disparity_errors(hm.match_stereo(left, right, own).disparity, truth) for own in ((shift, shift + 63), None)
+        disparity_errors(hm.match_stereo(left, right, span).disparity, truth) for span in ((shift, shift + 63), None)
     )
     assert found["bad-2"] < given["bad-2"] + 1.5
 
@@ -137,8 +137,8 @@ def test_it_says_what_looks_wrong(left, right, disparities, message):
 )
 def test_tiles_leave_no_seams(preset, budget, device):
     whole, tiled = (
-        hm.match_stereo(REAL.left, REAL.right, (3, 63), preset, memory_budget=own, device=device)
-        for own in (1e10, budget)
+        hm.match_stereo(REAL.left, REAL.right, (3, 63), preset, memory_budget=allowed, device=device)
+        for allowed in (1e10, budget)
     )
     assert abs(errors(tiled)["bad-2"] - errors(whole)["bad-2"]) < 0.2
     plan = tiles.plan_for(Pair.of(REAL.left, REAL.right, (3, 63), device), pipeline.PRESETS[preset], budget)
