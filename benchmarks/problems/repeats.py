@@ -67,14 +67,20 @@ REGIONS: dict[str, Callable[[Random, int], hm.Regions]] = {
 }
 
 
-def brick_crops(seed: int, side: int = 300, with_images: bool = False) -> tuple[hm.Regions, hm.Regions, NDArray[Any]]:
-    """The bricks in two crops of a wall, which may overlap or not, and the shift from the first to the second."""
+def brick_crops(
+    seed: int, with_images: bool = False, are_apart: bool = False
+) -> tuple[hm.Regions, hm.Regions, NDArray[Any]]:
+    """The bricks in two crops of a wall, overlapping or apart, and the shift from the first to the second."""
     from scipy import ndimage
     from skimage import data, filters, measure
 
     wall = ndimage.gaussian_filter(data.brick(), 1)
     is_brick = wall < filters.threshold_otsu(wall)
-    corners = np.random.default_rng(seed).integers(0, len(wall) - side, (2, 2))
+    side = 200 if are_apart else 300
+    random = np.random.default_rng(seed)
+    corners = random.integers(0, len(wall) - side, (2, 2))
+    while are_apart and np.ptp(corners, axis=0).max() < side:
+        corners = random.integers(0, len(wall) - side, (2, 2))
 
     def bricks(x: int, y: int) -> hm.Regions:
         crop = np.s_[y : y + side, x : x + side]

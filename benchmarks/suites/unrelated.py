@@ -1,9 +1,10 @@
 """Sets that have nothing to do with one another, but share a structure: rows, lattices, repeated parts and plans on
-one grid. None should be found. Two crops of a brick wall may overlap, and none should be found in the wrong place.
+one grid. None should be found. Crops of a brick wall are found only if they overlap, and never in the wrong place.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -32,20 +33,27 @@ def cases(settings: Settings) -> Iterator[Case]:
         pairs = _drawn(repeats.REGIONS[kind], _REGIONS, seeds)
         yield _case(settings, "unrelated regions", kind, hm.match_surfaces, pairs, _found)
 
-    yield from (_bricks(settings, seeds, with_images) for with_images in (False, True))
+    for are_apart, with_images in product((True, False), (False, True)):
+        crops = [repeats.brick_crops(seed, with_images, are_apart) for seed in range(seeds)]
+        name = f"{'apart' if are_apart else 'overlapping'}, {'images' if with_images else 'outlines'}"
+        yield _bricks(settings, name, crops)
 
 
-def _bricks(settings: Settings, seeds: int, with_images: bool) -> Case:
-    crops = [repeats.brick_crops(seed, with_images=with_images) for seed in range(seeds)]
-
+def _bricks(settings: Settings, name: str, crops: list[tuple[hm.Regions, hm.Regions, Any]]) -> Case:
     def placed(match: hm.SurfaceMatch, seed: int) -> dict[str, float]:
         scene, _, shift = crops[seed]
         paired = scene.centroids[match.assignment >= 0]
         errors = np.linalg.norm(match.transform(paired) - paired - shift, axis=1)
         return _found(match, seed) | {"misplaced %": 100.0 * (match.found and np.median(errors) > _MISPLACED)}
 
-    group = f"crops of a brick wall, {'images' if with_images else 'outlines'}"
-    return _case(settings, group, "300 pixels", hm.match_surfaces, [crop[:2] for crop in crops], placed)
+    return _case(
+        settings,
+        f"crops of a brick wall, {name}",
+        f"pairs: {len(crops)}",
+        hm.match_surfaces,
+        [crop[:2] for crop in crops],
+        placed,
+    )
 
 
 def _drawn(make: Callable[[np.random.Generator, int], Any], size: int, count: int) -> list[tuple[Any, Any]]:

@@ -12,6 +12,7 @@ import rasterio
 import tifffile
 from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from hopmatch.io.files import UnsuitableError, reading
@@ -45,12 +46,18 @@ class Reader:
         """
         window = Window(columns.start, rows.start, len(columns), len(rows)) if rows and columns else None
         with reading(self.path, "a raster"):
-            samples = np.moveaxis(self.raster.read(window=window), 0, -1)
+            samples = np.moveaxis(self._samples(window), 0, -1)
             pixels = self.encoding.pixels(samples)
             holes = self.encoding.holes(samples)
             if self.raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
                 holes |= self.raster.read_masks(1, window=window) == 0
         return np.ma.array(pixels, mask=np.broadcast_to(holes[..., None], pixels.shape)) if holes.any() else pixels
+
+    def _samples(self, window: Window | None) -> NDArray[Any]:
+        try:
+            return self.raster.read(window=window)
+        except RasterioIOError as error:  # It says only that there is a cause.
+            raise OSError(error.__cause__ or error) from error
 
 
 @contextmanager

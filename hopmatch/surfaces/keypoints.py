@@ -18,7 +18,7 @@ from torch.nn.functional import grid_sample, interpolate, normalize, pad
 from hopmatch._arrays import Floats
 
 # Chosen on the even-numbered photographs.
-_MOST_PIXELS = 2**19  # Larger pictures are shrunk. With half as many, one of the odd pairs is missed.
+_MOST_PIXELS = 2**18  # Larger pictures are shrunk. Twice as many give no more inliers.
 _MOST_KEYPOINTS = 2000  # With 1,000, a strong zoom is missed.
 _FIRST_SIGMA = 1.2  # Of the blur at the start of an octave, in its pixels.
 _LEVELS = 2  # Per octave.
@@ -45,6 +45,11 @@ class Keypoints(NamedTuple):
 
     points: Floats
     descriptors: Tensor
+
+    def mirrored(self) -> "Keypoints":
+        """In the same places, as they would be described in a mirror: each frame's y axis is reversed."""
+        histograms = self.descriptors.view(-1, _DIRECTIONS, _CELLS, _CELLS)
+        return Keypoints(self.points, histograms.flip(1, 2).roll(1, 1).flatten(1))
 
 
 class _Blobs(NamedTuple):
@@ -140,8 +145,8 @@ def _blobs(levels: list[Tensor]) -> _Blobs:
     steps = _tensor(np.eye(3)).long()
     at_peak = response[peaks.unbind(1)]
     before, after = (response[(peaks[:, None] + sign * steps).unbind(2)] for sign in (-1, 1))
-    level, y, x = (peaks + _vertex(before, at_peak[:, None], after)).unbind(1)
-    return _Blobs(torch.stack([x, y], 1) + 1, _sigma(level), at_peak)
+    scale, y, x = (peaks + _vertex(before, at_peak[:, None], after)).unbind(1)
+    return _Blobs(torch.stack([x, y], 1) + 1, _sigma(scale), at_peak)
 
 
 def _hessian_determinant(picture: Tensor) -> Tensor:

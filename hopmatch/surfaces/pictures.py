@@ -27,44 +27,64 @@ from hopmatch.surfaces.regions import Regions
 from hopmatch.surfaces.result import Solved, SurfaceMatch
 from hopmatch.surfaces.shared_view import in_shared_view, shows
 
-# Chosen on the even-numbered photographs, against captions, crops of a brick wall, and discs on one background.
-_SURE_EVIDENCE = 12.0  # Regions that were found need no pictures if they have this much ...
-_SURE_SHARE = 0.55  # ... and rivals leave them this share of their score. Bricks in the wrong place keep up to 0.51.
-_LEAST_EVIDENCE = 25.0  # Of the keypoints. Bricks in the wrong place reach 20, and right views have 29 or more.
+# Chosen on the even-numbered photographs and objects, against captions, crops of a brick wall, and discs on one
+# background. Regions that were found need no pictures with ...
+_SURE_EVIDENCE = 12.0  # ... this much evidence ...
+_SURE_SHARE = 0.55  # ... if rivals leave them this share of their score. Bricks in the wrong place keep up to 0.51.
+# Keypoints need ...
+_LEAST_EVIDENCE = 12.0  # ... this much evidence, and either ...
+_LEAST_DISTINCT = 0.45  # ... this share of inliers that pass the ratio test, of which wrong bricks have 0.39 ...
+_OVERWHELMING = 100.0  # ... or twice the evidence that wrong bricks reach. Under a steep slant, few are distinct.
+_LEAST_SPREAD = 0.6  # Two captions reach 0.54, and right views have 0.87 or more.
 _CELLS = 6  # Along each side of the shared view, or fewer, so that each holds about ...
 _PER_CELL = 16  # ... so many keypoints.
-_LEAST_SPREAD = 0.6  # Two captions reach 0.54, and right views have 0.87 or more.
 _TRIES = 100.0  # The pictures suggest only one place, but there any two regions have like surroundings.
 
+_RATIO = 0.8  # Lowe's.
 _LEAST_KEYPOINTS = 8  # Fewer could never rule chance out.
 _FAR = 100.0  # Radii. Near a homography's horizon, rows go no further.
 _LEAST_GROWTH = 1e-3  # Of a row's room. It guards those rows, whose axes vanish.
 
 
+@torch.inference_mode()
 def reconsidered(solved: Solved, prior: GivenPrior | None, options: Options) -> Solved:
-    """The same or, where the regions left it in doubt, what their pictures give."""
-    other = by_pictures(solved, prior, options, _LEAST_EVIDENCE) if _is_in_doubt(solved) else None
-    return other if other and _is_better(other.match, solved.match) else solved
-
-
-def _is_in_doubt(solved: Solved) -> bool:
+    """The same or, where the regions left it in doubt, what their pictures make of it."""
     match = solved.match
-    if not match.found:
-        return match.verdict != "mirror image"
-    return match.evidence < max(_SURE_EVIDENCE, _SURE_SHARE * solved.outcome.score(solved.at))
+    is_repeating = match.found and match.evidence < _SURE_SHARE * solved.outcome.score(solved.at)
+    is_sure = match.found and match.evidence >= _SURE_EVIDENCE and not is_repeating
+    if is_sure or match.verdict == "mirror image" or not _has_keypoints(match):
+        return solved
+    aligned = _align(solved, prior, options)
+    if aligned is None:
+        return _as_ambiguous(solved) if is_repeating and match.evidence < _SURE_EVIDENCE else solved
+    guided = _guided(solved, aligned, options)
+    return guided if guided and _is_better(guided.match, match) else solved
 
 
 @torch.inference_mode()
-def by_pictures(solved: Solved, prior: GivenPrior | None, options: Options, least_evidence: float) -> Solved | None:
-    """The same regions matched anew, or None unless their keypoints reach that evidence and they then fit too."""
-    scene, model = solved.match._regions
+def by_pictures(solved: Solved, prior: GivenPrior | None, options: Options) -> Solved | None:
+    """The same regions matched anew, or None unless they have pictures that agree, and then agree themselves."""
+    aligned = _align(solved, prior, options) if _has_keypoints(solved.match) else None
+    return None if aligned is None else _guided(solved, aligned, options)
+
+
+def _has_keypoints(match: SurfaceMatch) -> bool:
+    sides = match._regions
+    have_images = all(regions.looks.has_image for regions in sides)
+    return have_images and all(len(regions.keypoints.points) >= _LEAST_KEYPOINTS for regions in sides)
+
+
+def _as_ambiguous(solved: Solved) -> Solved:
+    """A weak answer in a repeating layout, which the pictures do not bear out. It keeps its pairs."""
+    solved.outcome.search.verdicts.verdict[solved.at] = "ambiguous"
+    return solved._replace(match=replace(solved.match, verdict="ambiguous", evidence=0.0))
+
+
+def _guided(solved: Solved, aligned: Match, options: Options) -> Solved | None:
+    """The regions under the keypoints' transform, if they fit there beyond chance."""
+    regions = solved.match._regions
     boundary = solved.outcome.boundary
-    if not (scene.looks.has_image and model.looks.has_image):
-        return None
-    aligned = _align(scene, model, None if prior is None else take_prior(prior, 2), options, boundary)
-    if aligned is None or aligned.evidence < least_evidence:
-        return None
-    rows, columns = in_shared_view(scene, model, aligned.transform)
+    rows, columns = in_shared_view(*regions, aligned.transform)
     problem, _ = candidates.prepare([rows], [columns], boundary.device)
     search = Search(_carried(problem, aligned.transform), options)
     identity = upload(np.eye(3)[None, None], boundary.device)
@@ -72,7 +92,7 @@ def by_pictures(solved: Solved, prior: GivenPrior | None, options: Options, leas
     if search.verdicts.verdict[0] != "found":
         return None
     outcome = _Aligned(search, boundary, aligned)
-    match = read_match(SurfaceMatch, outcome, 0, _regions=(scene, model))
+    match = read_match(SurfaceMatch, outcome, 0, _regions=regions)
     return Solved(outcome, 0, replace(match, evidence=min(match.evidence, aligned.evidence)))
 
 
@@ -87,17 +107,31 @@ def _is_better(guided: Match, unguided: Match) -> bool:
     return guided.evidence > unguided.evidence
 
 
-def _align(
-    scene: Regions, model: Regions, prior: Transform | None, options: Options, boundary: Boundary
-) -> Match | None:
-    """The match of the pictures' keypoints, if it is found and holds across the shared view."""
-    first, second = scene.keypoints, model.keypoints
-    counts = len(first.points), len(second.points)
-    if min(counts) < _LEAST_KEYPOINTS:
-        return None
-    descriptors = Descriptors.of(first.descriptors, second.descriptors, counts, boundary)
-    [match] = by_descriptors([Pair(first.points, second.points, prior, descriptors)], None, options, boundary)
-    return match if match.found and _spread(first.points, match, model) >= _LEAST_SPREAD else None
+def _align(solved: Solved, prior: GivenPrior | None, options: Options) -> Match | None:
+    """The match of the pictures' keypoints, if it is sure and holds across the shared view."""
+    scene, model = solved.match._regions
+    boundary = solved.outcome.boundary
+    near = None if prior is None else take_prior(prior, 2)
+    may_mirror = options.allow_mirror or (near is not None and np.linalg.det(near.rotation.tolist()) < 0)
+    first = scene.keypoints
+    for second in [model.keypoints, model.keypoints.mirrored()] if may_mirror else [model.keypoints]:
+        counts = len(first.points), len(second.points)
+        descriptors = Descriptors.of(first.descriptors, second.descriptors, counts, boundary)
+        pair = Pair(first.points, second.points, near, descriptors)
+        [match] = by_descriptors([pair], None, replace(options, allow_mirror=may_mirror), boundary)
+        if _is_sure(pair, match) and _spread(first.points, match, model) >= _LEAST_SPREAD:
+            return match
+    return None
+
+
+def _is_sure(pair: Pair, match: Match) -> bool:
+    """In a regular texture, keypoints also line up in the wrong place, but with partners that look like many others."""
+    if not match.found or match.evidence < _LEAST_EVIDENCE:
+        return False
+    nearest, distance = pair.nearest
+    partner = torch.as_tensor(match.assignment, device=nearest.device)
+    is_distinct = (partner == nearest[:, 0]) & (distance[:, 0] < _RATIO * distance[:, 1])
+    return match.evidence >= _OVERWHELMING or bool(is_distinct.sum() >= _LEAST_DISTINCT * (partner >= 0).sum())
 
 
 def _spread(points: Floats, aligned: Match, model: Regions) -> float:

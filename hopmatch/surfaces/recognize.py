@@ -21,7 +21,7 @@ from hopmatch.spatial.transform import Transform
 from hopmatch.spatial.verdict import LEAST_EVIDENCE, Verdict
 from hopmatch.surfaces import classic, classic_vertices
 from hopmatch.surfaces.match import MOST_REGIONS, Preset, boundary_for, match_pairs
-from hopmatch.surfaces.pictures import by_pictures
+from hopmatch.surfaces.pictures import by_pictures, reconsidered
 from hopmatch.surfaces.regions import Regions, as_regions
 from hopmatch.surfaces.result import Solved, SurfaceMatch
 from hopmatch.surfaces.vertices import VertexMatch, match_vertices
@@ -34,7 +34,6 @@ _IF_PART = 7.0  # ... and another so much.
 _WHOLE = 0.95  # The least coverage of a view that fits in several ways. Unrelated floor plans reach 0.88.
 _SAME_AREA = 0.05  # Its regions' areas agree within this share. Those of unrelated plans on one grid differ by 0.15.
 _PICTURED = 3  # The best views, whose pictures are compared if none is found. Further ones confirm no more.
-_IF_PICTURED = 12.0  # The evidence that their keypoints need. On half of the turntable's objects, others had none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ class ViewMatch:
         similarity: As in a Match.
         coverage: The share of the smaller side's regions that are paired. In the default preset, pairs that fit
             badly count less.
-        match: As `match_surfaces` gives it.
+        match: As `match_surfaces` gives it, except that only the leading views' pictures are searched for keypoints.
     """
 
     index: int
@@ -192,11 +191,13 @@ def _by_evidence(
     first = ranking[0]
     needed = _IF_MOST if first.coverage >= _MOST else _IF_PART
     is_clear = first.match.found and first.evidence >= needed
-    if is_clear or _is_symmetric(first):
+    if is_clear:
+        ranking[0] = view_of(first.index, *reconsidered(solved[first.index], priors[first.index], options))
+    if (is_clear and ranking[0].match.found) or _is_symmetric(first):
         return Recognition(tuple(ranking), found=True)
 
     for view in ranking[:_PICTURED]:
-        if confirmed := by_pictures(solved[view.index], priors[view.index], options, _IF_PICTURED):
+        if confirmed := by_pictures(solved[view.index], priors[view.index], options):
             ranking.remove(view)
             return Recognition((view_of(view.index, *confirmed), *ranking), found=True)
     return Recognition(tuple(ranking), found=False)

@@ -17,8 +17,10 @@ from hopmatch.surfaces.geometries import is_geometry, is_layer, members
 from hopmatch.surfaces.keypoints import Keypoints, detect
 from hopmatch.surfaces.looks import Looks, describe
 from hopmatch.surfaces.rings import Rings
+from hopmatch_kernels import fills
 
 _MOST_NAMED = 10  # Features in a message.
+_EXTREME_COPIES = 2 * fills.MOST_SAMPLES // fills.COMMON  # Twice what makes a value common among the samples.
 
 
 class HasGeoInterface(Protocol):
@@ -58,7 +60,8 @@ class Regions:
         Args:
             label_image: (H, W). A boolean one is split into its connected parts.
             image: The picture that was segmented, which gives the regions an appearance: an array (H, W) or
-                (H, W, C), or a tensor (C, H, W), of any real dtype and range. Pixels that are NaN are left out.
+                (H, W, C), or a tensor (C, H, W), of any real dtype and range. Pixels that are NaN, or hold a fill
+                such as -9999, are left out.
 
         Returns:
             The regions, whose `ids` are the labels. 0 and below are background.
@@ -76,7 +79,7 @@ class Regions:
         labels = _whole_labels(label_image)
         pixels = None if image is None else _take_image(image, labels.shape)
         at, value, length = _runs(labels)
-        if len(value) and value.max() >= 2**63:
+        if len(value) and int(value.max()) >= 2**63:
             raise ValueError("Labels must be below 2**63. Number them from 1.")
         if not len(value):
             raise ValueError("The label image has no regions: no pixel is above 0, which is the background.")
@@ -269,7 +272,22 @@ def _take_image(image: Array, size: tuple[int, ...]) -> NDArray[Any]:
             f"got the shape {tuple(given.shape)}."
         )
     dtype = torch.uint8 if pixels.dtype == torch.uint8 else torch.float32
-    return pixels.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format).numpy()
+    copy = pixels.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format).numpy()
+    return copy if dtype == torch.uint8 else _only_data(copy)
+
+
+def _only_data(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """With NaN for a fill that nothing marks, and without the bands that hold nothing else, if others do."""
+    values = pixels.reshape(-1)
+    drawn = np.random.default_rng(0).integers(0, len(values), fills.MOST_SAMPLES)
+    # The search looks for fills that are common, so the extremes are made common, however rare they are.
+    extremes = [np.fmin.reduce(values), np.fmax.reduce(values)]
+    samples = values[drawn]
+    samples[: 2 * _EXTREME_COPIES] = np.repeat(extremes, _EXTREME_COPIES)
+    below, above = fills.bounds(torch.from_numpy(samples)[None])[0].tolist()
+    pixels[(pixels <= below) | (pixels >= above)] = np.nan
+    has_data = np.isfinite(pixels).any(0).any(0)
+    return pixels if has_data.all() or not has_data.any() else np.ascontiguousarray(pixels[..., has_data])
 
 
 def _whole_labels(image: Array | Nested) -> NDArray[Any]:

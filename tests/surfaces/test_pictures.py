@@ -80,6 +80,52 @@ def test_pictures_tell_bricks_apart(seed):
     assert np.allclose(match.transform(paired), paired + shift, atol=2)
 
 
+@pytest.mark.parametrize("seed", [36, 58])
+def test_a_recognized_wall_lies_in_the_right_place(seed):
+    scene, model, shift = repeats.brick_crops(seed, with_images=True)
+    ranked = hm.recognize(scene, [model])
+    assert ranked.found
+    assert np.allclose(ranked[0].transform([150, 150]), 150 + shift, atol=2)
+
+
+@pytest.mark.parametrize("corners", [((0, 18), (293, 84)), ((44, 94), (299, 189))])
+def test_other_bricks_of_one_wall_are_not_found(corners):
+    crops = [np.dstack([data.brick()[y : y + 200, x : x + 200]] * 3) for x, y in corners]
+    scene, model = (hm.Regions.from_labels(photos.SEGMENTERS["blobs"](crop), crop) for crop in crops)
+    assert not hm.match_surfaces(scene, model).found
+    assert not hm.recognize(scene, [model]).found
+
+
+@pytest.mark.parametrize("options", [{"allow_mirror": True}, {"prior": True}])
+def test_pictures_find_a_mirror_image_if_it_is_allowed(options):
+    pair = rocket()
+    scene, model = regions_of(pair)
+    mirrored = hm.Regions.from_labels(pair.second[:, ::-1], pair.views.second[:, ::-1])
+    if "prior" in options:
+        flip = np.array([[-1, 0, pair.second.shape[1] - 1], [0, 1, 0], [0, 0, 1]])
+        options = {"prior": flip @ hm.match_surfaces(scene, model).transform.matrix}
+    assert not hm.match_surfaces(scene, mirrored).found
+    match = hm.match_surfaces(scene, mirrored, **options)
+    assert match.found
+    assert min(pair.score(match.assignment).values()) > 90
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [(np.s_[0, 0], -3.4e38), (np.s_[0, 0], -9999), (np.s_[:60, :60], -9999), (np.s_[..., 3], np.nan)],
+)
+def test_fills_and_empty_bands_are_left_out(place, value):
+    pair = rocket()
+    sides = []
+    for labels, image in (pair.first, pair.views.first), (pair.second, pair.views.second):
+        spoilt = image[..., [0, 1, 2, 1]].astype(np.float32)
+        spoilt[place] = value
+        sides.append(hm.Regions.from_labels(labels.astype(np.float16), spoilt))
+    match = hm.match_surfaces(*sides)
+    assert match.found
+    assert min(pair.score(match.assignment).values()) > 90
+
+
 def test_a_shared_caption_aligns_nothing():
     sides = []
     for picture in data.coffee(), data.chelsea():
