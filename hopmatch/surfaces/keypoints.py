@@ -5,7 +5,7 @@ root of Arandjelovic and Zisserman (2012).
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -37,6 +37,8 @@ _CLIP = 0.2
 # Rough choices.
 _PATCH = 16  # Gradients along a side of a patch.
 _SMOOTHINGS = 3  # Of the histogram of orientations, by a box of three bins.
+_MESH = 65  # Points along a side, between which a transform is interpolated.
+_FAR = 10.0  # Half sides of a picture. Near a homography's horizon, the mesh goes no further.
 _LEAST_SIDE = 16  # Of an octave.
 
 
@@ -70,6 +72,35 @@ def detect(image: NDArray[Any]) -> Keypoints:
         (True, 128)
     """
     grey = _grey(image)
+    points, descriptors = _in_grey(grey)
+    zoom = np.divide(image.shape[:2], grey.shape)[::-1]
+    return Keypoints((points.numpy() + 0.5) * zoom - 0.5, descriptors)
+
+
+def detect_rectified(image: NDArray[Any], size: tuple[int, ...], transform: Callable[[Floats], Floats]) -> Keypoints:
+    """Keypoints of the picture as another view shows it. Their places are still in the picture's own pixels.
+
+    Args:
+        image: (H, W, C).
+        size: The height and the width of that view.
+        transform: From that view's points (..., 2) to the picture's.
+    """
+    ticks = (np.linspace(0, side - 1, _MESH) for side in size[::-1])
+    half = np.array(image.shape[1::-1]) / 2
+    mesh = (transform(np.stack(np.meshgrid(*ticks), 2)) + 0.5) / half - 1  # The picture runs from -1 to 1.
+    mesh = _tensor(np.nan_to_num(mesh, nan=_FAR).clip(-_FAR, _FAR)).permute(2, 0, 1)[None]
+    grid = interpolate(mesh, _shrunk(size), mode="bilinear", align_corners=True).permute(0, 2, 3, 1)
+    rectified = grid_sample(_grey(image)[None, None], grid, "bicubic", "border", align_corners=False)[0, 0]
+    points, descriptors = _in_grey(rectified)
+
+    among_mesh = points * 2 / (points.new_tensor(rectified.shape[::-1]) - 1) - 1
+    landed = grid_sample(mesh, among_mesh[None, None], align_corners=True)[0, :, 0].T
+    is_inside = (landed.abs() < 1).all(1)
+    return Keypoints((landed[is_inside].numpy() + 1) * half - 0.5, descriptors[is_inside])
+
+
+def _in_grey(grey: Tensor) -> tuple[Tensor, Tensor]:
+    """The fields of Keypoints, in the pixels of (h, w)."""
     octaves = list(_octaves(grey))
     responses = torch.cat([grey.new_empty(0), *(blobs.responses for _, blobs in octaves)])
     least = responses.topk(_MOST_KEYPOINTS).values[-1] if len(responses) > _MOST_KEYPOINTS else 0
@@ -83,8 +114,13 @@ def detect(image: NDArray[Any]) -> Keypoints:
             frames = _frames(picture, places, blobs.sigmas[is_strong])
             descriptors.append(_describe(_gradients(picture, places, frames * _REACH)))
             points.append(places * 2**octave)
-    zoom = np.divide(image.shape[:2], grey.shape)[::-1]
-    return Keypoints((torch.cat(points).numpy() + 0.5) * zoom - 0.5, torch.cat(descriptors))
+    return torch.cat(points), torch.cat(descriptors)
+
+
+def _shrunk(size: Sequence[int]) -> list[int]:
+    """The height and the width at which a picture of that size is searched."""
+    factor = min(1, math.sqrt(_MOST_PIXELS / math.prod(size)))
+    return [max(1, round(side * factor)) for side in size]
 
 
 def _grey(image: NDArray[Any]) -> Tensor:
@@ -95,8 +131,7 @@ def _grey(image: NDArray[Any]) -> Tensor:
     grey = grey.nan_to_num_(torch.nan, torch.nan, torch.nan)
     grey = (grey - grey.nanmean()).nan_to_num_(0)
     if grey.numel() > _MOST_PIXELS:
-        size = [max(1, round(side * (_MOST_PIXELS / grey.numel()) ** 0.5)) for side in grey.shape]
-        grey = interpolate(grey[None, None], size, mode="bilinear", antialias=True)[0, 0]
+        grey = interpolate(grey[None, None], _shrunk(grey.shape), mode="bilinear", antialias=True)[0, 0]
     return (grey / grey.square().mean().sqrt()).nan_to_num_(0)
 
 

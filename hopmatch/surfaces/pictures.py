@@ -11,8 +11,6 @@ import numpy as np
 import torch
 
 from hopmatch._arrays import Boundary, Floats
-from hopmatch.points.descriptors import Descriptors
-from hopmatch.points.pairing import Pair, by_descriptors
 from hopmatch.spatial.items import upload
 from hopmatch.spatial.match import Match, read_match
 from hopmatch.spatial.motions import MOTIONS
@@ -23,25 +21,16 @@ from hopmatch.spatial.propose import Hypotheses
 from hopmatch.spatial.search import Options, Search
 from hopmatch.spatial.transform import Transform
 from hopmatch.surfaces import candidates
-from hopmatch.surfaces.regions import Regions
+from hopmatch.surfaces.alignment import LEAST_KEYPOINTS, align
 from hopmatch.surfaces.result import Solved, SurfaceMatch
-from hopmatch.surfaces.shared_view import in_shared_view, shows
+from hopmatch.surfaces.shared_view import in_shared_view
 
-# Chosen on the even-numbered photographs and objects, against captions, crops of a brick wall, and discs on one
-# background. Regions that were found need no pictures with ...
+# Chosen on the even-numbered photographs, against crops of a brick wall and discs on one background.
+# Regions that were found need no pictures with ...
 _SURE_EVIDENCE = 12.0  # ... this much evidence ...
 _SURE_SHARE = 0.55  # ... if rivals leave them this share of their score. Bricks in the wrong place keep up to 0.51.
-# Keypoints need ...
-_LEAST_EVIDENCE = 12.0  # ... this much evidence, and either ...
-_LEAST_DISTINCT = 0.45  # ... this share of inliers that pass the ratio test, of which wrong bricks have 0.39 ...
-_OVERWHELMING = 100.0  # ... or twice the evidence that wrong bricks reach. Under a steep slant, few are distinct.
-_LEAST_SPREAD = 0.6  # Two captions reach 0.54, and right views have 0.87 or more.
-_CELLS = 6  # Along each side of the shared view, or fewer, so that each holds about ...
-_PER_CELL = 16  # ... so many keypoints.
 _TRIES = 100.0  # The pictures suggest only one place, but there any two regions have like surroundings.
 
-_RATIO = 0.8  # Lowe's.
-_LEAST_KEYPOINTS = 8  # Fewer could never rule chance out.
 _FAR = 100.0  # Radii. Near a homography's horizon, rows go no further.
 _LEAST_GROWTH = 1e-3  # Of a row's room. It guards those rows, whose axes vanish.
 
@@ -71,7 +60,7 @@ def by_pictures(solved: Solved, prior: GivenPrior | None, options: Options) -> S
 def _has_keypoints(match: SurfaceMatch) -> bool:
     sides = match._regions
     have_images = all(regions.looks.has_image for regions in sides)
-    return have_images and all(len(regions.keypoints.points) >= _LEAST_KEYPOINTS for regions in sides)
+    return have_images and all(len(regions.keypoints.points) >= LEAST_KEYPOINTS for regions in sides)
 
 
 def _as_ambiguous(solved: Solved) -> Solved:
@@ -108,40 +97,8 @@ def _is_better(guided: Match, unguided: Match) -> bool:
 
 
 def _align(solved: Solved, prior: GivenPrior | None, options: Options) -> Match | None:
-    """The match of the pictures' keypoints, if it is sure and holds across the shared view."""
-    scene, model = solved.match._regions
-    boundary = solved.outcome.boundary
     near = None if prior is None else take_prior(prior, 2)
-    may_mirror = options.allow_mirror or (near is not None and np.linalg.det(near.rotation.tolist()) < 0)
-    first = scene.keypoints
-    for second in [model.keypoints, model.keypoints.mirrored()] if may_mirror else [model.keypoints]:
-        counts = len(first.points), len(second.points)
-        descriptors = Descriptors.of(first.descriptors, second.descriptors, counts, boundary)
-        pair = Pair(first.points, second.points, near, descriptors)
-        [match] = by_descriptors([pair], None, replace(options, allow_mirror=may_mirror), boundary)
-        if _is_sure(pair, match) and _spread(first.points, match, model) >= _LEAST_SPREAD:
-            return match
-    return None
-
-
-def _is_sure(pair: Pair, match: Match) -> bool:
-    """In a regular texture, keypoints also line up in the wrong place, but with partners that look like many others."""
-    if not match.found or match.evidence < _LEAST_EVIDENCE:
-        return False
-    nearest, distance = pair.nearest
-    partner = torch.as_tensor(match.assignment, device=nearest.device)
-    is_distinct = (partner == nearest[:, 0]) & (distance[:, 0] < _RATIO * distance[:, 1])
-    return match.evidence >= _OVERWHELMING or bool(is_distinct.sum() >= _LEAST_DISTINCT * (partner >= 0).sum())
-
-
-def _spread(points: Floats, aligned: Match, model: Regions) -> float:
-    """Of the scene's keypoints that the model shows, the share that lie in a cell with an inlier."""
-    is_inlier = np.array(aligned.assignment.tolist()) >= 0
-    is_shared = shows(model, aligned.transform(points)) | is_inlier
-    cells = int(np.clip(np.sqrt(is_shared.sum() / _PER_CELL), 2, _CELLS))
-    shared, edges = np.histogramdd(points[is_shared], cells)
-    inliers, _ = np.histogramdd(points[is_inlier], edges)
-    return float(shared[inliers > 0].sum() / shared.sum())
+    return align(*solved.match._regions, near, options, solved.outcome.boundary)
 
 
 def _carried(problem: Problem, transform: Transform) -> Problem:

@@ -154,7 +154,7 @@ class Regions:
     @cached_property
     def keypoints(self) -> Keypoints:
         """Those of the picture, which are sought only if the regions leave a match in doubt."""
-        return detect(np.zeros((1, 1, 1), np.uint8) if self._image is None else self._image)
+        return detect(picture_of(self))
 
     @cached_property
     def outlines(self) -> list[list[Floats]]:
@@ -175,6 +175,11 @@ class Regions:
 def labels_of(regions: Regions) -> NDArray[Any]:
     """(H, W) the label image of regions that came from one."""
     return regions._source
+
+
+def picture_of(regions: Regions) -> NDArray[Any]:
+    """(H, W, C) the picture that was segmented, or one blank pixel."""
+    return np.zeros((1, 1, 1), np.uint8) if regions._image is None else regions._image
 
 
 def without(regions: Regions, pixels: NDArray[np.bool_]) -> Regions:

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFont
-from skimage import data, draw
+from skimage import data, draw, transform
 
 import hopmatch as hm
 from benchmarks.problems import photos, repeats
-from hopmatch.surfaces.keypoints import detect
+from hopmatch.surfaces.keypoints import detect, detect_rectified
 from hopmatch.surfaces.shared_view import in_shared_view
 
 
@@ -161,6 +161,20 @@ def test_keypoints_recur_with_their_descriptors(seed):
     x, y = first.points.round().astype(int).T
     errors = np.linalg.norm(views.target[y, x] - second.points[nearest], axis=1)
     assert (errors < 2).mean() > 0.3
+
+
+def test_rectified_keypoints_are_those_of_the_other_view():
+    picture = data.camera()[100:356, 150:406]
+    slant = np.array([[0.45, 0.3, 10], [0, 1.1, 5], [0, 5e-4, 1]])
+    slanted = transform.warp(picture, np.linalg.inv(slant), output_shape=(270, 220), order=3)
+    first = detect(picture[..., None])
+
+    def right_matches(second):
+        nearest = torch.cdist(first.descriptors, second.descriptors).argmin(1).numpy()
+        return (np.linalg.norm(hm.Transform(slant)(first.points) - second.points[nearest], axis=1) < 1).sum()
+
+    rectified = right_matches(detect_rectified(slanted[..., None], picture.shape, hm.Transform(slant)))
+    assert rectified > max(len(first.points) / 3, 3 * right_matches(detect(slanted[..., None])))
 
 
 @pytest.mark.parametrize("size", [(200, 300), (900, 1400)])
