@@ -31,6 +31,14 @@ def write(name, bands, alpha=None, mask=None, **profile):
             raster.write_mask(mask)
 
 
+def test_a_raster_that_is_cut_short_is_refused_with_the_cause(tmp_path):
+    path = tmp_path / "cut.tif"
+    write(path, np.random.default_rng(0).integers(0, 255, (1, 300, 300), np.uint8))
+    path.write_bytes(path.read_bytes()[:45_000])
+    with pytest.raises(ValueError, match=r"cut\.tif cannot be read as a raster: .*band 1"):
+        windows.read_window(path)
+
+
 @pytest.fixture
 def ridge(command, monkeypatch):
     """The truth of a strip with ground, a ridge, water and nodata. Only its two ends are sampled."""
