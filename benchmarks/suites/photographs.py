@@ -1,8 +1,8 @@
 """Regions of two photographs, each segmented by itself with three segmenters. A true pair overlaps by over a half
 (intersection over union), and a reported pair is wrong under a tenth. Only answers that are found count. With the
 images, pairs of photographs with 8 or more true pairs are scored, and with outlines alone those with 20 or more.
-The constants of hopmatch and of SIFT were chosen on the even-numbered pairs of the public data, and the odd ones were
-held out, except in choosing the size at which hopmatch seeks keypoints.
+The constants of hopmatch and of SIFT were chosen on the even-numbered pairs of the public data. The odd ones are not
+fully held out: one prompted the rectifying of keypoints, and one scene is in both halves.
 Times run from label images and pictures to pairs. SIFT needs the pictures, and is told whether the scene is
 planar. Hungarian is hopmatch with that method in the network's place.
 """

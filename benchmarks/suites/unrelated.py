@@ -1,5 +1,5 @@
 """Sets that have nothing to do with one another, but share a structure: rows, lattices, repeated parts and plans on
-one grid. None should be found. Crops of a brick wall are found only if they overlap, and never in the wrong place.
+one grid. None should be found. Crops of a brick wall should be found only where they truly overlap.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,6 +1,6 @@
 """Finds which disparities a pair has: those of large surfaces on a shrunk copy, and then those that it hides.
 
-The constants are rough choices, with which the range holds 99.8% or more of the truth of each public scene.
+The constants are rough choices, with which the range misses at most about 0.2% of the truth of any public scene.
 """
 
 import math

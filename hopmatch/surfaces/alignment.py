@@ -25,6 +25,8 @@ _LEAST_DISTINCT = 0.45  # The share of inliers that pass the ratio test. Wrong b
 _OVERWHELMING = 100.0  # Evidence that needs no such share: twice what wrong bricks reach.
 _LEAST_RECTIFIED = 150.0  # Twice what they reach once they are rectified.
 _LEAST_SPREAD = 0.6  # Two captions reach 0.54, and right views have 0.87 or more.
+
+# Rough choices.
 _CELLS = 6  # Along each side of the shared view, or fewer, so that each holds about ...
 _PER_CELL = 16  # ... so many keypoints.
 

@@ -114,7 +114,7 @@ def describe(
         sums = for_numpy("block_sums")(image, cell)
         palette = _Palette.of(sums)
         bands, seen = around(sums)
-        colours = np.moveaxis(palette.colours(np.moveaxis(bands, 1, 3)), 3, 1)
+        colours = palette.colours(bands)
         appearance = _series(_centred(colours, seen, (2, 3)), floor=0.02, rings_differ=True)
         series = np.concatenate([outline * (1 - _COLOUR_SHARE) ** 0.5, appearance * _COLOUR_SHARE**0.5], 3)
         inside = palette.of_sums(_sums_inside(image, records, centroids, axes)) / nearby.SAMPLES
@@ -174,18 +174,20 @@ class _Palette:
         """From the image's `block_sums`."""
         cells = sums.reshape(-1, sums.shape[2])
         bands = cells.shape[1] - 1
-        totals = sums.sum(0).sum(0)  # Several times as fast as over both axes at once.
+        totals = sums.sum(0).sum(0)  # Faster than over both axes at once.
         mean = totals[1:] / max(totals[0], 1)
         grey = np.full(bands, 1 / bands)
         thirds = np.arange(bands) % 3 == np.arange(3)[:, None]
         red, green, blue = thirds / thirds.sum(1, keepdims=True) if bands > 2 else (grey,) * 3
-        brightness = cells @ np.r_[-mean @ grey, grey] / np.maximum(cells[:, 0], 1)
+        to_brightness = np.r_[-mean @ grey, grey]  # From a count and its sums, with the mean taken off.
+        brightness = cells @ to_brightness / np.maximum(cells[:, 0], 1)
         contrast = np.square(brightness).mean() ** 0.5 or 1.0
         return _Palette(mean, np.stack([grey, red - blue, 2 * (green - grey)], 1) / contrast)
 
     def colours(self, bands: Floats) -> Floats:
-        """(..., 3) from (..., C)."""
-        return (bands - self.mean) @ self.matrix
+        """(n, 3, R, T) from samples (n, C, R, T)."""
+        centred = np.moveaxis(bands, 1, 3) - self.mean
+        return np.moveaxis(centred @ self.matrix, 3, 1)
 
     def of_sums(self, sums: Floats) -> Floats:
         """(..., 3) from a count of pixels and the sums of their bands, (..., 1 + C)."""

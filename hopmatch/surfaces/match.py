@@ -104,7 +104,7 @@ def match_surfaces(
         matches = [classic.match(*pair[:2], boundary, solver, trace) for pair in pairs]
     else:
         solved = match_pairs(pairs, options, boundary)
-        matches = [reconsidered(first, pair[2], options).match for first, pair in zip(solved, pairs, strict=True)]
+        matches = [reconsidered(one, near, options).match for one, (_, _, near) in zip(solved, pairs, strict=True)]
     return matches if _is_list(scene) or _is_list(model) else matches[0]
 
 

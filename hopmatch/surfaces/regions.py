@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -184,7 +184,7 @@ def picture_of(regions: Regions) -> NDArray[Any]:
 
 def without(regions: Regions, pixels: NDArray[np.bool_]) -> Regions:
     """The regions of a label image, with these pixels (H, W) as background."""
-    return Regions.from_labels(regions._source * ~pixels, regions._image)
+    return replace(Regions.from_labels(regions._source * ~pixels), _image=regions._image)
 
 
 def as_regions(value: Any, name: str) -> Any:

@@ -9,6 +9,7 @@ from hopmatch._arrays import Floats
 from hopmatch.spatial.transform import Transform
 from hopmatch.surfaces.regions import Regions, labels_of, without
 
+# Rough choices.
 _TICKS = 64  # Along each side of the scene. The shared view's outline is then right to under 2% of a side.
 _LEAST_PIXELS = 16  # A region of which less is shared stays whole, since a remnant has no shape.
 
@@ -20,7 +21,7 @@ def in_shared_view(scene: Regions, model: Regions, transform: Transform) -> tupl
     points = np.stack(grid, 2).reshape(-1, 2)
     landed = transform(points)
     is_shared = shows(model, landed)
-    if is_shared.sum() < _TICKS:
+    if is_shared.sum() < _TICKS:  # Less than one line of them.
         return scene, model
     return _trimmed(scene, points[is_shared]), _trimmed(model, landed[is_shared])
 

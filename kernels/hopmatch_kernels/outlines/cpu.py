@@ -156,17 +156,15 @@ def block_sums(image: Array, step: int) -> Array:
     height, width, bands = image.shape
     sums = np.zeros((-(-height // step), -(-width // step), 1 + bands))
     for y in range(height):
-        cells = sums[y // step]
-        pixels = image[y]
-        for column in range(len(cells)):
-            for x in range(np.uint64(column * step), np.uint64(min((column + 1) * step, width))):
-                total = 0.0
+        for x in range(width):
+            cell = sums[y // step, x // step]
+            total = 0.0
+            for band in range(bands):
+                total += image[y, x, band]
+            if total - total == 0:  # It is finite.
+                cell[0] += 1
                 for band in range(bands):
-                    total += pixels[x, band]
-                if total - total == 0:  # It is finite.
-                    cells[column, 0] += 1
-                    for band in range(bands):
-                        cells[column, np.uint64(1 + band)] += pixels[x, band]
+                    cell[1 + band] += image[y, x, band]
     return sums
 
 
