@@ -103,7 +103,14 @@ def _grey(image: NDArray[Any]) -> Tensor:
     for band in torch.from_numpy(image).unbind(2):
         grey += band
     grey = grey.nan_to_num_(nan=torch.nan, posinf=torch.nan, neginf=torch.nan)
-    grey = (grey - grey.nanmean()).nan_to_num_(0)
+    grey = (grey - _mean(grey)).nan_to_num_(0)
     if grey.numel() > _MOST_PIXELS:
         grey = interpolate(grey[None, None], _shrunk(grey.shape), mode="bilinear", antialias=True)[0, 0]
-    return (grey / grey.square().mean().sqrt()).nan_to_num_(0)
+    return (grey / math.sqrt(_mean(grey.square()))).nan_to_num_(0)
+
+
+def _mean(picture: Tensor) -> float:
+    """Without the NaNs. It is NumPy's sum, since torch's rounds differently on each number of threads."""
+    values = picture.numpy()
+    known = values[~np.isnan(values)]
+    return float(known.sum(dtype=np.float64)) / max(len(known), 1)

@@ -163,6 +163,20 @@ def test_keypoints_recur_with_their_descriptors(seed):
     assert (errors < 2).mean() > 0.3
 
 
+@pytest.mark.parametrize("name", ["astronaut", "chelsea", "coffee"])
+def test_keypoints_do_not_depend_on_the_threads(name):
+    threads = torch.get_num_threads()
+    found = []
+    try:
+        for count in 1, 2:
+            torch.set_num_threads(count)
+            found.append(detect(getattr(data, name)()))
+    finally:
+        torch.set_num_threads(threads)
+    assert np.array_equal(found[0].points, found[1].points)
+    assert torch.equal(found[0].descriptors, found[1].descriptors)
+
+
 def test_rectified_keypoints_are_those_of_the_other_view():
     picture = data.camera()[100:356, 150:406]
     slant = np.array([[0.45, 0.3, 10], [0, 1.1, 5], [0, 5e-4, 1]])
